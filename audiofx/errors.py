@@ -1,0 +1,45 @@
+"""Expected failures. Each message names the file or key, the cause and the remedy."""
+
+import difflib
+import importlib
+from collections.abc import Iterable
+from types import ModuleType
+
+
+class AudioFxError(Exception):
+    """Any failure that audiofx expects."""
+
+
+class UsageError(AudioFxError, ValueError):
+    """A wrong argument, option or config. The command line exits with 2."""
+
+
+class InputError(AudioFxError):
+    """Audio, features or weights that cannot be used. The command line exits with 1."""
+
+
+class OutputError(AudioFxError):
+    """A result that cannot be written. The command line exits with 1."""
+
+
+class AudioFxWarning(UserWarning):
+    """The work went on, but the result may not be what was meant."""
+
+
+def suggest(word: str, choices: Iterable[str]) -> str:
+    """A sentence that offers the nearest choice, or all of them if none is near."""
+    choices = list(choices)
+    if nearest := difflib.get_close_matches(word, choices, n=1):
+        return f"Did you mean '{nearest[0]}'?"
+    return f"Choose from: {', '.join(choices)}."
+
+
+def import_extra(module: str, extra: str) -> ModuleType:
+    """Import an optional dependency, or say which extra brings it."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise UsageError(
+            f"This needs {module.partition('.')[0]}, which is not installed. "
+            f'In a clone of audiofx, run: pip install ".[{extra}]"'
+        ) from error

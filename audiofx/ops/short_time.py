@@ -1,0 +1,54 @@
+"""The core under every STFT in audiofx: framing, the windowed FFT and overlap-add."""
+
+from typing import Any
+
+import numpy as np
+import scipy.fft
+from numpy.lib.stride_tricks import as_strided
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+
+CACHE_VALUES = 1 << 16
+"""How many values to take through a chain of kernels at once, so that they stay in L2."""
+
+
+def frames_of(x: Array, size: int, hop: int, axis: int = 0) -> Array:
+    """A read-only view of `x` in which `axis` becomes two: `[frames, size]`."""
+    axis %= x.ndim
+    count = max(0, (x.shape[axis] - size) // hop + 1)
+    shape = (*x.shape[:axis], count, size, *x.shape[axis + 1 :])
+    strides = (*x.strides[:axis], hop * x.strides[axis], *x.strides[axis:])
+    return as_strided(x, shape, strides, writeable=False)
+
+
+def transform(frames: Array, window: Array, n_fft: int, onesided: bool = True) -> Array:
+    """The DFT of windowed `[..., size]` frames, with zeros on the right up to `n_fft`."""
+    size = frames.shape[-1]
+    windowed = np.empty((*frames.shape[:-1], n_fft), np.result_type(frames, window))
+    np.multiply(frames, window, out=windowed[..., :size])
+    if size < n_fft:
+        windowed[..., size:] = 0
+    spectrum: Array = (scipy.fft.rfft if onesided else scipy.fft.fft)(windowed, overwrite_x=True)
+    return spectrum
+
+
+def inverse_transform(spectrum: Array, window: Array, n_fft: int, onesided: bool = True) -> Array:
+    """Windowed `[..., len(window)]` frames back from their DFT; complex if it is two-sided."""
+    frames: Array = (scipy.fft.irfft if onesided else scipy.fft.ifft)(spectrum, n_fft)
+    return np.multiply(frames[..., : len(window)], window)
+
+
+def overlap(frames: Array, hop: int) -> Array:
+    """Add `[..., frames, size]` into one signal, each frame `hop` after the last."""
+    *batch, count, size = frames.shape
+    spans = -(-size // hop)
+    signal = np.zeros((*batch, count + spans, hop), frames.dtype)
+    flat = signal.reshape(*batch, (count + spans) * hop)
+    # Frames `spans` apart do not touch, so each such set is one vectorized addition.
+    for first in range(min(spans, count)):
+        apart = frames[..., first::spans, :]
+        begin, rows = first * hop, apart.shape[-2]
+        strides = (*flat.strides[:-1], spans * hop * flat.itemsize, flat.itemsize)
+        as_strided(flat[..., begin:], (*batch, rows, size), strides)[...] += apart
+    return flat[..., : (count - 1) * hop + size]

@@ -1,0 +1,87 @@
+"""The base of every part of a config: frozen, strict about keys, lenient about spelling."""
+
+from collections.abc import Mapping
+from functools import cache
+from typing import Any, Literal, Self, get_args, get_origin
+
+from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+
+from audiofx.errors import UsageError, suggest
+
+
+def canonical(word: object) -> str:
+    """`N-FFT` and `n_fft` are one word."""
+    return str(word).strip().lower().replace("-", "_")
+
+
+class Options(BaseModel):
+    """A mapping in a config, whose fields are its keys."""
+
+    model_config = ConfigDict(
+        frozen=True,
+        extra="forbid",
+        allow_inf_nan=False,
+        defer_build=True,
+        use_attribute_docstrings=True,
+    )
+
+    @classmethod
+    def parse(cls, values: object, where: str = "") -> Self:
+        """Validate `values`, or raise a UsageError that begins with `where`."""
+        try:
+            return cls.model_validate({} if values is None else values)
+        except ValidationError as error:
+            cause = _explain(error)
+            raise UsageError(f"{where}: {cause}" if where else cause) from None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _respell(cls, values: Any) -> Any:
+        if not isinstance(values, Mapping):
+            raise ValueError(f"expected keys and values, not {values!r:.60}.")
+        fields = cls.model_fields
+        respelled = {}
+        for typed, value in values.items():
+            key = canonical(typed)
+            if key not in fields:
+                raise ValueError(f"unknown key '{typed}'. {suggest(key, fields)}")
+            if key in respelled:
+                raise ValueError(f"the key '{key}' is given twice.")
+            words, types = _accepted(fields[key].annotation)
+            if isinstance(value, bool) and bool not in types:
+                raise ValueError(f"{key} cannot be {str(value).lower()}.")
+            if value is None and type(None) not in types:
+                value = words.get("none")
+            elif isinstance(value, str):
+                unset = canonical(value) == "none" and type(None) in types
+                value = words.get(canonical(value), None if unset else value)
+            respelled[key] = value
+        return respelled
+
+
+@cache
+def _accepted(annotation: Any) -> tuple[dict[str, str], set[Any]]:
+    """The fixed words that a field takes, by their canonical spelling, and its other types."""
+    arguments = get_args(annotation)
+    if get_origin(annotation) is Literal:
+        return {canonical(word): word for word in arguments if isinstance(word, str)}, set()
+    parts = [_accepted(argument) for argument in arguments]
+    words = {spelling: word for found, _ in parts for spelling, word in found.items()}
+    return words, {annotation}.union(*(types for _, types in parts))
+
+
+def _explain(error: ValidationError) -> str:
+    problems = error.errors()
+    first = problems[0]
+    key = first["loc"][0] if first["loc"] else ""
+    if first["type"] == "value_error":
+        return (f"{key}: " if key else "") + str(first["ctx"]["error"])
+    if first["type"] == "missing":
+        return f"the key '{key}' is required."
+    # A union reports once for each of its members.
+    rules = dict.fromkeys(
+        problem["msg"].removeprefix("Input should be ").partition(", unable")[0]
+        for problem in problems
+        if problem["loc"][:1] == first["loc"][:1]
+    )
+    return f"{key} is {first['input']!r:.60}, but should be {' or '.join(rules)}."

@@ -1,0 +1,83 @@
+"""Rows kept for a second pass: in memory up to a cap, then in a nameless temporary file."""
+
+import os
+import tempfile
+import weakref
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from pathlib import Path
+
+import numpy as np
+
+from audiofx.errors import OutputError
+from audiofx.spec import Block
+
+MEMORY_BYTES = 8 << 20
+BLOCK_BYTES = 256 << 10
+
+_folder: ContextVar[Path | None] = ContextVar("spool_folder", default=None)
+
+
+@contextmanager
+def spools_in(folder: Path) -> Iterator[None]:
+    """Put new spools beside the output: the system's temporary folder is often small, or RAM."""
+    token = _folder.set(folder)
+    try:
+        yield
+    finally:
+        _folder.reset(token)
+
+
+class Spool:
+    """An array that grows along its first axis and is read back in blocks.
+
+    It is read, never mapped, so it does not count as resident memory. Its file has no name, so
+    nothing is left behind however the process ends.
+    """
+
+    def __init__(self, blocks: Iterable[Block] = ()) -> None:
+        self._folder = os.environ.get("AUDIOFX_TMPDIR") or _folder.get()
+        self._file = tempfile.SpooledTemporaryFile(MEMORY_BYTES, dir=self._folder)  # noqa: SIM115
+        weakref.finalize(self, self._file.close)
+        self._rows = 0
+        self._template: Block = np.empty((1, 0))
+        for block in blocks:
+            self.append(block)
+
+    def __len__(self) -> int:
+        return self._rows
+
+    def append(self, block: Block) -> None:
+        if not self._rows:
+            self._template = np.empty((1, *block.shape[1:]), block.dtype)
+        try:
+            self._file.seek(self._rows * self._template.nbytes)
+            self._file.write(np.ascontiguousarray(block).data)
+            self._file.flush()
+        except OSError as error:
+            raise OutputError(
+                f"Cannot write a temporary file in {self._folder or tempfile.gettempdir()}: "
+                f"{error.strerror}. Set AUDIOFX_TMPDIR to a folder with room."
+            ) from error
+        self._rows += len(block)
+
+    def read(self, start: int, stop: int) -> Block:
+        count = max(0, min(stop, self._rows) - start)
+        rows = np.empty((count, *self._template.shape[1:]), self._template.dtype)
+        if count:
+            self._file.seek(start * self._template.nbytes)
+            self._file.readinto(rows.data)
+        return rows
+
+    def __iter__(self) -> Iterator[Block]:
+        step = self._block_rows()
+        return (self.read(start, start + step) for start in range(0, self._rows, step))
+
+    def __reversed__(self) -> Iterator[Block]:
+        """Blocks from the last to the first, with their rows reversed too."""
+        step = self._block_rows()
+        return (self.read(max(0, stop - step), stop)[::-1] for stop in range(self._rows, 0, -step))
+
+    def _block_rows(self) -> int:
+        return max(1, BLOCK_BYTES // max(1, self._template.nbytes))

@@ -1,0 +1,1 @@
+"""The presets and example jobs, as YAML."""
