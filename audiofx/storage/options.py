@@ -1,0 +1,29 @@
+"""The `output` section of a config."""
+
+from typing import Any, Literal
+
+from pydantic import field_validator
+
+from audiofx.schema import Options
+
+Format = Literal["npy", "npz", "safetensors", "csv", "ark", "parquet"]
+
+
+class OutputOptions(Options):
+    """What is stored, where and how."""
+
+    path: str | None = None
+    """A folder or, for one input, a file whose extension gives the format."""
+    format: Format = "npy"
+    """How features are stored. In a folder, ark and parquet put many items in one shard."""
+    stages: tuple[str, ...] = ()
+    """The names of the stages whose results are stored. By default, the last stage's."""
+    layout: Literal["time-first", "feature-first"] = "time-first"
+    """feature-first moves the time axis last: [bins, frames]."""
+    dtype: Literal["float32", "float16"] = "float32"
+    """The stored type of real values. A value that it cannot hold is an error."""
+
+    @field_validator("stages", mode="before")
+    @classmethod
+    def _one_or_many(cls, stages: Any) -> Any:
+        return (stages,) if isinstance(stages, str) else stages
