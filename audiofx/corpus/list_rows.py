@@ -17,6 +17,7 @@ Line = tuple[int, str]
 HEADER_WITHIN = 50
 """How many lines may hold a title and notes above a table's header."""
 
+_COMMENTS = ("#", "//")
 _SEPARATORS = "\t,;|"
 _PATH_COLUMNS = (
     *("audiofilepath", "audiopath", "audiofile", "wavpath", "wavfilename", "path", "filepath"),
@@ -24,6 +25,7 @@ _PATH_COLUMNS = (
 )
 _ID_COLUMNS = ("id", "uttid", "utteranceid", "segmentid")
 _TIME_COLUMN = re.compile(r"(start|begin|offset|end|stop|duration)(?:time)?(s|secs?|seconds|ms)?")
+_JSON_START = re.compile(r'\s*(\{\s*("|$)|\[\s*([{"]|$))')
 _TIME_ROLES = {"begin": "start", "offset": "start", "stop": "end"}
 
 
@@ -55,7 +57,8 @@ def read_rows(path: Path) -> Iterator[Row]:
     """The format is told from the content, since lists are often misnamed."""
     lines = read_lines(path)
     head = list(islice(lines, HEADER_WITHIN))
-    if head and re.match(r'\s*(\{\s*("|$)|\[\s*([{"]|$))', head[0][1]):
+    first = next((text for _, text in head if not text.startswith(_COMMENTS)), "")
+    if _JSON_START.match(first):
         return _json_rows(path, chain(head, lines))
     for index, (_, text) in enumerate(head):
         for separator in _SEPARATORS:
@@ -82,6 +85,8 @@ def _plain_rows(path: Path, lines: Iterable[Line]) -> Iterator[Row]:
 
 def _json_rows(path: Path, lines: Iterable[Line]) -> Iterator[Row]:
     for number, text in lines:
+        if text.startswith(_COMMENTS):
+            continue
         try:
             record = json.loads(text)
         except (ValueError, RecursionError):

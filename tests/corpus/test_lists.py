@@ -79,7 +79,7 @@ def test_a_nemo_duration_cuts_only_with_an_offset(read):
         {"audio_filepath": "a.wav", "duration": 3.1, "text": "x", "source": "web"},
         {"audio_filepath": "a.wav", "duration": 3.1, "offset": 0},
     ]
-    text = "\n".join(map(json.dumps, rows))
+    text = "\n".join(["// exported", *map(json.dumps, rows)])
     assert read(text, "train.json") == [("a.wav", None, 0, None), ("a.wav", None, 0, 3.1)]
 
 
