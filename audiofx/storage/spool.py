@@ -29,6 +29,23 @@ def spools_in(folder: Path) -> Iterator[None]:
         _folder.reset(token)
 
 
+def spool_folder() -> str | Path | None:
+    """Where a new temporary file belongs. None is the system's folder."""
+    return os.environ.get("AUDIOFX_TMPDIR") or _folder.get()
+
+
+@contextmanager
+def spool_writes(folder: str | Path | None) -> Iterator[None]:
+    """Report a full or unwritable `folder`."""
+    try:
+        yield
+    except OSError as error:
+        raise OutputError(
+            f"Cannot write a temporary file in {folder or tempfile.gettempdir()}: "
+            f"{error.strerror}. Set AUDIOFX_TMPDIR to a folder with room."
+        ) from error
+
+
 class Spool:
     """An array that grows along its first axis and is read back in blocks.
 
@@ -37,7 +54,7 @@ class Spool:
     """
 
     def __init__(self, blocks: Iterable[Block] = ()) -> None:
-        self._folder = os.environ.get("AUDIOFX_TMPDIR") or _folder.get()
+        self._folder = spool_folder()
         self._file = tempfile.SpooledTemporaryFile(MEMORY_BYTES, dir=self._folder)  # noqa: SIM115
         weakref.finalize(self, self._file.close)
         self._rows = 0
@@ -51,15 +68,10 @@ class Spool:
     def append(self, block: Block) -> None:
         if not self._rows:
             self._template = np.empty((1, *block.shape[1:]), block.dtype)
-        try:
+        with spool_writes(self._folder):
             self._file.seek(self._rows * self._template.nbytes)
             self._file.write(np.ascontiguousarray(block).data)
             self._file.flush()
-        except OSError as error:
-            raise OutputError(
-                f"Cannot write a temporary file in {self._folder or tempfile.gettempdir()}: "
-                f"{error.strerror}. Set AUDIOFX_TMPDIR to a folder with room."
-            ) from error
         self._rows += len(block)
 
     def read(self, start: int, stop: int) -> Block:

@@ -1,0 +1,90 @@
+"""Arrays as callers hold them, of any sample type and either axis order."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from audiofx.errors import UsageError
+
+Samples = NDArray[np.float32]
+"""`[channels, n]`, with full scale at 1."""
+
+BLOCK_SAMPLES = 1 << 17
+MAX_ARRAY_CHANNELS = 32
+
+
+def block_length(channels: int) -> int:
+    """Samples of each channel in one block: many channels must not multiply the memory."""
+    return BLOCK_SAMPLES // max(1, channels // 2)
+
+
+def as_array(samples: ArrayLike) -> NDArray[Any]:
+    """`samples` as a 1-D or 2-D array that `to_float` can scale."""
+    try:
+        array = np.asarray(samples)
+    except (ValueError, TypeError, RuntimeError) as error:
+        raise UsageError(f"The samples are not an array of numbers: {error}") from error
+    if array.dtype.kind not in "fiu":
+        raise UsageError(f"Samples are floats or integers, not {array.dtype.name}.")
+    if array.ndim not in (1, 2):
+        raise UsageError(
+            f"Samples are [n], [channels, n] or [n, channels], not {list(array.shape)}."
+        )
+    if array.dtype.kind != "f" and array.itemsize == 8:
+        # Python's integers arrive as int64, and scaling by 2^63 would make any of them silence.
+        if np.abs(array).max(initial=0) > 1:
+            raise UsageError(
+                f"{array.dtype.name} samples do not say what full scale is. Pass floats in "
+                "[-1, 1], or the type they were recorded in, such as int16."
+            )
+        return array.astype(np.float32)
+    return array
+
+
+def to_float(array: NDArray[Any]) -> Samples:
+    """Scale integers by their type. float32 is returned as it is, not copied."""
+    if array.dtype == np.float32:
+        return array
+    with np.errstate(over="ignore"):  # The infinity is reported later, with its position.
+        samples = array.astype(np.float32)
+    if array.dtype.kind != "f":
+        samples *= 2.0 ** (1 - 8 * array.itemsize)
+    if array.dtype.kind == "u":
+        samples -= 1
+    return samples
+
+
+class ChannelAxis:
+    """Turns the arrays of one stream to `[channels, n]`. The first one settles the axis."""
+
+    def __init__(self, channels: int | None = None) -> None:
+        """With `channels` given, arrays are known to have them first."""
+        self.channels = channels
+        self._axis = 0 if channels else None
+
+    def first(self, array: NDArray[Any]) -> NDArray[Any]:
+        if array.ndim == 1 or array.shape == (1, 1):
+            turned = array.reshape(1, -1)
+        else:
+            if self._axis is None:
+                self._axis = _channel_axis(array.shape)
+            turned = array.T if self._axis else array
+        if self.channels is None:
+            self.channels = len(turned)
+        if len(turned) != self.channels:
+            raise UsageError(
+                f"A block of shape {list(array.shape)} does not continue a stream of "
+                f"{self.channels} channel(s). Keep the channels and their axis the same."
+            )
+        return turned
+
+
+def _channel_axis(shape: tuple[int, ...]) -> int:
+    few, many = sorted(shape)
+    if few > MAX_ARRAY_CHANNELS or many <= max(8, 2 * few):
+        raise UsageError(
+            f"Cannot tell which axis of {list(shape)} is the channels. Pass mono as a 1-D array, "
+            f"or at most {MAX_ARRAY_CHANNELS} channels with many more samples than channels."
+        )
+    return shape.index(few)

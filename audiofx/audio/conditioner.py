@@ -1,0 +1,165 @@
+"""From decoded samples to what the stages get: cut, mixed, checked and resampled."""
+
+import warnings
+
+import numpy as np
+import soxr
+from numpy.typing import ArrayLike
+
+from audiofx.audio.arrays import ChannelAxis, Samples, as_array, to_float
+from audiofx.audio.options import MAX_RATE, AudioOptions
+from audiofx.errors import AudioFxWarning, InputError, UsageError
+
+MAX_UPSAMPLING = 100
+ENDLESS = 1 << 62
+
+
+def sample_range(options: AudioOptions, rate: int) -> tuple[int, int]:
+    """The first sample that `start` and `duration` ask for, and the one after the last."""
+    first = round(options.start * rate)
+    if options.duration is None:
+        return first, ENDLESS
+    return first, first + max(1, round(options.duration * rate))
+
+
+class Conditioner:
+    """Applies the audio options to one stream. The result does not depend on the block sizes.
+
+    A block that needs no change is returned as a view of the array that was pushed.
+    """
+
+    def __init__(
+        self,
+        options: AudioOptions,
+        input_rate: int,
+        name: str,
+        *,
+        channels: int | None = None,
+        position: int = 0,
+    ) -> None:
+        """A decoder gives its `channels`, and the `position` of its first sample after a seek."""
+        self._input_rate = _whole_rate(input_rate)
+        self.sample_rate = options.target_rate or self._input_rate
+        if self.sample_rate > MAX_UPSAMPLING * self._input_rate:
+            raise InputError(
+                f"Cannot resample {name} from {input_rate} Hz to {self.sample_rate} Hz: the limit "
+                f"is {MAX_UPSAMPLING} times its rate. Check both rates."
+            )
+        self.name = name
+        self._first, self._stop = sample_range(options, self._input_rate)
+        self.start = self._first / self._input_rate
+        self._position = position
+        self._wanted = options.channels
+        self._axis = ChannelAxis(channels)
+        self._resampler: soxr.ResampleStream | None = None
+        self._delivered = 0
+        self._mean_energy = self._channel_energy = 0.0
+
+    @property
+    def channels(self) -> int:
+        """The rows of a delivered block. For `each`, the first samples pushed settle it."""
+        return (self._axis.channels or 1) if self._wanted == "each" else 1
+
+    @property
+    def done(self) -> bool:
+        """Whether `duration` has passed, so that further samples would be ignored."""
+        return self._position >= self._stop
+
+    def length(self, source_samples: int) -> int:
+        """How many samples a source of this length delivers."""
+        kept = max(0, min(source_samples, self._stop) - self._first)
+        return -(-kept * self.sample_rate // self._input_rate)
+
+    def push(self, samples: ArrayLike) -> Samples:
+        """Take the next samples, and return those that are ready as `[channels, n]`."""
+        array = as_array(samples)
+        if not array.size:
+            return self._silence(0)
+        array = self._axis.first(array)
+        position = max(self._position, self._first)
+        kept = array[:, position - self._position : max(0, self._stop - self._position)]
+        self._position += array.shape[1]
+        block = to_float(self._select(kept))
+        self._check_finite(block, position)
+        if len(block) > self.channels:
+            block = self._average(block)
+        if self.sample_rate != self._input_rate:
+            block = self._resample(block)
+        self._delivered += block.shape[1]
+        return np.ascontiguousarray(block)
+
+    def finish(self) -> Samples:
+        """Return what the resampler still holds."""
+        self._check_not_empty()
+        # Unrelated channels keep 1/channels of their energy. This is 17 dB less than that.
+        if self._mean_energy * (self._axis.channels or 1) ** 2 < 0.02 * self._channel_energy:
+            warnings.warn(
+                f"The channels of {self.name} cancel when averaged: one may be inverted. "
+                "Set channels to 0 to use the first alone.",
+                AudioFxWarning,
+                stacklevel=2,
+            )
+        tail = self._silence(self.length(self._position) - self._delivered)
+        if self._resampler:
+            held = self._resample(self._silence(0), last=True)[:, : tail.shape[1]]
+            tail[:, : held.shape[1]] = held
+        return tail
+
+    def _silence(self, length: int) -> Samples:
+        return np.zeros((self.channels, length), np.float32)
+
+    def _select(self, block: Samples) -> Samples:
+        if isinstance(self._wanted, str):
+            return block
+        if self._wanted >= len(block):
+            raise InputError(
+                f"{self.name} has no channel {self._wanted}: it has {len(block)}, counted from 0."
+            )
+        return block[self._wanted : self._wanted + 1]
+
+    def _check_finite(self, block: Samples, position: int) -> None:
+        finite = np.isfinite(block)
+        if finite.all():
+            return
+        index = int(finite.all(axis=0).argmin())
+        value = "NaN" if np.isnan(block[:, index]).any() else "infinity"
+        sample = position + index
+        raise InputError(
+            f"{self.name} holds {value} at sample {sample} ({sample / self._input_rate:.3f} s). "
+            "Repair it, or leave that part out with start and duration."
+        )
+
+    def _check_not_empty(self) -> None:
+        if not self._position:
+            raise InputError(f"{self.name} holds no samples.")
+        if self._position <= self._first:
+            raise InputError(
+                f"{self.name} ends at {self._position / self._input_rate:.3f} s, so nothing is "
+                f"left after a start of {self.start:g} s. Start earlier."
+            )
+
+    def _average(self, block: Samples) -> Samples:
+        # Row by row: np.mean is slow across interleaved channels, and its order of adding varies.
+        mean = block[:1] + block[1]
+        for channel in block[2:]:
+            mean += channel
+        mean /= len(block)
+        self._mean_energy += _sampled_energy(mean)
+        self._channel_energy += _sampled_energy(block)
+        return mean
+
+    def _resample(self, block: Samples, *, last: bool = False) -> Samples:
+        if self._resampler is None:
+            self._resampler = soxr.ResampleStream(self._input_rate, self.sample_rate, len(block))
+        resampled: Samples = self._resampler.resample_chunk(np.ascontiguousarray(block.T), last)
+        return resampled.T
+
+
+def _sampled_energy(block: Samples) -> float:
+    return float(np.square(block[:, ::31], dtype=np.float64).sum())
+
+
+def _whole_rate(rate: object) -> int:
+    if isinstance(rate, int | float | np.number) and 1 <= rate <= MAX_RATE and rate == int(rate):
+        return int(rate)
+    raise UsageError(f"A sample rate is a whole number of Hz from 1 to {MAX_RATE}, not {rate!r}.")

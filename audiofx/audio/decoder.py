@@ -1,0 +1,57 @@
+"""What every decoder offers."""
+
+import warnings
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass
+
+from audiofx.audio.arrays import Samples
+from audiofx.audio.options import MAX_CHANNELS, MAX_RATE
+from audiofx.errors import AudioFxWarning, InputError
+
+
+@dataclass(frozen=True)
+class AudioInfo:
+    """What an audio file holds."""
+
+    container: str
+    codec: str
+    sample_rate: int
+    channels: int
+    samples: int | None
+    """The length of each channel. Unless it was counted, this is the header's estimate."""
+
+
+class Decoder(ABC):
+    """A source's samples at its own rate, with all its channels."""
+
+    seekable = False
+    """Whether `blocks` can begin at any sample, exactly, and can be called again."""
+
+    live = False
+    """Whether samples come as they are recorded."""
+
+    def __init__(self, name: str, info: AudioInfo) -> None:
+        if not (1 <= info.sample_rate <= MAX_RATE and 1 <= info.channels <= MAX_CHANNELS):
+            raise InputError(
+                f"{name} claims {info.channels} channel(s) at {info.sample_rate} Hz, and the "
+                f"limits are {MAX_CHANNELS} and {MAX_RATE} Hz. Its header may be damaged."
+            )
+        self.name = name
+        self.info = info
+        self.resources = ExitStack()
+
+    @abstractmethod
+    def blocks(self, first: int, stop: int) -> tuple[int, Iterator[Samples]]:
+        """Blocks that cover these samples, as far as they exist, and where the blocks begin."""
+
+    def close(self) -> None:
+        self.resources.close()
+
+    def warn(self, problem: str) -> None:
+        warnings.warn(f"{self.name} {problem}", AudioFxWarning, stacklevel=2)
+
+    def warn_cut_short(self, samples: int) -> None:
+        seconds = samples / self.info.sample_rate
+        self.warn(f"is cut short or damaged. Using the {seconds:.3f} s that can be decoded.")

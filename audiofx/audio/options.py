@@ -1,0 +1,66 @@
+"""The `audio:` section of a config: which samples of a source the stages get."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from audiofx.schema import Options
+
+MAX_RATE = 2_000_000
+MAX_CHANNELS = 256
+MAX_SECONDS = 100_000_000
+MAX_SEGMENT_SECONDS = 86_400
+
+Rate = Annotated[int, Field(ge=1, le=MAX_RATE)]
+Channel = Annotated[int, Field(ge=0, lt=MAX_CHANNELS)]
+SegmentSeconds = Annotated[float, Field(ge=0.001, le=MAX_SEGMENT_SECONDS)]
+
+
+class AudioOptions(Options):
+    """How audio is cut, mixed and resampled before the first stage."""
+
+    sample_rate: Rate | Literal["native"] | None = None
+    """Resample to this rate, in Hz. Unset or `native` keeps each file's own rate; `native` also
+    lets the files of one folder differ."""
+
+    channels: Literal["mean", "each"] | Channel = "mean"
+    """Average the channels, keep each on a leading axis, or take one, counting from 0."""
+
+    start: Annotated[float, Field(ge=0, le=MAX_SECONDS)] = 0
+    """Seconds to skip."""
+
+    duration: Annotated[float, Field(gt=0, le=MAX_SECONDS)] | None = None
+    """Seconds to read, at most. Unset reads to the end."""
+
+    segment: SegmentSeconds | None = None
+    """Cut each file into items of this many seconds."""
+
+    segment_hop: SegmentSeconds | None = None
+    """Seconds from the start of one segment to the start of the next. Unset means `segment`."""
+
+    segment_tail: Literal["pad", "drop", "keep"] = "pad"
+    """What becomes of a short last segment: padded with silence, dropped, or kept as it is."""
+
+    raw: Literal["s16le", "f32le"] | None = None
+    """Read mono samples of this type that have no header. Needs `input_rate`."""
+
+    input_rate: Rate | None = None
+    """The rate of `raw` samples, in Hz."""
+
+    @property
+    def target_rate(self) -> int | None:
+        """The rate to resample to, if any."""
+        return self.sample_rate if isinstance(self.sample_rate, int) else None
+
+    @model_validator(mode="after")
+    def _check_pairs(self) -> Self:
+        if self.raw and not self.input_rate:
+            raise ValueError("raw samples do not say their rate. Set input_rate too.")
+        if self.input_rate and not self.raw:
+            raise ValueError(
+                "input_rate is only for raw samples. Set raw too, or use sample_rate to resample."
+            )
+        if self.segment is None and (self.segment_hop or self.segment_tail != "pad"):
+            key = "segment_hop" if self.segment_hop else "segment_tail"
+            raise ValueError(f"{key} needs segment, the length of a segment in seconds.")
+        return self

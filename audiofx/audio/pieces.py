@@ -1,0 +1,130 @@
+"""Many pieces of one recording, in one pass: fixed-length segments, or listed spans."""
+
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing
+from itertools import count
+
+import numpy as np
+
+from audiofx.audio.arrays import Samples, block_length
+from audiofx.audio.conditioner import ENDLESS
+from audiofx.audio.decoder import Decoder
+from audiofx.audio.options import AudioOptions
+from audiofx.audio.reader import Audio, audio_of_decoder
+from audiofx.audio.sources import Source, open_decoder, reading
+from audiofx.errors import InputError, UsageError
+from audiofx.storage.spool import Spool
+
+
+def segments(audio: Audio, options: AudioOptions) -> Iterator[tuple[int, Audio]]:
+    """Cut `audio` as `segment` says. Each piece comes with its first sample in the source."""
+    rate = audio.sample_rate
+    length = round((options.segment or 0) * rate)
+    hop = round(options.segment_hop * rate) if options.segment_hop else length
+    if not (length and hop):
+        raise UsageError(f"segment and segment_hop must be at least one sample at {rate} Hz.")
+    tape = _Tape(iter(audio), audio.channels)
+    for first in count(0, hop):
+        found, blocks = tape.cut(first, first + length)
+        # A short segment is worth having only if it holds samples that the last one lacked.
+        repeated = max(0, length - hop) if first else 0
+        if found <= repeated or (found < length and options.segment_tail == "drop"):
+            break
+        size = length if options.segment_tail == "pad" else found
+        start = audio.start + first / rate
+        padded = _then_silence(blocks, audio.channels, size - found)
+        piece = Audio(f"{audio.name} at {start:.3f} s", rate, audio.channels, start, size, padded)
+        yield round(audio.start * rate) + first, piece
+    if not first:
+        raise InputError(
+            f"{audio.name} is too short: {found / rate:.3f} s, and a segment is "
+            f"{options.segment:g} s. Set segment_tail to pad or keep."
+        )
+
+
+def spans(
+    source: Source, options: AudioOptions, spans: Sequence[tuple[float, float | None]]
+) -> Iterator[tuple[int, Audio]]:
+    """The audio of each (start, duration), with its index, in order of start.
+
+    Read each before taking the next. A span that cannot be read fails when it is iterated.
+    """
+    with closing(open_decoder(source, options)) as opened:
+        decoder = opened if opened.seekable or len(spans) == 1 else _TapedDecoder(opened)
+        for index in np.argsort([start for start, _ in spans], kind="stable").tolist():
+            start, duration = spans[index]
+            try:
+                cut = {"start": start, "duration": duration}
+                span = AudioOptions.parse(dict(options) | cut, f"A span of {decoder.name}")
+                audio = audio_of_decoder(decoder, span)
+            except (InputError, UsageError) as error:
+                rate = options.target_rate or decoder.info.sample_rate
+                channels = decoder.info.channels if options.channels == "each" else 1
+                audio = Audio(decoder.name, rate, channels, start, None, _failing(error))
+            yield index, audio
+
+
+class _Tape:
+    """Cuts overlapping pieces, in order of start, from blocks that can be read only once."""
+
+    def __init__(self, blocks: Iterator[Samples], channels: int) -> None:
+        self._blocks = blocks
+        self._step = block_length(channels)
+        self._kept = Spool()
+        self._failure: InputError | None = None
+        self.end = 0
+        """Samples read so far. The spool holds the last of them."""
+
+    def cut(self, first: int, stop: int) -> tuple[int, Iterator[Samples]]:
+        """How many of these samples exist, and their blocks, which later cuts leave valid."""
+        # Forget the past only once it is half of the spool, so that copying stays linear.
+        if 2 * (self.end - first) <= len(self._kept):
+            self._kept = Spool(block.T for block in self._replay(first, self.end))
+        while self.end < stop and (block := self._next()) is not None:
+            self._kept.append(block[:, max(0, first - self.end) :].T)
+            self.end += block.shape[1]
+        stop = min(stop, self.end)
+        return max(0, stop - first), self._replay(first, stop)
+
+    def _next(self) -> Samples | None:
+        """A failure is raised for every piece that needs what lies behind it."""
+        if self._failure is None:
+            try:
+                return next(self._blocks, None)
+            except InputError as error:
+                self._failure = error
+        raise self._failure
+
+    def _replay(self, first: int, stop: int) -> Iterator[Samples]:
+        kept, offset = self._kept, self.end - len(self._kept)
+        return (
+            np.ascontiguousarray(kept.read(at - offset, min(at + self._step, stop) - offset).T)
+            for at in range(first, stop, self._step)
+        )
+
+
+class _TapedDecoder(Decoder):
+    """Serves ranges, in order of start, from a decoder that cannot seek."""
+
+    def __init__(self, decoder: Decoder) -> None:
+        super().__init__(decoder.name, decoder.info)
+        self._tape = _Tape(decoder.blocks(0, ENDLESS)[1], decoder.info.channels)
+
+    def blocks(self, first: int, stop: int) -> tuple[int, Iterator[Samples]]:
+        with reading(self.name):
+            _, blocks = self._tape.cut(first, stop)
+        return min(first, self._tape.end), blocks
+
+
+def _then_silence(
+    blocks: Iterator[Samples], channels: int, length: int
+) -> Generator[Samples, None, None]:
+    yield from blocks
+    step = block_length(channels)
+    for done in range(0, length, step):
+        yield np.zeros((channels, min(step, length - done)), np.float32)
+
+
+def _failing(error: Exception) -> Generator[Samples, None, None]:
+    yield from ()
+    raise InputError(str(error)) from error

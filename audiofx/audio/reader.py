@@ -1,0 +1,139 @@
+"""Audio as a stream of blocks, from a file, a pipe or an array."""
+
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import closing
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from audiofx.audio.arrays import ChannelAxis, Samples, as_array, block_length
+from audiofx.audio.conditioner import ENDLESS, Conditioner, sample_range
+from audiofx.audio.decoder import AudioInfo, Decoder
+from audiofx.audio.options import AudioOptions
+from audiofx.audio.sources import Source, open_decoder, reading
+from audiofx.errors import InputError, UsageError
+
+# For finding audio in folders. A file's content, never its name, decides how it is decoded.
+_EXTENSIONS = """
+    .3g2 .3ga .3gp .aac .ac3 .aif .aifc .aiff .amr .ape .asf .au .avi .bwf .caf .dsf .dts .eac3
+    .flac .flv .m2ts .m4a .m4b .m4v .mka .mkv .mov .mp2 .mp3 .mp4 .mpc .mpeg .mpg .mpga .mts .mxf
+    .nist .oga .ogg .ogv .opus .rf64 .shn .snd .sph .spx .tta .voc .w64 .wav .wave .weba .webm
+    .wma .wmv .wv
+"""
+AUDIO_EXTENSIONS = frozenset(_EXTENSIONS.split())
+
+
+@dataclass(eq=False)
+class Audio:
+    """float32 blocks `[channels, n]`, to be read once. No block is empty or ever overwritten."""
+
+    name: str
+    sample_rate: int
+    channels: int
+    start: float
+    """The time of the first sample, in the source's seconds."""
+    expected_samples: int | None
+    """The header's estimate, for progress and dry runs. The blocks decide the real length."""
+    blocks: Generator[Samples, None, None] = field(repr=False)
+    live: bool = False
+    release: Callable[[], None] | None = field(default=None, repr=False)
+
+    def __iter__(self) -> Iterator[Samples]:
+        with self:
+            yield from self.blocks
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self.blocks.close()
+        if self.release:
+            self.release()
+
+
+def open_audio(source: Source, options: AudioOptions) -> Audio:
+    """Open a path, `-` for stdin, or a binary file."""
+    decoder = open_decoder(source, options)
+    try:
+        audio = audio_of_decoder(decoder, options)
+    except BaseException:
+        decoder.close()
+        raise
+    audio.live, audio.release = decoder.live, decoder.close
+    return audio
+
+
+def audio_of_decoder(decoder: Decoder, options: AudioOptions) -> Audio:
+    info = decoder.info
+    position, blocks = decoder.blocks(*sample_range(options, info.sample_rate))
+    conditioner = Conditioner(
+        options, info.sample_rate, decoder.name, channels=info.channels, position=position
+    )
+    return _conditioned(conditioner, _reporting(blocks, decoder.name), info.samples)
+
+
+def audio_of_array(samples: ArrayLike, sample_rate: int, options: AudioOptions) -> Audio:
+    """Audio of `[n]`, `[channels, n]` or `[n, channels]`. Its blocks may be views of `samples`."""
+    array = as_array(samples)
+    if not array.size:
+        raise InputError("The array holds no samples.")
+    array = ChannelAxis().first(array)
+    channels, length = array.shape
+    step = block_length(channels)
+    blocks = (array[:, start : start + step] for start in range(0, length, step))
+    conditioner = Conditioner(options, sample_rate, "the array", channels=channels)
+    return _conditioned(conditioner, blocks, length)
+
+
+def read_audio(source: Source, **options: Any) -> tuple[Samples, int]:
+    """All of a file's samples, and their rate. The keywords are a config's audio options.
+
+    The samples are float32 `[n]`, or `[channels, n]` with `channels="each"`.
+    """
+    parsed = AudioOptions.parse(options, "read_audio")
+    if parsed.segment:
+        raise UsageError("read_audio returns one array. Use start and duration, not segment.")
+    with open_audio(source, parsed) as audio:
+        samples = np.concatenate(list(audio), axis=1)
+    return samples if parsed.channels == "each" else samples[0], audio.sample_rate
+
+
+def probe(path: Source, *, count: bool = False) -> AudioInfo:
+    """Describe a file from its header. With `count`, decode it to find its true length."""
+    with closing(open_decoder(path, AudioOptions())) as decoder:
+        if not count:
+            return decoder.info
+        blocks = _reporting(decoder.blocks(0, ENDLESS)[1], decoder.name)
+        return replace(decoder.info, samples=sum(block.shape[1] for block in blocks))
+
+
+def _reporting(blocks: Iterator[Samples], name: str) -> Iterator[Samples]:
+    with reading(name):
+        yield from blocks
+
+
+def _conditioned(
+    conditioner: Conditioner, blocks: Iterable[NDArray[Any]], source_samples: int | None
+) -> Audio:
+    def deliver() -> Generator[Samples, None, None]:
+        for block in blocks:
+            if (ready := conditioner.push(block)).size:
+                yield ready
+            if conditioner.done:
+                break
+        if (tail := conditioner.finish()).size:
+            yield tail
+
+    return Audio(
+        conditioner.name,
+        conditioner.sample_rate,
+        conditioner.channels,
+        conditioner.start,
+        None if source_samples is None else conditioner.length(source_samples),
+        deliver(),
+    )

@@ -1,0 +1,93 @@
+"""PCM and FLAC through libsndfile, which opens fast and seeks exactly."""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import closing, suppress
+from typing import BinaryIO
+
+import soundfile
+
+from audiofx.audio.arrays import Samples, block_length, to_float
+from audiofx.audio.decoder import AudioInfo, Decoder
+from audiofx.audio.headers import is_placeholder
+
+UNKNOWN_LENGTH = (1 << 63) - 1
+
+
+class _Sound(soundfile.SoundFile):  # type: ignore[misc]
+    def __init__(self, file: BinaryIO) -> None:
+        file.seek(0)
+        # A descriptor, not the object: Ctrl-C is lost inside soundfile's Python callbacks.
+        super().__init__(os.dup(file.fileno()))
+        self.can_seek: bool = super().seekable()
+
+    def seekable(self) -> bool:
+        """Stops soundfile from seeking after every read, which decodes FLAC frames twice."""
+        return False
+
+
+class SndfileDecoder(Decoder):
+    def __init__(self, file: BinaryIO, name: str, sound: _Sound, cut_short: bool) -> None:
+        container = {"WAVEX": "wav", "NIST": "sphere"}.get(sound.format, sound.format.lower())
+        codec = "flac" if container == "flac" else sound.subtype.lower()
+        info = AudioInfo(container, codec, sound.samplerate, sound.channels, sound.frames)
+        super().__init__(name, info)
+        self.resources.callback(lambda: self._sound.close())
+        self.seekable = sound.can_seek
+        self._file = file
+        self._sound = sound
+        self._cut_short = cut_short
+
+    @classmethod
+    def attempt(cls, file: BinaryIO, name: str, *, cut_short: bool = False) -> Decoder | None:
+        """A decoder, unless libsndfile refuses the file or cannot tell its length."""
+        with suppress(soundfile.LibsndfileError):
+            sound = _Sound(file)
+            if 0 < sound.frames < UNKNOWN_LENGTH:
+                return cls(file, name, sound, cut_short or _log_shows_cut(sound))
+            sound.close()
+        return None
+
+    def blocks(self, first: int, stop: int) -> tuple[int, Iterator[Samples]]:
+        position = min(first, self._sound.frames) if self.seekable else 0
+        return position, self._read(position, min(stop, self._sound.frames))
+
+    def _read(self, position: int, stop: int) -> Iterator[Samples]:
+        # NumPy scales 16-bit samples several times faster than libsndfile does.
+        dtype = "int16" if self._sound.subtype == "PCM_16" else "float32"
+        step = block_length(self.info.channels)
+        with suppress(soundfile.LibsndfileError):
+            if self.seekable and self._sound.tell() != position < stop:
+                self._sound.seek(position)
+            while position < stop:
+                block = self._sound.read(min(step, stop - position), dtype, always_2d=True)
+                if not len(block):
+                    break
+                position += len(block)
+                if self._cut_short and position == self.info.samples:
+                    self.warn_cut_short(position)
+                yield to_float(block).T
+        if position < stop:
+            yield from self._salvage(position)
+
+    def _salvage(self, position: int) -> Iterator[Samples]:
+        """libsndfile gives up at the first damaged frame. FFmpeg reads on, and warns."""
+        from audiofx.audio.ffmpeg import FFmpegDecoder
+
+        self._sound.close()
+        try:
+            with closing(FFmpegDecoder(self._file, self.name)) as decoder:
+                for block in decoder.blocks(0, UNKNOWN_LENGTH)[1]:
+                    if position < block.shape[1]:
+                        yield block[:, position:]
+                    position = max(0, position - block.shape[1])
+        finally:
+            if not self._file.closed:
+                self._sound = _Sound(self._file)
+
+
+def _log_shows_cut(sound: _Sound) -> bool:
+    """libsndfile shortens a size that overshoots the file, and says so only in its log."""
+    sizes = re.search(r"(?:SSND|Data Size|riff) *: (\d+) \(should be (\d+)\)", sound.extra_info)
+    return sizes is not None and int(sizes[1]) > int(sizes[2]) and not is_placeholder(int(sizes[1]))

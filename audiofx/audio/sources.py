@@ -1,0 +1,113 @@
+"""From a path, stdin or an open file to the decoder that suits its content."""
+
+import io
+import os
+import stat
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import BinaryIO
+
+from audiofx.audio import headers
+from audiofx.audio.decoder import Decoder
+from audiofx.audio.options import AudioOptions
+from audiofx.audio.raw import RawDecoder
+from audiofx.audio.sndfile import SndfileDecoder
+from audiofx.errors import InputError, UsageError
+from audiofx.storage.spool import spool_folder, spool_writes
+
+Source = str | os.PathLike[str] | BinaryIO
+
+SNDFILE_MAGIC = (b"fLaC", b"FORM", b".snd", b"dns.", b"NIST", b"riff")
+COPY_BYTES = 1 << 20
+
+
+def open_decoder(source: Source, options: AudioOptions) -> Decoder:
+    """The decoder owns what is opened here. A file that the caller opened stays open."""
+    name = _name(source)
+    with ExitStack() as resources, reading(name):
+        file, size = _open(source, resources)
+        decoder: Decoder
+        if options.raw and options.input_rate:
+            decoder = RawDecoder(file, name, options.raw, options.input_rate, size)
+        else:
+            decoder = _choose(_spooled(file, resources) if size is None else file, name)
+        resources.push(decoder.resources)
+        decoder.resources = resources.pop_all()
+    return decoder
+
+
+@contextmanager
+def reading(name: str) -> Iterator[None]:
+    try:
+        yield
+    except IsADirectoryError as error:
+        raise InputError(f"{name} is a folder, not an audio file.") from error
+    except FileNotFoundError as error:
+        raise InputError(f"{name} does not exist. Check the path.") from error
+    except OSError as error:
+        raise InputError(f"Cannot read {name}: {error.strerror or error}.") from error
+
+
+def _name(source: Source) -> str:
+    if source == "-":
+        return "stdin"
+    if isinstance(source, str | os.PathLike):
+        return os.fsencode(source).decode(errors="backslashreplace")
+    if isinstance(source, io.TextIOBase) or not hasattr(source, "read"):
+        raise UsageError(f"Audio is a path or a file opened with 'rb', not {source!r:.60}.")
+    path = getattr(source, "name", None)
+    return _name(path) if isinstance(path, str) else "the audio stream"
+
+
+def _open(source: Source, resources: ExitStack) -> tuple[BinaryIO, int | None]:
+    """The open file, and its size if it is an ordinary file that decoders can seek in."""
+    if source == "-":
+        if sys.stdin is None or sys.stdin.isatty():
+            raise UsageError("'-' reads audio from stdin, but nothing is piped in.")
+        return sys.stdin.buffer, None
+    if not isinstance(source, str | os.PathLike):
+        return source, None
+    if "\0" in os.fspath(source):
+        raise FileNotFoundError
+    file = resources.enter_context(io.FileIO(source))
+    file.name = ""  # FFmpeg would take the extension as a hint.
+    status = os.fstat(file.fileno())
+    return file, status.st_size if stat.S_ISREG(status.st_mode) else None
+
+
+def _spooled(pipe: BinaryIO, resources: ExitStack) -> BinaryIO:
+    """A copy that can be sought in: M4A keeps its index at the end."""
+    with spool_writes(folder := spool_folder()):
+        copy = resources.enter_context(tempfile.TemporaryFile(buffering=0, dir=folder))  # noqa: SIM115
+    while data := pipe.read(COPY_BYTES):
+        with spool_writes(folder):
+            while data:
+                data = data[copy.write(data) :]
+    return copy
+
+
+def _choose(file: BinaryIO, name: str) -> Decoder:
+    """libsndfile for the PCM and FLAC that it knows, FFmpeg for the rest.
+
+    libsndfile is never shown MP3 or Ogg: it cuts some short, and its MP3 decoder prints.
+    """
+    head = headers.read_at(file, 0, 12)
+    if not head:
+        raise InputError(f"{name} is empty.")
+    magic, wav = head[:4], headers.WavHeader()
+    if magic in headers.WAV_MAGIC and head[8:] == b"WAVE":
+        wav = headers.wav_header(file, magic)
+        # FFmpeg misreads big-endian WAV.
+        suits_sndfile = magic == b"RIFX" or not (wav.holds_mp3 or wav.understated)
+    else:
+        suits_sndfile = magic in SNDFILE_MAGIC
+    if suits_sndfile and (decoder := SndfileDecoder.attempt(file, name, cut_short=wav.cut_short)):
+        return decoder
+    if magic == b"RIFX":
+        raise InputError(f"{name} is a big-endian WAV whose header is damaged or unfinished.")
+
+    from audiofx.audio.ffmpeg import FFmpegDecoder
+
+    return FFmpegDecoder(file, name, ignore_length=wav.understated, cut_short=wav.cut_short)
