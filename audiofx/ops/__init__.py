@@ -1,0 +1,41 @@
+"""ONNX operators on NumPy arrays.
+
+Inputs are positional, in the specification's order, with `None` for an omitted one. Attributes are
+keywords with its names and defaults. One output is an array, several are a tuple.
+"""
+
+from audiofx.ops.convolution import conv_transpose
+from audiofx.ops.normalization import layer_normalization, quantized_layer_norm
+from audiofx.ops.padding import pad
+from audiofx.ops.quantization import dequantize_linear, quantize_linear
+from audiofx.ops.recurrent_layer import lstm
+from audiofx.ops.resizing import resize
+from audiofx.ops.sampling import grid_sample
+from audiofx.ops.sequences import sequence_map
+from audiofx.ops.spectral import (
+    blackman_window,
+    dft,
+    hamming_window,
+    hann_window,
+    mel_weight_matrix,
+    stft,
+)
+
+__all__ = [
+    "blackman_window",
+    "conv_transpose",
+    "dequantize_linear",
+    "dft",
+    "grid_sample",
+    "hamming_window",
+    "hann_window",
+    "layer_normalization",
+    "lstm",
+    "mel_weight_matrix",
+    "pad",
+    "quantize_linear",
+    "quantized_layer_norm",
+    "resize",
+    "sequence_map",
+    "stft",
+]

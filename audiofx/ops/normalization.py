@@ -1,0 +1,80 @@
+"""ONNX's LayerNormalization, on real and on quantized values."""
+
+import math
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from audiofx.errors import UsageError
+from audiofx.ops.arguments import axis_index, float_type, floats, working_type
+from audiofx.ops.quantization import dequantize_linear, quantize_linear, zero_points
+from audiofx.ops.short_time import Array
+
+
+def layer_normalization(
+    x: ArrayLike,
+    scale: ArrayLike | None,
+    b: ArrayLike | None = None,
+    *,
+    axis: int = -1,
+    epsilon: float = 1e-5,
+    stash_type: int = 1,
+) -> tuple[Array, Array, Array]:
+    """ONNX LayerNormalization over all axes from `axis`. Returns Y, Mean and InvStdDev."""
+    x = floats("X", x)
+    axis = axis_index(axis, x.ndim)
+    statistics_type = float_type("stash_type", stash_type)
+    if not epsilon >= 0:
+        raise UsageError(f"epsilon is {epsilon}, but must be at least 0.")
+    if not (size := math.prod(x.shape[axis:])):
+        raise UsageError(f"X has shape {x.shape}, but its axes from {axis} must not be empty.")
+
+    dtype = np.promote_types(working_type(x), statistics_type)
+    rows = x.reshape(-1, size)
+    # Summed in float64, the mean of a constant float32 row is exact, and the row becomes 0.
+    mean = (rows.sum(axis=1, dtype=np.float64, keepdims=True) / size).astype(dtype)
+    centred = rows - mean
+    inverse = 1 / np.sqrt(np.vecdot(centred, centred)[:, np.newaxis] / size + float(epsilon))
+    centred *= inverse
+    y = centred.reshape(x.shape)
+    if scale is not None:
+        y *= _broadcastable("Scale", scale, x)
+    if b is not None:
+        y += _broadcastable("B", b, x)
+    reduced = x.shape[:axis] + (1,) * (x.ndim - axis)
+    return (
+        y.astype(x.dtype, copy=False),
+        mean.reshape(reduced).astype(statistics_type, copy=False),
+        inverse.reshape(reduced).astype(statistics_type, copy=False),
+    )
+
+
+def quantized_layer_norm(
+    x: ArrayLike,
+    x_scale: ArrayLike,
+    x_zero_point: ArrayLike | None,
+    scale: ArrayLike | None,
+    b: ArrayLike | None,
+    y_scale: ArrayLike,
+    y_zero_point: ArrayLike | None = None,
+    *,
+    axis: int = -1,
+    epsilon: float = 1e-5,
+) -> Array:
+    """Dequantize, normalise, and quantize with the output's scale and zero point.
+
+    The result has the type of `y_zero_point`, or of `x` if that is absent or a Python integer.
+    """
+    x = np.asarray(x)
+    real = dequantize_linear(x, x_scale, x_zero_point)
+    normal, _, _ = layer_normalization(real, scale, b, axis=axis, epsilon=epsilon)
+    zero = zero_points("y_zero_point", y_zero_point, getattr(y_zero_point, "dtype", x.dtype))
+    return quantize_linear(normal, y_scale, zero)
+
+
+def _broadcastable(name: str, value: ArrayLike, x: Array) -> Array:
+    array = np.asarray(value)
+    pairs = zip(reversed(array.shape), reversed(x.shape), strict=False)
+    if array.ndim > x.ndim or any(own not in (1, other) for own, other in pairs):
+        raise UsageError(f"{name} has shape {array.shape}, but must broadcast to X's {x.shape}.")
+    return array

@@ -1,0 +1,62 @@
+"""ONNX's Pad."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from audiofx.errors import UsageError
+from audiofx.ops.arguments import axis_indices, choice, integers
+from audiofx.ops.short_time import Array
+
+
+def pad(
+    data: ArrayLike,
+    pads: ArrayLike,
+    constant_value: ArrayLike | None = None,
+    axes: ArrayLike | None = None,
+    *,
+    mode: str = "constant",
+) -> Array:
+    """ONNX Pad. `pads` holds every axis's start, then every axis's end; negative ones crop."""
+    data = np.asarray(data)
+    how: Any = choice("mode", mode, ("constant", "reflect", "edge", "wrap"))
+    chosen = axis_indices(axes, data.ndim)
+    amounts = integers("pads", pads, 2 * len(chosen))
+    kept, widths = [slice(None)] * data.ndim, [(0, 0)] * data.ndim
+    for axis, before, after in zip(chosen, amounts, amounts[len(chosen) :], strict=False):
+        kept[axis], widths[axis] = _crop_and_widths(data.shape[axis], before, after, how, axis)
+    if not data.ndim:
+        return data.copy()
+    options = {"constant_values": _fill(constant_value, data)} if how == "constant" else {}
+    padded: Array = np.pad(data[*kept], widths, how, **options)
+    return padded
+
+
+def _crop_and_widths(
+    length: int, before: int, after: int, mode: str, axis: int
+) -> tuple[slice, tuple[int, int]]:
+    """What is kept of one axis, and how much is then added on each side."""
+    start, stop = max(0, -before), length - max(0, -after)
+    widths = (max(0, before), max(0, after))
+    subject = f"pads of axis {axis} are {before} and {after}"
+    if (size := before + length + after) < 0:
+        raise UsageError(f"{subject}, but together cannot crop more than its {length} values.")
+    if stop <= start:
+        if size and mode != "constant":
+            raise UsageError(f"{subject}, but an empty axis can be padded in constant mode only.")
+        return slice(0), (0, size)
+    if mode == "reflect" and max(widths) >= stop - start:
+        raise UsageError(
+            f"{subject}, but must be less than its {stop - start} values to reflect them."
+        )
+    return slice(start, stop), widths
+
+
+def _fill(constant_value: ArrayLike | None, data: Array) -> Array:
+    if constant_value is None:
+        return np.asarray("" if data.dtype.kind in "OSU" else 0, data.dtype)
+    value = np.asarray(constant_value)
+    if value.size != 1:
+        raise UsageError(f"constant_value has shape {value.shape}, but must be one value.")
+    return value.reshape(())

@@ -1,0 +1,128 @@
+"""ONNX's QuantizeLinear and DequantizeLinear, for 8-bit and 16-bit integers."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from audiofx.errors import UsageError
+from audiofx.ops.arguments import (
+    axis_index,
+    element_type,
+    float_type,
+    integer,
+    shaped,
+    working_type,
+)
+from audiofx.ops.short_time import Array
+
+_CODE_TYPES = (np.int8, np.uint8, np.int16, np.uint16)
+
+
+def quantize_linear(
+    x: ArrayLike,
+    y_scale: ArrayLike,
+    y_zero_point: ArrayLike | None = None,
+    *,
+    axis: int = 1,
+    block_size: int = 0,
+    output_dtype: int = 0,
+    precision: int = 0,
+    saturate: int = 1,
+) -> Array:
+    """ONNX QuantizeLinear: `rint(x / y_scale) + y_zero_point`, saturated.
+
+    The result has the type of `y_zero_point`, or `output_dtype`, or else uint8. As in ONNX,
+    integers saturate whatever `saturate` says.
+    """
+    x = np.asarray(x)
+    implied = getattr(y_zero_point, "dtype", np.dtype(np.uint8))
+    dtype = element_type("output_dtype", output_dtype) if output_dtype else implied
+    if dtype not in _CODE_TYPES:
+        raise UsageError(
+            f"y_zero_point or output_dtype is {dtype}, but must be int8, uint8, int16 or uint16."
+        )
+    scale, zero = _parameters("y", x, y_scale, y_zero_point, dtype, axis, block_size)
+    if not scale.all():
+        raise UsageError("y_scale holds 0, but must not: x is divided by it.")
+    division = float_type("precision", precision) if precision else scale.dtype
+    with np.errstate(over="ignore"):
+        quotient = np.divide(x, scale, dtype=division)
+    codes = np.asarray(quotient, working_type(quotient))
+    np.rint(codes, out=codes)
+    codes += zero
+    limits = np.iinfo(dtype)
+    np.fmax(codes, limits.min, out=codes)  # unlike clip, this gives NaN a defined code
+    np.minimum(codes, limits.max, out=codes)
+    return codes.astype(dtype)
+
+
+def dequantize_linear(
+    x: ArrayLike,
+    x_scale: ArrayLike,
+    x_zero_point: ArrayLike | None = None,
+    *,
+    axis: int = 1,
+    block_size: int = 0,
+    output_dtype: int = 0,
+) -> Array:
+    """ONNX DequantizeLinear: `(x - x_zero_point) * x_scale`, in the scale's type."""
+    x = np.asarray(x)
+    if x.dtype not in (*_CODE_TYPES, np.int32):
+        raise UsageError(f"x is {x.dtype}, but must be int8, uint8, int16, uint16 or int32.")
+    scale, zero = _parameters("x", x, x_scale, x_zero_point, x.dtype, axis, block_size)
+    y = x.astype(working_type(scale))
+    y -= zero
+    y *= scale
+    dtype = float_type("output_dtype", output_dtype) if output_dtype else scale.dtype
+    return y.astype(dtype, copy=False)
+
+
+def zero_points(name: str, value: ArrayLike | None, dtype: np.dtype[Any]) -> Array:
+    """Zero points as `dtype`. NumPy values must have that type, and Python integers fit it."""
+    given = np.asarray(0 if value is None else value)
+    if getattr(value, "dtype", dtype) != dtype or given.dtype.kind not in "iu":
+        raise UsageError(f"{name} is {given.dtype}, but must be {dtype} like the codes.")
+    zero = given.astype(dtype, copy=False)
+    if zero is not given and (zero != given).any():
+        raise UsageError(f"{name} is {given.tolist()}, but must fit in {dtype}.")
+    return zero
+
+
+def _parameters(
+    side: str,
+    x: Array,
+    scales: ArrayLike,
+    zeros: ArrayLike | None,
+    dtype: np.dtype[Any],
+    axis: int,
+    block_size: int,
+) -> tuple[Array, Array]:
+    """The scale and the zero point, checked and shaped to broadcast against `x`."""
+    scale = np.asarray(scales)
+    if not hasattr(scales, "dtype") or scale.dtype.kind != "f":
+        scale = scale.astype(np.float32)
+    if not (finite := np.isfinite(scale)).all():
+        raise UsageError(f"{side}_scale holds {scale[~finite][0]}, but must be finite.")
+    zero = zero_points(f"{side}_zero_point", zeros, dtype)
+    if zeros is not None and (zero.size, scale.size) != (1, 1):
+        shaped(f"{side}_zero_point", zero, scale.shape, "the scale's shape")
+    block_size = integer("block_size", block_size, least=0)
+    return (
+        _spread(f"{side}_scale", scale, x, axis, block_size),
+        _spread(f"{side}_zero_point", zero, x, axis, block_size),
+    )
+
+
+def _spread(name: str, values: Array, x: Array, axis: int, block_size: int) -> Array:
+    """One value for the tensor, one for each slice along `axis`, or one for each block of it."""
+    if values.size == 1 and not (block_size and values.ndim):
+        return values.reshape(())
+    axis = axis_index(axis, x.ndim)
+    length = x.shape[axis]
+    if not block_size:
+        shaped(name, values, (length,), f"one value, or one for each slice of axis {axis}")
+        return values.reshape(length, *[1] * (x.ndim - axis - 1))
+    blocks = (*x.shape[:axis], -(-length // block_size), *x.shape[axis + 1 :])
+    shaped(name, values, blocks, f"one value for each block of {block_size} along axis {axis}")
+    return values.take(np.arange(length) // block_size, axis)

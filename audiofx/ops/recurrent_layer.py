@@ -1,0 +1,153 @@
+"""ONNX's LSTM operator: directions, layouts and sequence lengths around a `Recurrence`."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from audiofx.errors import UsageError
+from audiofx.ops.activations import named_activations
+from audiofx.ops.arguments import choice, floats, integer, integers, shaped
+from audiofx.ops.recurrent import Recurrence, State
+from audiofx.ops.short_time import Array
+
+_RUNS_BACKWARD = {"forward": [False], "reverse": [True], "bidirectional": [False, True]}
+
+
+def lstm(
+    x: ArrayLike,
+    w: ArrayLike,
+    r: ArrayLike,
+    b: ArrayLike | None = None,
+    sequence_lens: ArrayLike | None = None,
+    initial_h: ArrayLike | None = None,
+    initial_c: ArrayLike | None = None,
+    p: ArrayLike | None = None,
+    *,
+    activation_alpha: Sequence[float] | None = None,
+    activation_beta: Sequence[float] | None = None,
+    activations: Sequence[str] | None = None,
+    clip: float | None = None,
+    direction: str = "forward",
+    hidden_size: int | None = None,
+    input_forget: int = 0,
+    layout: int = 0,
+) -> tuple[Array, Array, Array]:
+    """ONNX LSTM. Returns Y `[steps, directions, batch, hidden]`, Y_h and Y_c.
+
+    `x` is `[steps, batch, input]`. With `layout=1` the batch axis comes first everywhere.
+    """
+    backward = _RUNS_BACKWARD[choice("direction", direction, _RUNS_BACKWARD)]
+    x, count = _time_first(x, layout), len(backward)
+    w, r, b, p = _weights(x, w, r, b, p, count, hidden_size)
+    hidden = r.shape[-1]
+    h = _initial("initial_h", initial_h, (count, x.shape[1], hidden), layout)
+    c = _initial("initial_c", initial_c, (count, x.shape[1], hidden), layout)
+    lengths = _lengths(sequence_lens, *x.shape[:2])
+    if clip is not None and not clip > 0:
+        raise UsageError(f"clip is {clip}, but must be above 0.")
+    names = ["Sigmoid", "Tanh", "Tanh"] * count if activations is None else activations
+    if len(names) != 3 * count:
+        raise UsageError(f"activations is {names}, but must name {3 * count}: three a direction.")
+    functions = named_activations(names, activation_alpha or (), activation_beta or ())
+
+    passes = []
+    for index, reverse in enumerate(backward):
+        recurrence = Recurrence(
+            w[index],
+            r[index],
+            None if b is None else b[index],
+            peepholes=None if p is None else p[index],
+            clip=clip,
+            input_forget=bool(input_forget),
+            activations=functions[3 * index : 3 * index + 3],
+        )
+        sequence = _reversed(x, lengths) if reverse else x
+        y, state = _run_to_lengths(recurrence, sequence, (h[index], c[index]), lengths)
+        passes.append((_reversed(y, lengths) if reverse else y, *state))
+    y, h, c = (_stacked(parts).astype(x.dtype, copy=False) for parts in zip(*passes, strict=True))
+    if layout:
+        return y.transpose(2, 1, 0, 3), h.swapaxes(0, 1), c.swapaxes(0, 1)
+    return y.swapaxes(0, 1), h, c
+
+
+def _stacked(parts: Sequence[Array]) -> Array:
+    return parts[0][np.newaxis] if len(parts) == 1 else np.stack(parts)
+
+
+def _time_first(x: ArrayLike, layout: int) -> Array:
+    x = floats("X", x)
+    if x.ndim != 3:
+        raise UsageError(f"X has shape {x.shape}, but must have 3 axes: steps, batch and input.")
+    if layout not in (0, 1):
+        raise UsageError(f"layout is {layout!r}, but must be 0 (time first) or 1 (batch first).")
+    return x.swapaxes(0, 1) if layout else x
+
+
+def _weights(
+    x: Array,
+    w: ArrayLike,
+    r: ArrayLike,
+    b: ArrayLike | None,
+    p: ArrayLike | None,
+    count: int,
+    hidden_size: int | None,
+) -> tuple[Array, Array, Array | None, Array | None]:
+    """W, R, B and P, checked against each other and in the type of `x`."""
+    hidden = np.atleast_1d(r).shape[-1] if hidden_size is None else hidden_size
+    hidden = integer("hidden_size", hidden, least=1)
+
+    def checked(name: str, value: ArrayLike, shape: tuple[int, ...], meaning: str) -> Array:
+        array = shaped(name, value, (count, *shape), f"[directions, {meaning}]")
+        return array.astype(x.dtype, copy=False)
+
+    return (
+        checked("W", w, (4 * hidden, x.shape[2]), "4 x hidden_size, input"),
+        checked("R", r, (4 * hidden, hidden), "4 x hidden_size, hidden_size"),
+        None if b is None else checked("B", b, (8 * hidden,), "8 x hidden_size"),
+        None if p is None else checked("P", p, (3 * hidden,), "3 x hidden_size"),
+    )
+
+
+def _initial(name: str, value: ArrayLike | None, shape: tuple[int, int, int], layout: int) -> Array:
+    if value is None:
+        return np.zeros(shape)
+    if not layout:
+        return shaped(name, value, shape, "[directions, batch, hidden_size]")
+    count, batch, hidden = shape
+    state = shaped(name, value, (batch, count, hidden), "[batch, directions, hidden_size]")
+    return state.swapaxes(0, 1)
+
+
+def _lengths(sequence_lens: ArrayLike | None, steps: int, batch: int) -> Array | None:
+    if sequence_lens is None:
+        return None
+    lengths = integers("sequence_lens", sequence_lens, batch, least=0)
+    if max(lengths, default=0) > steps:
+        raise UsageError(f"sequence_lens is {lengths}, but X has only {steps} steps.")
+    return np.array(lengths, np.intp)
+
+
+def _reversed(x: Array, lengths: Array | None) -> Array:
+    """Each row backwards from its own end, with what lies past that end left in place."""
+    if lengths is None:
+        return x[::-1]
+    steps = np.arange(len(x))[:, np.newaxis]
+    return x[np.where(steps < lengths, lengths - 1 - steps, steps), np.arange(len(lengths))]
+
+
+def _run_to_lengths(
+    recurrence: Recurrence, x: Array, state: State, lengths: Array | None
+) -> tuple[Array, State]:
+    """Run from one row's end to the next, each time over the rows that are still going."""
+    if lengths is None:
+        return recurrence(x, state)
+    y = np.zeros((*x.shape[:2], recurrence.hidden_size), recurrence.dtype)
+    h, c = (np.where(lengths[:, np.newaxis] > 0, part, 0).astype(y.dtype) for part in state)
+    for start, stop in pairwise(np.union1d([0], lengths)):
+        rows = lengths >= stop
+        y[start:stop, rows], (h[rows], c[rows]) = recurrence(
+            x[start:stop, rows], (h[rows], c[rows])
+        )
+    return y, (h, c)

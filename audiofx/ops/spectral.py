@@ -1,0 +1,171 @@
+"""ONNX's signal operators: STFT, DFT, the windows and MelWeightMatrix."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import scipy.fft
+from numpy.typing import ArrayLike
+
+from audiofx.errors import UsageError
+from audiofx.ops.arguments import axis_index, element_type, floats, integer, shaped, working_type
+from audiofx.ops.short_time import CACHE_VALUES, Array, frames_of, transform
+from audiofx.ops.tapers import Taper, taper
+
+
+def stft(
+    signal: ArrayLike,
+    frame_step: ArrayLike,
+    window: ArrayLike | None = None,
+    frame_length: ArrayLike | None = None,
+    *,
+    onesided: int = 1,
+) -> Array:
+    """ONNX STFT: `[batch, samples, 1 or 2]` to `[batch, frames, bins, 2]`, without padding."""
+    signal = floats("signal", signal)
+    if signal.ndim != 3:
+        raise UsageError(f"signal has shape {signal.shape}, but must be [batch, samples, 1 or 2].")
+    x = _from_pairs("signal", signal)
+    hop, samples = integer("frame_step", frame_step, least=1), x.shape[1]
+    if frame_length is None:
+        frame_length = samples if window is None else np.size(window)
+    size = integer("frame_length", frame_length, least=1)
+    if size > samples:
+        raise UsageError(f"frame_length is {size}, but the signal has only {samples} samples.")
+    if window is None:
+        window = np.ones(size)
+    window = shaped("window", floats("window", window), (size,), "[frame_length]")
+    if onesided and np.iscomplexobj(x):
+        raise UsageError("onesided is 1, but must be 0 for a complex signal.")
+    spectrum = spectra(x, window.astype(x.real.dtype), hop, bool(onesided))
+    return as_pairs(spectrum).astype(signal.dtype, copy=False)
+
+
+def dft(
+    input: ArrayLike,
+    dft_length: ArrayLike | None = None,
+    axis: ArrayLike | None = None,
+    *,
+    inverse: int = 0,
+    onesided: int = 0,
+    opset: int = 20,
+) -> Array:
+    """ONNX DFT of `[..., 1 or 2]`. `axis` is -2 by default, and 1 before opset 20."""
+    pairs = floats("input", input)
+    x = _from_pairs("input", pairs)
+    index = axis_index((-2 if opset >= 20 else 1) if axis is None else axis, pairs.ndim)
+    if index == x.ndim:
+        raise UsageError(f"axis is {index}, but that last axis holds the real and imaginary parts.")
+    if onesided and np.iscomplexobj(x) != bool(inverse):
+        kind = "the inverse needs complex" if inverse else "the forward transform needs real"
+        raise UsageError(f"input has shape {pairs.shape}, but with onesided {kind} input.")
+    if dft_length is None:
+        dft_length = 2 * (x.shape[index] - 1) if onesided and inverse else x.shape[index]
+    length = integer("dft_length", dft_length, least=1)
+    if onesided and inverse:
+        y: Array = scipy.fft.irfft(x, length, index)[..., np.newaxis]
+    else:
+        function = scipy.fft.ifft if inverse else scipy.fft.rfft if onesided else scipy.fft.fft
+        y = as_pairs(function(x, length, index))
+    return y.astype(pairs.dtype, copy=False)
+
+
+def hann_window(size: ArrayLike, *, output_datatype: int = 1, periodic: int = 1) -> Array:
+    """ONNX HannWindow."""
+    return _as_output(_window("hann", size, periodic), output_datatype)
+
+
+def blackman_window(size: ArrayLike, *, output_datatype: int = 1, periodic: int = 1) -> Array:
+    """ONNX BlackmanWindow."""
+    return _as_output(_window("blackman", size, periodic), output_datatype)
+
+
+def hamming_window(
+    size: ArrayLike,
+    *,
+    alpha: float = 0.54,
+    beta: float = 0.46,
+    output_datatype: int = 1,
+    periodic: int = 1,
+    opset: int = 29,
+) -> Array:
+    """ONNX HammingWindow, `alpha - beta cos`. Before opset 29 they are fixed: 25/46 and 21/46."""
+    if opset >= 29:
+        raised = alpha - beta + 2 * beta * _window("hann", size, periodic)
+        return _as_output(raised, output_datatype)
+    if (alpha, beta) != (0.54, 0.46):
+        raise UsageError(f"alpha is {alpha} and beta {beta}, but they need opset 29, not {opset}.")
+    return _as_output(_window("hamming_onnx", size, periodic), output_datatype)
+
+
+def mel_weight_matrix(
+    num_mel_bins: ArrayLike,
+    dft_length: ArrayLike,
+    sample_rate: ArrayLike,
+    lower_edge_hertz: ArrayLike,
+    upper_edge_hertz: ArrayLike,
+    *,
+    output_datatype: int = 1,
+) -> Array:
+    """ONNX MelWeightMatrix, `[dft_length // 2 + 1, num_mel_bins]`: triangles on whole bins."""
+    bands = integer("num_mel_bins", num_mel_bins, least=1)
+    length = integer("dft_length", dft_length, least=1)
+    rate = integer("sample_rate", sample_rate, least=1)
+    low, high = (float(np.asarray(edge).item()) for edge in (lower_edge_hertz, upper_edge_hertz))
+    if not 0 <= low < high <= rate / 2:
+        raise UsageError(
+            f"lower_edge_hertz is {low:g} and upper_edge_hertz {high:g}, but they must rise "
+            f"between 0 and half the sample rate, {rate / 2:g}."
+        )
+    # Even steps in mels are a geometric series in 700 + Hz. ONNX stops one step short of the top.
+    steps = np.arange(bands + 2) / (bands + 2)
+    hertz = (700 + low) * ((700 + high) / (700 + low)) ** steps - 700
+    edges = (length + 1) * hertz // rate
+    left, centre, right = edges[:-2], edges[1:-1], edges[2:]
+    bins = np.arange(length // 2 + 1)[:, np.newaxis]
+    width = np.maximum(1, np.where(bins < centre, centre - left, right - centre))
+    return _as_output(np.maximum(0, 1 - np.abs(bins - centre) / width), output_datatype)
+
+
+def spectra(x: Array, window: Array, hop: int, onesided: bool) -> Array:
+    """The STFT of `[batch, samples]` as `[batch, frames, bins]`, a block of frames at a time."""
+    size = len(window)
+    frames = frames_of(x, size, hop, axis=1)
+    bins = size // 2 + 1 if onesided else size
+    y = np.empty((*frames.shape[:2], bins), np.result_type(x, window, np.complex64))
+    for block in frame_blocks(*frames.shape):
+        y[block] = transform(frames[block], window, size, onesided)
+    return y
+
+
+def frame_blocks(batch: int, count: int, size: int) -> Iterator[tuple[slice, slice]]:
+    """Cut `[batch, count]` frames of `size` values into blocks that fit in the cache."""
+    frames = max(1, CACHE_VALUES // size)
+    rows = max(1, frames // count)
+    for row in range(0, batch, rows):
+        for frame in range(0, count, frames):
+            yield slice(row, row + rows), slice(frame, frame + frames)
+
+
+def as_pairs(z: Array) -> Array:
+    """A view of complex values with a last axis of 2: real, imaginary."""
+    return z[..., np.newaxis].view(z.real.dtype)
+
+
+def _from_pairs(name: str, pairs: Array) -> Array:
+    if pairs.ndim < 2 or pairs.shape[-1] not in (1, 2):
+        raise UsageError(
+            f"{name} has shape {pairs.shape}, but must end in an extra axis of 1 (real) "
+            "or 2 (complex)."
+        )
+    pairs = pairs.astype(working_type(pairs), copy=False)
+    if pairs.shape[-1] == 2:
+        pairs = np.ascontiguousarray(pairs).view(np.result_type(pairs, np.complex64))
+    return pairs[..., 0]
+
+
+def _window(name: Taper, size: ArrayLike, periodic: int) -> Array:
+    return taper(name, integer("size", size, least=1), bool(periodic))
+
+
+def _as_output(values: Array, output_datatype: int) -> Array:
+    return values.astype(element_type("output_datatype", output_datatype))

@@ -1,0 +1,192 @@
+"""Framing and the STFT on NumPy arrays, with the arguments and layouts of `paddle.signal`."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from audiofx.errors import UsageError
+from audiofx.ops.arguments import choice, integer, integers, shaped, working_type
+from audiofx.ops.padding import pad
+from audiofx.ops.short_time import Array, frames_of, inverse_transform, overlap
+from audiofx.ops.spectral import as_pairs, frame_blocks, spectra
+
+__all__ = ["frame", "frame_grad", "istft", "overlap_add", "stft"]
+
+_LEAST_ENVELOPE = 1e-11  # Paddle's and torch's threshold
+
+
+def frame(x: ArrayLike, frame_length: int, hop_length: int, axis: int = -1) -> Array:
+    """Cut `x` into overlapping frames, as a new array.
+
+    Axis -1 gives `[..., frame_length, frames]` and axis 0 `[frames, frame_length, ...]`.
+    """
+    x = np.asarray(x)
+    size, hop = _framing(x.shape, frame_length, hop_length, axis)
+    frames = frames_of(x, size, hop, axis).copy()
+    return frames if axis == 0 else frames.swapaxes(-1, -2)
+
+
+def frame_grad(grad: ArrayLike, x_shape: Sequence[int], hop_length: int, axis: int = -1) -> Array:
+    """The gradient of `frame`: `grad` added into `x_shape`, with zeros where no frame reaches."""
+    grad, shape = np.asarray(grad), tuple(integers("x_shape", x_shape, least=0))
+    frames = _frames_last("grad", grad, axis)
+    size, hop = _framing(shape, frames.shape[-1], hop_length, axis)
+    count = 1 + (shape[axis] - size) // hop
+    expected = (count, size, *shape[1:]) if axis == 0 else (*shape[:-1], size, count)
+    shaped("grad", grad, expected, f"the shape of the frames of {shape}")
+    total = overlap(frames, hop)
+    return np.moveaxis(_to_length(total, shape[axis]), -1, axis)
+
+
+def overlap_add(x: ArrayLike, hop_length: int, axis: int = -1) -> Array:
+    """Add frames, laid out as `frame` gives them, into one signal."""
+    frames = _frames_last("x", np.asarray(x), axis)
+    hop, size = integer("hop_length", hop_length, least=1), frames.shape[-1]
+    if hop > size:
+        raise UsageError(f"hop_length is {hop}, but must be at most the frame length, {size}.")
+    return np.moveaxis(overlap(frames, hop), -1, axis)
+
+
+def stft(
+    x: ArrayLike,
+    n_fft: int,
+    hop_length: int | None = None,
+    win_length: int | None = None,
+    window: ArrayLike | None = None,
+    center: bool = True,
+    pad_mode: str = "reflect",
+    normalized: bool = False,
+    onesided: bool | None = None,
+    *,
+    return_complex: bool = True,
+) -> Array:
+    """The STFT of `[samples]` or `[batch, samples]`, as `[..., bins, frames]`.
+
+    `hop_length` is `n_fft // 4` by default, the window is ones, and real input is one-sided.
+    `return_complex=False` adds a last axis of 2 for the real and imaginary parts.
+    """
+    x = np.asarray(x)
+    if x.ndim not in (1, 2):
+        raise UsageError(f"x has shape {x.shape}, but must be [samples] or [batch, samples].")
+    if x.dtype.kind not in "fc":
+        raise UsageError(f"x is {x.dtype}, but must be floating-point or complex.")
+    rows = np.atleast_2d(x).astype(working_type(x), copy=False)
+    n_fft, hop, _, taper = _analysis(n_fft, hop_length, win_length, window, rows)
+    if n_fft > x.shape[-1]:
+        raise UsageError(f"n_fft is {n_fft}, but x has only {x.shape[-1]} samples.")
+    is_complex = np.iscomplexobj(x) or np.iscomplexobj(taper)
+    if onesided and is_complex:
+        raise UsageError("onesided is True, but must be False for a complex input or window.")
+    if center:
+        mode = choice("pad_mode", pad_mode, ("reflect", "constant"))
+        rows = pad(rows, [0, n_fft // 2] * 2, mode=mode)
+    if normalized:
+        taper /= math.sqrt(n_fft)
+    y = spectra(rows, taper, hop, not is_complex if onesided is None else onesided).swapaxes(1, 2)
+    y = y[0] if x.ndim == 1 else y
+    return y if return_complex else as_pairs(y)
+
+
+def istft(
+    x: ArrayLike,
+    n_fft: int,
+    hop_length: int | None = None,
+    win_length: int | None = None,
+    window: ArrayLike | None = None,
+    center: bool = True,
+    normalized: bool = False,
+    onesided: bool = True,
+    length: int | None = None,
+    return_complex: bool = False,
+) -> Array:
+    """The signal whose `stft` is nearest to `[..., bins, frames]`, cut or padded to `length`."""
+    x = np.asarray(x)
+    if x.dtype.kind != "c":
+        raise UsageError(f"x is {x.dtype}, but must be complex64 or complex128.")
+    if x.ndim not in (2, 3) or not x.size:
+        raise UsageError(f"x has shape {x.shape}, but must be a non-empty [(batch,) bins, frames].")
+    n_fft, hop, win_length, taper = _analysis(n_fft, hop_length, win_length, window, x)
+    if hop > win_length:
+        raise UsageError(f"hop_length is {hop}, but must be at most win_length, {win_length}.")
+    if x.shape[-2] != (bins := n_fft // 2 + 1 if onesided else n_fft):
+        raise UsageError(
+            f"x has {x.shape[-2]} bins, but n_fft {n_fft} with onesided={onesided} needs {bins}."
+        )
+    if return_complex and onesided:
+        raise UsageError("onesided is True, but must be False with return_complex.")
+    if np.iscomplexobj(taper) and not return_complex:
+        raise UsageError("window is complex, which needs return_complex=True.")
+
+    spectrum = x.reshape(-1, *x.shape[-2:]).swapaxes(1, 2)
+    total = _synthesis(
+        spectrum, taper * math.sqrt(n_fft) if normalized else taper, hop, return_complex
+    )
+    envelope = overlap(np.broadcast_to(taper * taper, (x.shape[-1], n_fft)), hop)
+    start = n_fft // 2 if center else 0
+    length = len(envelope) - 2 * start if length is None else integer("length", length, least=1)
+    kept = slice(start, start + length)
+    if (gaps := np.flatnonzero(np.abs(envelope[kept]) < _LEAST_ENVELOPE)).size:
+        raise UsageError(
+            f"No window covers sample {gaps[0]}, but the inverse needs every sample covered "
+            "(nonzero overlap-add). Use center=True, a shorter hop_length or another window."
+        )
+    y = _to_length(total[:, kept] / envelope[kept], length)
+    return y[0] if x.ndim == 2 else y
+
+
+def _check_axis(axis: int) -> None:
+    if integer("axis", axis) not in (0, -1):
+        raise UsageError(f"axis is {axis}, but must be 0 or -1.")
+
+
+def _framing(shape: tuple[int, ...], size: int, hop: int, axis: int) -> tuple[int, int]:
+    """The frame length and the hop, checked against a signal's shape."""
+    _check_axis(axis)
+    size, hop = integer("frame_length", size, least=1), integer("hop_length", hop, least=1)
+    if not shape:
+        raise UsageError("x is a single number, but must have at least one axis.")
+    if size > shape[axis]:
+        raise UsageError(f"frame_length is {size}, but x has only {shape[axis]} samples.")
+    return size, hop
+
+
+def _frames_last(name: str, frames: Array, axis: int) -> Array:
+    """Either of `frame`'s layouts as `[..., frames, frame_length]`."""
+    _check_axis(axis)
+    if frames.ndim >= 2:
+        moved = np.moveaxis(frames, (0, 1), (-2, -1)) if axis == 0 else frames.swapaxes(-1, -2)
+        if moved.shape[-2]:
+            return moved
+    raise UsageError(f"{name} has shape {frames.shape}, but needs at least 2 axes and one frame.")
+
+
+def _to_length(x: Array, length: int) -> Array:
+    return x if x.shape[-1] == length else pad(x, [0, length - x.shape[-1]], axes=[-1])
+
+
+def _analysis(
+    n_fft: int, hop: int | None, win_length: int | None, window: ArrayLike | None, x: Array
+) -> tuple[int, int, int, Array]:
+    """The sizes with their defaults, and the window centred in `n_fft` at the precision of `x`."""
+    n_fft = integer("n_fft", n_fft, least=1)
+    hop = integer("hop_length", n_fft // 4 if hop is None else hop, least=1)
+    size = n_fft if win_length is None else integer("win_length", win_length, least=1)
+    if size > n_fft:
+        raise UsageError(f"win_length is {size}, but must be at most n_fft, {n_fft}.")
+    given = np.ones(size) if window is None else shaped("window", window, (size,), "[win_length]")
+    dtype = np.result_type(x, np.complex64) if np.iscomplexobj(given) else x.real.dtype
+    left = (n_fft - size) // 2
+    return n_fft, hop, size, pad(given.astype(dtype), [left, n_fft - size - left])
+
+
+def _synthesis(spectrum: Array, window: Array, hop: int, is_complex: bool) -> Array:
+    """Overlap-add the windowed inverse of `[batch, frames, bins]`, a block of frames at a time."""
+    (batch, count, _), size = spectrum.shape, len(window)
+    dtype = spectrum.dtype if is_complex else window.dtype
+    total = np.zeros((batch, (count - 1) * hop + size), dtype)
+    for rows, frames in frame_blocks(batch, count, size):
+        part = overlap(inverse_transform(spectrum[rows, frames], window, size, not is_complex), hop)
+        total[rows, frames.start * hop :][:, : part.shape[-1]] += part
+    return total
