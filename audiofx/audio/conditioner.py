@@ -134,13 +134,13 @@ class Conditioner:
             raise InputError(f"{self.name} holds no samples.")
         if self._position <= self._first:
             raise InputError(
-                f"{self.name} ends at {self._position / self._input_rate:.3f} s, so nothing is "
-                f"left after a start of {self.start:g} s. Start earlier."
+                f"{self.name} has nothing after a start of {self.start:g} s: it ends by "
+                f"{self._position / self._input_rate:.3f} s. Start earlier."
             )
 
     def _average(self, block: Samples) -> Samples:
         # Row by row: np.mean is slow across interleaved channels, and its order of adding varies.
-        mean = block[:1] + block[1]
+        mean: Samples = block[:1] + block[1]
         for channel in block[2:]:
             mean += channel
         mean /= len(block)

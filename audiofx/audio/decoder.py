@@ -49,9 +49,7 @@ class Decoder(ABC):
     def close(self) -> None:
         self.resources.close()
 
-    def warn(self, problem: str) -> None:
-        warnings.warn(f"{self.name} {problem}", AudioFxWarning, stacklevel=2)
-
-    def warn_cut_short(self, samples: int) -> None:
-        seconds = samples / self.info.sample_rate
-        self.warn(f"is cut short or damaged. Using the {seconds:.3f} s that can be decoded.")
+    def warn(self, flaw: str, position: int = 0) -> None:
+        """`flaw` follows the file's name, and may mention `{seconds}`, the time of `position`."""
+        text = flaw.format(seconds=position / self.info.sample_rate)
+        warnings.warn(f"{self.name} {text}", AudioFxWarning, stacklevel=2)

@@ -1,7 +1,8 @@
 """Compressed audio, video and odd headers, through FFmpeg's libraries."""
 
+import math
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from itertools import chain
 from typing import BinaryIO
 
@@ -19,26 +20,31 @@ DEMUXERS = (
     "mpc,mpc8,mpeg,mpegts,mxf,nistsphere,nut,ogg,rm,shn,sox,tak,truehd,tta,voc,w64,wav,wv"
 )
 CONTAINERS = {"mov": "mp4", "nistsphere": "sphere"}
-STATE_THEIR_LENGTH = {"aiff", "ape", "asf", "caf", "flac", "matroska", "mp4", "ogg", "tta", "wv"}
+STATE_THEIR_LENGTH = {"ape", "flac", "mp4", "ogg", "tta", "wv"}
 # Codec delay and padding make an honest header overstate the length by a few frames.
 SLACK_SECONDS = 0.15
 SLACK_SAMPLES = 4096
+# Timestamps jitter, but a longer jump means that the container skipped lost data.
+MAX_GAP_SECONDS = 0.09
 # Damage can pass for a frame at another rate, but not for several in a row.
 MAX_STRAY_FRAMES = 3
+OGG_FIRST_PAGE = b"OggS\0\2"
+DAMAGED = "has damaged or missing packets, first near {seconds:.3f} s. What follows comes early."
 
 
 class FFmpegDecoder(Decoder):
     """Always decodes from the start: after a seek, lossy codecs give other samples."""
 
-    def __init__(
-        self, file: BinaryIO, name: str, *, ignore_length: bool = False, cut_short: bool = False
-    ) -> None:
+    def __init__(self, file: BinaryIO, name: str, header: headers.Header) -> None:
+        self.name = name
         self._file = file
-        self._cut_short = cut_short
-        self._damaged = 0
-        self._first_packet: int | None = None
+        self._header = header
+        self._lost = False
+        """Whether something failed since the last good frame."""
+        self._first_packet = self._last_packet = 0
         with ExitStack() as resources:
-            self._container = resources.enter_context(_open(file, name, ignore_length))
+            self._container = _open(file, name, ignore_length=int(header.understated))
+            resources.callback(lambda: self._container.close())
             self._stream = _sound_track(self._container, name)
             # Headers misstate the rate and channels of HE-AAC, among others. A frame does not.
             frames = self._decode()
@@ -67,51 +73,75 @@ class FFmpegDecoder(Decoder):
         )
 
     def _decode(self) -> Iterator[av.AudioFrame]:
-        """Packet by packet, so that one bad packet does not end the file."""
+        while True:
+            try:
+                for packet in self._container.demux(self._stream):
+                    yield from self._unpack(packet)
+                return
+            except av.FFmpegError:
+                if not self._open_next_link():
+                    self._lost = True
+                    return
+
+    def _unpack(self, packet: "av.Packet[av.AudioStream]") -> list[av.AudioFrame]:
+        """One bad packet must not end the file."""
+        self._last_packet = packet.pos or self._last_packet
+        self._first_packet = self._first_packet or self._last_packet
         try:
-            for packet in self._container.demux(self._stream):
-                if self._first_packet is None:
-                    self._first_packet = packet.pos
-                try:
-                    yield from self._stream.decode(packet)
-                except av.FFmpegError:
-                    # Joined MP3 files have tags between their frames.
-                    self._damaged += not headers.is_tag(bytes(packet))
+            return self._stream.decode(packet)
         except av.FFmpegError:
-            self._cut_short = True
+            # Neither a WAV's pad byte nor the tags between joined MP3 files are damage.
+            self._lost |= packet.size > 1 and not headers.is_tag(bytes(packet))
+            return []
+
+    def _open_next_link(self) -> bool:
+        """FFmpeg stops where a chained Ogg file changes its codec, rate or channels."""
+        if self._header.magic != b"OggS":
+            return False
+        if offset := headers.find(self._file, OGG_FIRST_PAGE, self._last_packet + 1):
+            self._container.close()
+            with suppress(InputError):
+                self._container = _open(self._file, self.name, skip_initial_bytes=offset)
+                self._stream = _sound_track(self._container, self.name)
+                self._last_packet = offset
+                return True
+        return False
 
     def _steady_frames(self) -> Iterator[av.AudioFrame]:
+        """The frames at the file's rate, with one warning if any are missing between them."""
         rate = self.info.sample_rate
-        position = strays = 0
+        position, strays, due, warned = 0, 0, math.inf, False
         for frame in self._frames:
-            if frame.sample_rate == rate:
-                position, strays = position + frame.samples, 0
-                yield frame
-            elif strays < MAX_STRAY_FRAMES:
-                strays += 1
-                self._damaged += 1
-            else:
+            if frame.sample_rate != rate:
+                strays, self._lost = strays + 1, True
+                if strays <= MAX_STRAY_FRAMES:
+                    continue
                 raise InputError(
                     f"{self.name} changes from {rate} Hz to {frame.sample_rate} Hz at "
                     f"{position / rate:.3f} s. Split it there, or convert it to one rate."
                 )
+            time = math.nan if frame.time is None else frame.time
+            if (self._lost or time > due + MAX_GAP_SECONDS) and not warned:
+                self.warn(DAMAGED, position)
+                warned = True
+            strays, self._lost, due = 0, False, time + frame.samples / rate
+            position += frame.samples
+            yield frame
+        flaw = headers.CUT_SHORT if self._ends_early(position) else self._header.flaw
+        if flaw and not warned:
+            self.warn(flaw, position)
 
     def _gather(self, stop: int) -> Iterator[Samples]:
         """Join frames, which are a few hundred samples long, into blocks."""
         step = block_length(self.info.channels)
         pending: list[Samples] = []
-        position, boundary = 0, min(step, stop)
+        position = handed_on = 0
         for frame in self._steady_frames():
             pending.append(self._samples(frame))
             position += frame.samples
-            if position >= boundary:
-                self._warn_of_damage()
+            if position >= min(handed_on + step, stop):
                 yield np.concatenate(pending, axis=1)
-                pending, boundary = [], position + step
-                boundary = min(boundary, stop) if position < stop else boundary
-        self._warn_of_damage()
-        if self._ends_early(position):
-            self.warn_cut_short(position)
+                pending, handed_on = [], position
         if pending:
             yield np.concatenate(pending, axis=1)
 
@@ -121,32 +151,25 @@ class FFmpegDecoder(Decoder):
         samples = to_float(array if frame.format.is_planar else array.reshape(-1, channels).T)
         if channels == self.info.channels:
             return samples
+        # Joined files and broadcasts change between mono, stereo and surround.
         return np.broadcast_to(samples.mean(axis=0), (self.info.channels, frame.samples))
-
-    def _warn_of_damage(self) -> None:
-        if self._damaged:
-            self.warn("has damaged packets. They are left out, so what follows comes early.")
-            self._damaged = 0
 
     def _ends_early(self, samples: int) -> bool:
         container = self.info.container
-        if self._cut_short or (container == "ogg" and headers.ogg_ends_mid_page(self._file)):
+        if self._lost or (container == "ogg" and headers.ogg_ends_mid_page(self._file)):
             return True
         if container == "mp3":
-            stated = headers.mp3_states_length(self._file, self._first_packet or 0)
+            stated = headers.mp3_lacks_bytes(self._file, self._first_packet)
         else:
-            own_length = self._stream.duration or len(self._container.streams) == 1
-            stated = container in STATE_THEIR_LENGTH and bool(own_length)
+            stated = container in STATE_THEIR_LENGTH and bool(self._stream.duration)
         slack = max(SLACK_SAMPLES, SLACK_SECONDS * self.info.sample_rate)
-        if self.info.codec == "flac" == container:
-            slack = 0
-        return stated and samples + slack < (self.info.samples or 0)
+        missing = (self.info.samples or 0) - samples
+        return stated and missing > (0 if container == "flac" else slack)
 
 
-def _open(file: BinaryIO, name: str, ignore_length: bool) -> av.container.InputContainer:
+def _open(file: BinaryIO, name: str, **settings: int) -> av.container.InputContainer:
     options = {"format_whitelist": DEMUXERS, "protocol_whitelist": "none"}
-    if ignore_length:
-        options["ignore_length"] = "1"
+    options |= {key: str(value) for key, value in settings.items() if value}
     file.seek(0)
     try:
         return av.open(file, "r", container_options=options, metadata_errors="ignore")

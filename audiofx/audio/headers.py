@@ -6,18 +6,39 @@ import struct
 from dataclasses import dataclass
 from typing import BinaryIO
 
+# libsndfile is never shown MP3 or Ogg: it cuts some short, and its MP3 decoder prints.
+SNDFILE_MAGIC = (b"fLaC", b"FORM", b".snd", b"dns.", b"NIST", b"riff")
 WAV_MAGIC = (b"RIFF", b"RIFX", b"RF64")
-WAV_MP3_TAGS = (0x50, 0x55)
+# GSM, to which libsndfile adds a block of noise, and MPEG audio.
+FFMPEG_WAV_TAGS = (0x31, 0x50, 0x55)
 MAX_WAV_CHUNKS = 1000
+MAX_PADDING = 4096
 MAX_OGG_PAGE = 65_307
+
+CUT_SHORT = "is cut short or damaged. Using the {seconds:.3f} s that can be decoded."
+RUNS_ON = "goes on past the length in its header. Using all {seconds:.3f} s."
+JOINED = "is several files joined byte for byte. Using the first, which is {seconds:.3f} s."
 
 
 @dataclass(frozen=True)
-class WavHeader:
-    holds_mp3: bool = False
-    cut_short: bool = False
+class Header:
+    magic: bytes
+    suits_sndfile: bool = False
     understated: bool = False
-    """The samples go on past the stated size: a recorder died, or the file passed 4 GB."""
+    """A WAV's samples go on past their stated size: a recorder died, or the file passed 4 GB."""
+    flaw: str | None = None
+    """The warning to give on reaching the end."""
+
+
+def read_header(file: BinaryIO) -> Header:
+    head = read_at(file, 0, 8192)
+    magic = head[:4]
+    if magic in WAV_MAGIC and head[8:12] == b"WAVE":
+        return _wav_header(file, magic)
+    stated = _stated_size(head)
+    # Some writers count the first eight bytes twice.
+    cut_short = stated > size_of(file) + 8 and not _is_placeholder(stated)
+    return Header(magic, magic in SNDFILE_MAGIC, flaw=CUT_SHORT if cut_short else None)
 
 
 def read_at(file: BinaryIO, offset: int, count: int) -> bytes:
@@ -33,55 +54,24 @@ def size_of(file: BinaryIO) -> int:
     return os.fstat(file.fileno()).st_size
 
 
-def is_placeholder(size: int) -> bool:
-    """Programs that write to a pipe cannot know the size, and state about 2 or 4 GB."""
-    return 0x7F00_0000 <= size <= 0x8000_0100 or 0xFFFF_0000 <= size <= 0xFFFF_FFFF
-
-
-def wav_header(file: BinaryIO, magic: bytes) -> WavHeader:
-    """Compare the size that a WAV file states for its samples with what it holds."""
-    order = ">" if magic == b"RIFX" else "<"
-    offset, holds_mp3, size64 = 12, False, None
-    for _ in range(MAX_WAV_CHUNKS):
-        chunk = read_at(file, offset, 24).ljust(24, b"\0")
-        kind, size, format_tag, data_size = struct.unpack(f"{order}4sIH6xQ", chunk)
-        if kind == b"fmt ":
-            holds_mp3 = format_tag in WAV_MP3_TAGS
-        elif kind == b"ds64":
-            size64 = data_size
-        elif kind == b"data":
-            size = size if size64 is None else size64
-            end = offset + 8 + size
-            spare = size_of(file) - end
-            cut_short = spare < 0 and not is_placeholder(size)
-            return WavHeader(holds_mp3, cut_short, spare > 8 and _samples_follow(file, end, order))
-        elif not any(kind):
-            break
-        offset += 8 + size + size % 2
-    return WavHeader(holds_mp3)
-
-
-def _samples_follow(file: BinaryIO, end: int, order: str) -> bool:
-    """Whether the bytes from `end` on are neither a chunk nor a tag."""
-    spare = size_of(file) - end
-    after = read_at(file, end, 9)
-    for chunk in (after[:8], after[1:]):  # Not every writer pads an odd size.
-        kind, size = struct.unpack(f"{order}4sI", chunk)
-        if is_tag(chunk) or (re.fullmatch(rb"[\w ]{4}", kind) and size <= spare):
-            return False
-    # Bytes past the end of a finished RIFF chunk are padding, unless its size has overflowed.
-    (riff_size,) = struct.unpack(f"{order}I", read_at(file, 4, 4))
-    return spare > 4096 or riff_size < 4096 or riff_size + 8 > size_of(file)
+def find(file: BinaryIO, marker: bytes, start: int) -> int | None:
+    """The offset of the first `marker` at or after `start`."""
+    step = 1 << 16
+    for offset in range(start, size_of(file), step):
+        if (index := read_at(file, offset, step + len(marker)).find(marker)) >= 0:
+            return offset + index
+    return None
 
 
 def is_tag(data: bytes) -> bool:
     return data.startswith((b"ID3", b"TAG", b"APETAGEX", b"LYRICS"))
 
 
-def mp3_states_length(file: BinaryIO, first_packet: int) -> bool:
-    """Without a Xing, Info or VBRI frame before the audio, an MP3's length is only a guess."""
+def mp3_lacks_bytes(file: BinaryIO, first_packet: int) -> bool:
+    """Only a Xing or Info frame before the audio says how long an MP3 should be."""
     frame = read_at(file, max(0, first_packet - 1500), min(first_packet, 1500))
-    return re.search(rb"\0(Xing|Info|VBRI)\0", frame) is not None
+    xing = re.search(rb"(?s)(?:Xing|Info)\0\0\0[\x03\x07\x0b\x0f].{4}(.{4})", frame)
+    return xing is not None and int.from_bytes(xing[1]) > size_of(file) - first_packet + len(frame)
 
 
 def ogg_ends_mid_page(file: BinaryIO) -> bool:
@@ -91,3 +81,75 @@ def ogg_ends_mid_page(file: BinaryIO) -> bool:
         return True
     body = 27 + page[26]
     return len(page) < body + sum(page[27:body])
+
+
+def _is_placeholder(size: int) -> bool:
+    """Programs that write to a pipe cannot know the size, and state about the most that fits."""
+    near_2_gb = 0x7F00_0000 <= size <= 0x8000_1000
+    return near_2_gb or abs(size - (1 << 32)) <= 0x1_0000 or size > 1 << 48
+
+
+def _stated_size(head: bytes) -> int:
+    """The least size in bytes that the header implies, or 0. Decoders hide a shortfall."""
+    match head[:4]:
+        case b"FORM":
+            return 8 + int.from_bytes(head[4:8])
+        case b"RIFF":
+            return 8 + int.from_bytes(head[4:8], "little")
+        case b"riff":
+            return int.from_bytes(head[16:24], "little")
+        case b".snd":
+            return int.from_bytes(head[4:8]) + int.from_bytes(head[8:12])
+        case b"caff" if data := re.search(rb"(?s)data(\0\0.{6})", head):
+            return data.end() + int.from_bytes(data[1])
+        case b"NIST" if b"embedded-" not in head:
+            size = 1
+            for key in (b"sample_count", b"channel_count", b"sample_n_bytes"):
+                value = re.search(key + rb" -\w+ (\d{1,18})", head)
+                size *= int(value[1]) if value else 0
+            return 1024 + size
+        case b"\x1aE\xdf\xa3" if segment := re.search(rb"(?s)\x18S\x80g\x01(.{7})", head):
+            return segment.end() + int.from_bytes(segment[1])  # Matroska
+        case b"0&\xb2u" if properties := re.search(rb"(?s)\xa1\xdc\xab\x8c.{36}(.{8})", head):
+            return int.from_bytes(properties[1], "little")  # ASF
+    return 0
+
+
+def _wav_header(file: BinaryIO, magic: bytes) -> Header:
+    order = ">" if magic == b"RIFX" else "<"
+    offset, suits_sndfile, size64 = 12, True, None
+    for _ in range(MAX_WAV_CHUNKS):
+        chunk = read_at(file, offset, 24).ljust(24, b"\0")
+        kind, size, format_tag, data_size = struct.unpack(f"{order}4sIH6xQ", chunk)
+        if kind == b"fmt ":
+            suits_sndfile = format_tag not in FFMPEG_WAV_TAGS
+        elif kind == b"ds64":
+            size64 = data_size
+        elif kind == b"data":
+            size = size if size64 is None else size64
+            flaw = _wav_flaw(file, offset + 8 + size, order)
+            understated = flaw == RUNS_ON
+            if _is_placeholder(size) or (understated and not size):
+                flaw = None
+            return Header(magic, suits_sndfile and not understated, understated, flaw)
+        elif not any(kind):
+            break
+        offset += 8 + size + size % 2
+    return Header(magic, suits_sndfile)
+
+
+def _wav_flaw(file: BinaryIO, end: int, order: str) -> str | None:
+    """What is wrong, judging by the bytes after the stated `end` of the samples."""
+    spare = size_of(file) - end
+    if spare <= 8:
+        return CUT_SHORT if spare < 0 else None
+    riff_end = 8 + struct.unpack(f"{order}I", read_at(file, 4, 4))[0]
+    if read_at(file, riff_end, 4) in WAV_MAGIC:
+        return JOINED
+    after = read_at(file, end, 9)
+    for chunk in (after[:8], after[1:]):  # Not every writer pads an odd size.
+        kind, size = struct.unpack(f"{order}4sI", chunk)
+        if is_tag(chunk) or (re.fullmatch(rb"[\w ]{4}", kind) and size <= spare + MAX_PADDING):
+            return None
+    is_padding = spare <= MAX_PADDING < riff_end <= size_of(file)
+    return None if is_padding else RUNS_ON

@@ -1,18 +1,18 @@
 """PCM and FLAC through libsndfile, which opens fast and seeks exactly."""
 
 import os
-import re
 from collections.abc import Iterator
-from contextlib import closing, suppress
+from contextlib import ExitStack, closing, suppress
 from typing import BinaryIO
 
 import soundfile
 
 from audiofx.audio.arrays import Samples, block_length, to_float
 from audiofx.audio.decoder import AudioInfo, Decoder
-from audiofx.audio.headers import is_placeholder
+from audiofx.audio.headers import JOINED, Header, find
 
 UNKNOWN_LENGTH = (1 << 63) - 1
+FLAC_START = b"fLaC\0\0\0\x22"
 
 
 class _Sound(soundfile.SoundFile):  # type: ignore[misc]
@@ -28,7 +28,7 @@ class _Sound(soundfile.SoundFile):  # type: ignore[misc]
 
 
 class SndfileDecoder(Decoder):
-    def __init__(self, file: BinaryIO, name: str, sound: _Sound, cut_short: bool) -> None:
+    def __init__(self, file: BinaryIO, name: str, sound: _Sound, header: Header) -> None:
         container = {"WAVEX": "wav", "NIST": "sphere"}.get(sound.format, sound.format.lower())
         codec = "flac" if container == "flac" else sound.subtype.lower()
         info = AudioInfo(container, codec, sound.samplerate, sound.channels, sound.frames)
@@ -37,19 +37,24 @@ class SndfileDecoder(Decoder):
         self.seekable = sound.can_seek
         self._file = file
         self._sound = sound
-        self._cut_short = cut_short
+        self._header = header
 
     @classmethod
-    def attempt(cls, file: BinaryIO, name: str, *, cut_short: bool = False) -> Decoder | None:
+    def attempt(cls, file: BinaryIO, name: str, header: Header) -> Decoder | None:
         """A decoder, unless libsndfile refuses the file or cannot tell its length."""
         with suppress(soundfile.LibsndfileError):
             sound = _Sound(file)
-            if 0 < sound.frames < UNKNOWN_LENGTH:
-                return cls(file, name, sound, cut_short or _log_shows_cut(sound))
-            sound.close()
+            with ExitStack() as refused:
+                refused.callback(sound.close)
+                if 0 < sound.frames < UNKNOWN_LENGTH:
+                    decoder = cls(file, name, sound, header)
+                    refused.pop_all()
+                    return decoder
         return None
 
     def blocks(self, first: int, stop: int) -> tuple[int, Iterator[Samples]]:
+        if self._sound.closed:
+            self._sound = _Sound(self._file)
         position = min(first, self._sound.frames) if self.seekable else 0
         return position, self._read(position, min(stop, self._sound.frames))
 
@@ -65,29 +70,24 @@ class SndfileDecoder(Decoder):
                 if not len(block):
                     break
                 position += len(block)
-                if self._cut_short and position == self.info.samples:
-                    self.warn_cut_short(position)
+                if position == self.info.samples and (flaw := self._flaw()):
+                    self.warn(flaw, position)
                 yield to_float(block).T
         if position < stop:
-            yield from self._salvage(position)
+            yield from self._salvage(position, stop)
 
-    def _salvage(self, position: int) -> Iterator[Samples]:
+    def _flaw(self) -> str | None:
+        if self.info.container == "flac" and find(self._file, FLAC_START, 1):
+            return JOINED
+        return self._header.flaw
+
+    def _salvage(self, position: int, stop: int) -> Iterator[Samples]:
         """libsndfile gives up at the first damaged frame. FFmpeg reads on, and warns."""
         from audiofx.audio.ffmpeg import FFmpegDecoder
 
         self._sound.close()
-        try:
-            with closing(FFmpegDecoder(self._file, self.name)) as decoder:
-                for block in decoder.blocks(0, UNKNOWN_LENGTH)[1]:
-                    if position < block.shape[1]:
-                        yield block[:, position:]
-                    position = max(0, position - block.shape[1])
-        finally:
-            if not self._file.closed:
-                self._sound = _Sound(self._file)
-
-
-def _log_shows_cut(sound: _Sound) -> bool:
-    """libsndfile shortens a size that overshoots the file, and says so only in its log."""
-    sizes = re.search(r"(?:SSND|Data Size|riff) *: (\d+) \(should be (\d+)\)", sound.extra_info)
-    return sizes is not None and int(sizes[1]) > int(sizes[2]) and not is_placeholder(int(sizes[1]))
+        with closing(FFmpegDecoder(self._file, self.name, self._header)) as decoder:
+            for block in decoder.blocks(position, stop)[1]:
+                if position < block.shape[1]:
+                    yield block[:, position:]
+                position = max(0, position - block.shape[1])

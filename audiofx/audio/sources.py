@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import BinaryIO
 
-from audiofx.audio import headers
 from audiofx.audio.decoder import Decoder
+from audiofx.audio.headers import read_header
 from audiofx.audio.options import AudioOptions
 from audiofx.audio.raw import RawDecoder
 from audiofx.audio.sndfile import SndfileDecoder
@@ -19,7 +19,6 @@ from audiofx.storage.spool import spool_folder, spool_writes
 
 Source = str | os.PathLike[str] | BinaryIO
 
-SNDFILE_MAGIC = (b"fLaC", b"FORM", b".snd", b"dns.", b"NIST", b"riff")
 COPY_BYTES = 1 << 20
 
 
@@ -89,25 +88,15 @@ def _spooled(pipe: BinaryIO, resources: ExitStack) -> BinaryIO:
 
 
 def _choose(file: BinaryIO, name: str) -> Decoder:
-    """libsndfile for the PCM and FLAC that it knows, FFmpeg for the rest.
-
-    libsndfile is never shown MP3 or Ogg: it cuts some short, and its MP3 decoder prints.
-    """
-    head = headers.read_at(file, 0, 12)
-    if not head:
+    """libsndfile for the PCM and FLAC that it knows, FFmpeg for the rest."""
+    header = read_header(file)
+    if not header.magic:
         raise InputError(f"{name} is empty.")
-    magic, wav = head[:4], headers.WavHeader()
-    if magic in headers.WAV_MAGIC and head[8:] == b"WAVE":
-        wav = headers.wav_header(file, magic)
-        # FFmpeg misreads big-endian WAV.
-        suits_sndfile = magic == b"RIFX" or not (wav.holds_mp3 or wav.understated)
-    else:
-        suits_sndfile = magic in SNDFILE_MAGIC
-    if suits_sndfile and (decoder := SndfileDecoder.attempt(file, name, cut_short=wav.cut_short)):
+    if header.suits_sndfile and (decoder := SndfileDecoder.attempt(file, name, header)):
         return decoder
-    if magic == b"RIFX":
+    if header.magic == b"RIFX":  # FFmpeg would silently misread it.
         raise InputError(f"{name} is a big-endian WAV whose header is damaged or unfinished.")
 
     from audiofx.audio.ffmpeg import FFmpegDecoder
 
-    return FFmpegDecoder(file, name, ignore_length=wav.understated, cut_short=wav.cut_short)
+    return FFmpegDecoder(file, name, header)
