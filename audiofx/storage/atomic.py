@@ -50,11 +50,14 @@ def discard(draft: BinaryIO) -> None:
 
 
 @contextmanager
-def atomic_write(path: str | Path) -> Iterator[BinaryIO]:
-    """A binary file that takes the name `path` once the block ends without an error."""
+def atomic_write(path: str | Path, drafts: Path | None = None) -> Iterator[BinaryIO]:
+    """A binary file that takes the name `path` once the block ends without an error.
+
+    Until then it is hidden in the same folder, or in `drafts`.
+    """
     path = Path(path)
     with writing(path):
-        draft = open_draft(path.parent)
+        draft = open_draft(drafts or path.parent)
         try:
             yield draft
             commit(draft, path)

@@ -1,0 +1,83 @@
+"""What is stored about features, beside their values."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from audiofx.errors import InputError, UsageError
+from audiofx.spec import Spec, Timing
+from audiofx.storage.collect import stored_dtype, stored_shape
+from audiofx.storage.formats import FORMATS
+from audiofx.storage.options import OutputOptions
+
+VERSION = 1
+"""Of sidecars, of feature folders and of statistics."""
+
+Metadata = dict[str, Any]
+
+
+def describe_output(spec: Spec, options: OutputOptions, channel_axis: bool) -> Metadata:
+    """What every item of an output shares. Refuses an output that `options` cannot store."""
+    dtype = stored_dtype(spec, options)
+    if dtype.kind == "c" and options.dtype != "float32":
+        raise UsageError(
+            f"{options.dtype} cannot hold complex values. "
+            "Leave out --dtype, or ask for a real spectrum such as magnitude."
+        )
+    FORMATS[options.format].check(stored_shape(spec, options, 0, channel_axis or None), dtype)
+    return {
+        "dtype": dtype.name,
+        "layout": options.layout,
+        "channel_axis": channel_axis,
+        "timed": spec.timed,
+        "unit": spec.unit,
+        "energy": spec.energy,
+        "frequencies": None if spec.frequencies is None else spec.frequencies.tolist(),
+        "quantization": spec.quantization,
+    }
+
+
+def describe_timing(timing: Timing | None) -> Metadata:
+    """Irregular times are regular between their gaps, so only the row after each gap is kept."""
+    if timing is None:
+        return {"time_offset": None, "time_step": None}
+    fields: Metadata = {"time_offset": timing.offset, "time_step": timing.step}
+    if timing.times is not None:
+        steps = np.diff(timing.times, prepend=timing.offset - timing.step)
+        rows = np.flatnonzero(np.abs(steps - timing.step) > 1e-9)
+        fields["time_jumps"] = [[int(row), float(timing.times[row])] for row in rows]
+    return fields
+
+
+def row_times(metadata: Metadata, count: int) -> NDArray[np.float64]:
+    firsts, times = np.array([[0, metadata["time_offset"]], *metadata.get("time_jumps", [])]).T
+    rows = np.arange(count)
+    run = np.searchsorted(firsts, rows, side="right") - 1
+    return np.asarray(times[run] + (rows - firsts[run]) * metadata["time_step"])
+
+
+def encode(metadata: Metadata) -> bytes:
+    """JSON with one key a line, so that long lists stay out of a reader's way."""
+    lines = (f"  {json.dumps(key)}: {json.dumps(value)}" for key, value in metadata.items())
+    return ("{\n" + ",\n".join(lines) + "\n}\n").encode()
+
+
+def read_metadata(path: Path) -> Metadata | None:
+    """The contents of a JSON file that audiofx wrote, or None if there is no such file."""
+    try:
+        metadata = json.loads(path.read_bytes())
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    except (OSError, ValueError) as error:
+        raise InputError(f"Cannot read {path}: {error}. Restore it or delete it.") from error
+    if not isinstance(metadata, dict) or "audiofx" not in metadata:
+        return None
+    if metadata.get("version") != VERSION:
+        raise InputError(
+            f"{path} has format version {metadata.get('version')}, and this audiofx reads "
+            f"version {VERSION}. Upgrade audiofx."
+        )
+    return metadata

@@ -1,0 +1,179 @@
+"""Features read back: one file, or a folder of them."""
+
+import json
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from audiofx.errors import InputError, UsageError, suggest
+from audiofx.spec import Block
+from audiofx.storage.formats import read_array
+from audiofx.storage.manifest import Row, outputs_of, read_records, rows_of
+from audiofx.storage.metadata import Metadata, read_metadata, row_times
+
+HEADER = "audiofx.json"
+"""A feature folder's settings, and what its items share."""
+
+
+@dataclass(frozen=True, eq=False)
+class Stored:
+    """One item's features."""
+
+    path: Path
+    array: Block
+    """As it was stored. It may be a read-only map of the file."""
+    metadata: Metadata | None
+    """The keys of a sidecar. None for a file that audiofx did not write."""
+
+    def time_first(self) -> Block:
+        """A view as `[time, ...]`, behind the channel axis if there is one."""
+        about = self.metadata
+        if about and about["timed"] and about["layout"] == "feature-first":
+            return np.moveaxis(self.array, -1, int(about["channel_axis"]))
+        return self.array
+
+    def restore(self, values: Block) -> Block:
+        """Any part of the array as real numbers: dequantized, and no narrower than float32."""
+        if self.metadata and self.metadata["quantization"]:
+            scale, zero_point = self.metadata["quantization"]
+            return np.asarray((values.astype(np.float32) - zero_point) * np.float32(scale))
+        return np.asarray(values, np.promote_types(values.dtype, np.float32))
+
+    def values(self) -> Block:
+        """The whole array, time first and restored."""
+        return self.restore(self.time_first())
+
+    def times(self) -> NDArray[np.float64] | None:
+        """Each row's centre in the source's seconds. None without a time axis or metadata."""
+        if not self.metadata or self.metadata["time_step"] is None:
+            return None
+        return row_times(self.metadata, self.time_first().shape[self.metadata["channel_axis"]])
+
+
+class FeatureSet(Mapping[str, Any]):
+    """A feature folder as a read-only mapping from id to array, read when it is asked for.
+
+    In a folder of several outputs, `stage` or the stage's subfolder picks one. Without either,
+    each value is a dict by stage. `restore` gives quantized and float16 features as float32.
+    No file is kept open, so it can be pickled or forked, as a DataLoader's workers need.
+    """
+
+    def __init__(
+        self, path: str | PathLike[str], *, stage: str | None = None, restore: bool = False
+    ) -> None:
+        self.path = Path(path).resolve()
+        header = read_metadata(self.path / HEADER)
+        if header is None and self.path.is_dir():
+            header = read_metadata(self.path.parent / HEADER)
+            if not header or len(header["stages"]) == 1 or self.path.name not in header["stages"]:
+                header = None
+            self.path, stage = self.path.parent, stage or self.path.name
+        if header is None:
+            raise InputError(f"{path} is not a feature folder: it has no {HEADER}.")
+        self.metadata: Metadata = header
+        self.stages: tuple[str, ...] = tuple(header["stages"])
+        self._stage = self._named(stage) if stage or len(self.stages) == 1 else None
+        self._restore = restore
+        lines = (line for text in read_records(self.path).values() for line in text.split("\t"))
+        self._rows = {
+            row["id"]: line for line in lines if (row := json.loads(line))["status"] == "ok"
+        }
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._rows)
+
+    def __contains__(self, item_id: object) -> bool:
+        return item_id in self._rows
+
+    def __getitem__(self, item_id: str) -> Any:
+        if self._stage:
+            return self._load(item_id, self._stage)
+        return {stage: self._load(item_id, stage) for stage in self.stages}
+
+    def __repr__(self) -> str:
+        return f"<FeatureSet of {len(self)} items in {self.path}>"
+
+    def stored(self, item_id: str, stage: str | None = None) -> Stored:
+        """An item with its metadata."""
+        row = json.loads(self._rows[item_id])
+        about = _describe(self.metadata, row, self._named(stage or self._stage))
+        return _open(self.path / about["file"], about)
+
+    def times(self, item_id: str, stage: str | None = None) -> NDArray[np.float64]:
+        """Each row's centre, in the source's seconds."""
+        times = self.stored(item_id, stage).times()
+        if times is None:
+            raise UsageError(f"The features in {self.path} are pooled, so they have no times.")
+        return times
+
+    def _load(self, item_id: str, stage: str) -> Block:
+        stored = self.stored(item_id, stage)
+        # A copy is writable, and holds no file descriptor.
+        return np.array(stored.restore(stored.array) if self._restore else stored.array)
+
+    def _named(self, stage: str | None) -> str:
+        if stage is None and len(self.stages) > 1:
+            raise UsageError(
+                f"{self.path} holds several outputs: {', '.join(self.stages)}. "
+                f"Name one, as in {self.path / self.stages[0]}."
+            )
+        if stage is not None and stage not in self.stages:
+            raise UsageError(f"{self.path} has no output '{stage}'. {suggest(stage, self.stages)}")
+        return stage or self.stages[0]
+
+
+def sidecar_of(path: Path) -> Path:
+    return path.with_name(f"{path.name}.json")
+
+
+def load_features(path: str | PathLike[str]) -> Stored:
+    """One feature file, described by its sidecar or its folder if audiofx wrote it."""
+    path = Path(path)
+    if path.is_dir():
+        raise InputError(f"{path} is a folder. Name one feature file.")
+    return _open(path, read_metadata(sidecar_of(path)) or _from_folder(path.resolve()))
+
+
+def _open(path: Path, about: Metadata | None) -> Stored:
+    array = read_array(path, about.get("position") if about else None)
+    if about and path.suffix.lower() == ".csv" and array.size == np.prod(about["shape"]):
+        array = array.astype(about["dtype"]).reshape(about["shape"])
+    if about and (list(array.shape), array.dtype.name) != (about["shape"], about["dtype"]):
+        raise InputError(
+            f"{path} holds {array.dtype} {list(array.shape)}, but audiofx wrote {about['dtype']} "
+            f"{about['shape']}. Extract it again, or copy it away from its metadata."
+        )
+    return Stored(path, array, about)
+
+
+def _describe(header: Metadata, row: Row, stage: str) -> Metadata:
+    """For an item of a folder, what a sidecar says."""
+    shared = header["rates"][str(row["sample_rate"])][stage]
+    own = row["outputs"][stage] if "outputs" in row else {}
+    about = {**header, "stage": stage, **shared, **row, **own}
+    return {key: about[key] for key in about if key not in ("stages", "rates", "outputs")}
+
+
+def _from_folder(path: Path) -> Metadata | None:
+    folder = next((parent for parent in path.parents if (parent / HEADER).is_file()), None)
+    if not folder or not (header := read_metadata(folder / HEADER)):
+        return None
+    name = path.relative_to(folder).as_posix()
+    quoted = json.dumps(name)
+    matches = [
+        _describe(header, row, stage)
+        for record in read_records(folder).values()
+        if quoted in record
+        for row in rows_of(record)
+        for stage, output in zip(header["stages"], outputs_of(row), strict=False)
+        if output["file"] == name
+    ]
+    return matches[0] if len(matches) == 1 else None
