@@ -70,9 +70,8 @@ def stft(
     x = np.asarray(x)
     if x.ndim not in (1, 2):
         raise UsageError(f"x has shape {x.shape}, but must be [samples] or [batch, samples].")
-    if x.dtype.kind not in "fc":
-        raise UsageError(f"x is {x.dtype}, but must be floating-point or complex.")
-    rows = np.atleast_2d(x).astype(working_type(x), copy=False)
+    dtype = working_type(x) if x.dtype.kind in "fc" else np.float32
+    rows = np.atleast_2d(x).astype(dtype, copy=False)
     n_fft, hop, _, taper = _analysis(n_fft, hop_length, win_length, window, rows)
     if n_fft > x.shape[-1]:
         raise UsageError(f"n_fft is {n_fft}, but x has only {x.shape[-1]} samples.")

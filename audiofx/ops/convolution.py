@@ -15,10 +15,11 @@ _FLOAT8 = ("float8_e4m3fnuz", "float8_e5m2fnuz")
 
 
 class _Axis(NamedTuple):
-    """One spatial axis: the result is `size` values of the uncropped output, from `start`."""
+    """One spatial axis: `lead` zeros and then the full output, cut to `size` from `start`."""
 
     stride: int
     dilation: int
+    lead: int
     start: int
     size: int
 
@@ -43,7 +44,7 @@ def conv_transpose(
     Float8 data and weights give float16, multiplied by `2 ** log2_scale` before the bias.
     """
     x, w = np.asarray(x), np.asarray(w)
-    if log2_scale is not None or x.dtype.kind != "f":
+    if log2_scale is not None or not np.issubdtype(x.dtype, np.floating):
         x, w = _from_float8(x, w, log2_scale)
         result_type = np.dtype(np.float16)
     else:
@@ -123,12 +124,13 @@ def _geometry(
         full = step * (x.shape[2 + axis] - 1) + extra + (w.shape[2 + axis] - 1) * gap + 1
         if wanted:
             size = wanted[axis]
-            start = (max(0, full - size) + (auto_pad != "SAME_UPPER")) // 2
+            excess = full - size if output_shape is None else max(0, full - size)
+            start = (excess + (auto_pad != "SAME_UPPER")) // 2
         else:
             start, size = crops[axis], full - crops[axis] - crops[rank + axis]
         if size < 1:
             raise UsageError(f"pads is {crops}, but must leave some of an axis of {full} values.")
-        axes.append(_Axis(step, gap, start, size))
+        axes.append(_Axis(step, gap, max(0, -start), max(0, start), size))
     return axes
 
 
@@ -171,7 +173,7 @@ class _Run(NamedTuple):
 def _tap_runs(axis: _Axis, length: int, kernel: int) -> list[_Run]:
     runs, tap = [], 0
     while tap < kernel:
-        row, phase = divmod(tap * axis.dilation, axis.stride)
+        row, phase = divmod(axis.lead + tap * axis.dilation, axis.stride)
         phases = range(phase, axis.stride, axis.dilation)[: kernel - tap]
         landing = slice(phase, phases.stop, axis.dilation)
         runs.append(_Run(slice(tap, tap + len(phases)), slice(row, row + length), landing))

@@ -50,7 +50,10 @@ def lstm(
     names = ["Sigmoid", "Tanh", "Tanh"] * count if activations is None else activations
     if len(names) != 3 * count:
         raise UsageError(f"activations is {names}, but must name {3 * count}: three a direction.")
-    functions = named_activations(names, activation_alpha or (), activation_beta or ())
+    alphas, betas = (
+        () if given is None else given for given in (activation_alpha, activation_beta)
+    )
+    functions = named_activations(names, alphas, betas)
 
     passes = []
     for index, reverse in enumerate(backward):

@@ -175,14 +175,14 @@ def _positions(
             return np.full_like(outputs, 0 if transform == "align_corners" else (first + last) / 2)
         between = first + outputs * (last - first) / (size - 1)
         return np.where(outputs == size - 1, last, between)
+    old, new = float(scale.denominator), float(scale.numerator)
     if transform == "asymmetric":
-        return outputs * scale.denominator / scale.numerator
+        return np.asarray(outputs * old / new)
     if transform == "pytorch_half_pixel" and size == 1:
         return np.zeros_like(outputs)
-    if transform == "half_pixel_symmetric" and size:
-        from_centre: Array = (outputs + 0.5 - size / 2) * scale.denominator / scale.numerator
-        return from_centre + (length - 1) / 2
-    return (outputs + 0.5) * scale.denominator / scale.numerator - 0.5
+    if transform == "half_pixel_symmetric":
+        return (outputs + 0.5 - size / 2) * old / new + (length - 1) / 2
+    return (outputs + 0.5) * old / new - 0.5
 
 
 def _targets(
