@@ -43,7 +43,7 @@ class FFmpegDecoder(Decoder):
         """Whether something failed since the last good frame."""
         self._first_packet = self._last_packet = 0
         with ExitStack() as resources:
-            self._container = _open(file, name, ignore_length=int(header.understated))
+            self._container = _open(file, name, endless=header.understated)
             resources.callback(lambda: self._container.close())
             self._stream = _sound_track(self._container, name)
             # Headers misstate the rate and channels of HE-AAC, among others. A frame does not.
@@ -101,7 +101,7 @@ class FFmpegDecoder(Decoder):
         if offset := headers.find(self._file, OGG_FIRST_PAGE, self._last_packet + 1):
             self._container.close()
             with suppress(InputError):
-                self._container = _open(self._file, self.name, skip_initial_bytes=offset)
+                self._container = _open(self._file, self.name, offset=offset)
                 self._stream = _sound_track(self._container, self.name)
                 self._last_packet = offset
                 return True
@@ -136,12 +136,17 @@ class FFmpegDecoder(Decoder):
         step = block_length(self.info.channels)
         pending: list[Samples] = []
         position = handed_on = 0
-        for frame in self._steady_frames():
-            pending.append(self._samples(frame))
-            position += frame.samples
-            if position >= min(handed_on + step, stop):
+        try:
+            for frame in self._steady_frames():
+                pending.append(self._samples(frame))
+                position += frame.samples
+                if position >= min(handed_on + step, stop):
+                    yield np.concatenate(pending, axis=1)
+                    pending, handed_on = [], position
+        except InputError:
+            if pending:  # A span that ends before the fault still needs these.
                 yield np.concatenate(pending, axis=1)
-                pending, handed_on = [], position
+            raise
         if pending:
             yield np.concatenate(pending, axis=1)
 
@@ -167,13 +172,23 @@ class FFmpegDecoder(Decoder):
         return stated and missing > (0 if container == "flac" else slack)
 
 
-def _open(file: BinaryIO, name: str, **settings: int) -> av.container.InputContainer:
-    options = {"format_whitelist": DEMUXERS, "protocol_whitelist": "none"}
-    options |= {key: str(value) for key, value in settings.items() if value}
+def _open(
+    file: BinaryIO, name: str, *, endless: bool = False, offset: int = 0
+) -> av.container.InputContainer:
+    """FFmpeg gets a descriptor, so no name is taken for a protocol or as a hint of the format."""
+    # Told that it is a pipe, FFmpeg does not search the rest of an endless WAV for chunks.
+    protocol = "pipe" if endless else "fd"
+    options = {
+        "fd": str(file.fileno()),
+        "protocol_whitelist": protocol,
+        "format_whitelist": DEMUXERS,
+        "skip_initial_bytes": str(offset),
+        "ignore_length": str(int(endless)),
+    }
     file.seek(0)
     try:
-        return av.open(file, "r", container_options=options, metadata_errors="ignore")
-    except (av.FFmpegError, OSError) as error:
+        return av.open(f"{protocol}:", "r", container_options=options, metadata_errors="ignore")
+    except av.FFmpegError as error:
         if headers.read_at(file, 4, 4) == b"ftyp":
             raise InputError(
                 f"{name} is an MP4 file with no usable index: it is cut short, or its recording "

@@ -34,7 +34,7 @@ def read_header(file: BinaryIO) -> Header:
     head = read_at(file, 0, 8192)
     magic = head[:4]
     if magic in WAV_MAGIC and head[8:12] == b"WAVE":
-        return _wav_header(file, magic)
+        return _wav_header(file, head)
     stated = _stated_size(head)
     # Some writers count the first eight bytes twice.
     cut_short = stated > size_of(file) + 8 and not _is_placeholder(stated)
@@ -115,11 +115,13 @@ def _stated_size(head: bytes) -> int:
     return 0
 
 
-def _wav_header(file: BinaryIO, magic: bytes) -> Header:
+def _wav_header(file: BinaryIO, head: bytes) -> Header:
+    magic = head[:4]
     order = ">" if magic == b"RIFX" else "<"
     offset, suits_sndfile, size64 = 12, True, None
     for _ in range(MAX_WAV_CHUNKS):
-        chunk = read_at(file, offset, 24).ljust(24, b"\0")
+        chunk = head[offset : offset + 24] if offset + 24 < len(head) else read_at(file, offset, 24)
+        chunk = chunk.ljust(24, b"\0")
         kind, size, format_tag, data_size = struct.unpack(f"{order}4sIH6xQ", chunk)
         if kind == b"fmt ":
             suits_sndfile = format_tag not in FFMPEG_WAV_TAGS

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, suppress
+from contextlib import closing, suppress
 from typing import BinaryIO
 
 import soundfile
@@ -44,12 +44,9 @@ class SndfileDecoder(Decoder):
         """A decoder, unless libsndfile refuses the file or cannot tell its length."""
         with suppress(soundfile.LibsndfileError):
             sound = _Sound(file)
-            with ExitStack() as refused:
-                refused.callback(sound.close)
-                if 0 < sound.frames < UNKNOWN_LENGTH:
-                    decoder = cls(file, name, sound, header)
-                    refused.pop_all()
-                    return decoder
+            if 0 < sound.frames < UNKNOWN_LENGTH:
+                return cls(file, name, sound, header)
+            sound.close()
         return None
 
     def blocks(self, first: int, stop: int) -> tuple[int, Iterator[Samples]]:

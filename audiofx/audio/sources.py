@@ -50,10 +50,8 @@ def reading(name: str) -> Iterator[None]:
 
 
 def _name(source: Source) -> str:
-    if source == "-":
-        return "stdin"
     if isinstance(source, str | os.PathLike):
-        return os.fsencode(source).decode(errors="backslashreplace")
+        return "stdin" if source == "-" else os.fsencode(source).decode(errors="backslashreplace")
     if isinstance(source, io.TextIOBase) or not hasattr(source, "read"):
         raise UsageError(f"Audio is a path or a file opened with 'rb', not {source!r:.60}.")
     path = getattr(source, "name", None)
@@ -71,7 +69,6 @@ def _open(source: Source, resources: ExitStack) -> tuple[BinaryIO, int | None]:
     if "\0" in os.fspath(source):
         raise FileNotFoundError
     file = resources.enter_context(io.FileIO(source))
-    file.name = ""  # FFmpeg would take the extension as a hint.
     status = os.fstat(file.fileno())
     return file, status.st_size if stat.S_ISREG(status.st_mode) else None
 
