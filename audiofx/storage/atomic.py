@@ -16,6 +16,8 @@ def writing(path: str | Path) -> Iterator[None]:
     """Turn the system's refusal to write `path` into an OutputError."""
     try:
         yield
+    except BrokenPipeError:
+        raise  # The reader has all that it wants.
     except OSError as error:
         raise OutputError(
             f"Cannot write {path}: {error.strerror or error}. "
@@ -47,6 +49,12 @@ def discard(draft: BinaryIO) -> None:
     with suppress(OSError):
         draft.close()
     Path(draft.name).unlink(missing_ok=True)
+
+
+def check_writable(path: Path) -> None:
+    """Fail before the work, not after it."""
+    with writing(path):
+        discard(open_draft(path.parent))
 
 
 @contextmanager

@@ -104,16 +104,18 @@ class Folder:
 
     def end(self, prune: Collection[str]) -> None:
         """Write the manifest, without the recordings in `prune` and their features."""
-        try:
-            with self.locked():
-                others = [path for path in journals(self.path) if path != self._journal]
-                changed = prune or others or self._journal.stat().st_size
-                if changed or not (self.path / MANIFEST).exists():
-                    self._fold(others, prune)
-                else:
-                    self._sweep_work()
-        finally:
-            self._alive.release()
+        with self.locked():
+            others = [path for path in journals(self.path) if path != self._journal]
+            changed = prune or others or self._journal.stat().st_size
+            if changed or not (self.path / MANIFEST).exists():
+                self._fold(others, prune)
+            else:
+                self._sweep_work()
+            self.close()
+
+    def close(self) -> None:
+        """From now on, other runs take this one for dead."""
+        self._alive.release()
 
     def _fold(self, others: list[Path], prune: Collection[str]) -> None:
         dead = [path for path in others if not _is_alive(path)]
@@ -169,7 +171,7 @@ class Folder:
     def holds(self, name: str, size: int) -> bool:
         """Whether a file is as it was written. After a power cut it may be short."""
         try:
-            return os.stat(f"{self.path}/{name}").st_size == size  # noqa: PTH116
+            return os.stat(f"{self.path}/{name}").st_size == size
         except OSError:
             return False
 
@@ -181,7 +183,7 @@ class Folder:
             self._replace(subfolder + SCP, b"".join(lines))
 
     def _sweep_work(self) -> None:
-        self._alive.release()
+        self.close()
         for pattern in (f".*{DRAFT_SUFFIX}", "*.journal.lock", "*.journal"):
             for path in self._work.glob(pattern):
                 path.unlink(missing_ok=True)

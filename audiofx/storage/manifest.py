@@ -29,6 +29,11 @@ def rows_of(record: str) -> list[Row]:
     return [json.loads(line) for line in record.split("\t")]
 
 
+def first_row(record: str) -> Row:
+    row: Row = json.loads(record.partition("\t")[0])
+    return row
+
+
 def recording_of(row: Row) -> str:
     return str(row.get("recording", row["id"]))
 
@@ -85,7 +90,7 @@ def _read(path: Path, whole: bool) -> Iterator[tuple[str, str]]:
         with path.open(encoding="utf-8-sig") as file:
             for number, line in enumerate(file, 1):  # noqa: B007
                 if (text := line.strip()) and (line.endswith("\n") or not whole):
-                    yield recording_of(json.loads(text.partition("\t")[0])), text
+                    yield recording_of(first_row(text)), text
     except FileNotFoundError:
         return
     except OSError as error:

@@ -139,7 +139,7 @@ def load_features(path: str | PathLike[str]) -> Stored:
     path = Path(path)
     if path.is_dir():
         raise InputError(f"{path} is a folder. Name one feature file.")
-    return _open(path, read_metadata(sidecar_of(path)) or _from_folder(path.resolve()))
+    return _open(path, read_metadata(sidecar_of(path)) or described_by_folder(path))
 
 
 def _open(path: Path, about: Metadata | None) -> Stored:
@@ -162,7 +162,9 @@ def _describe(header: Metadata, row: Row, stage: str) -> Metadata:
     return {key: about[key] for key in about if key not in ("stages", "rates", "outputs")}
 
 
-def _from_folder(path: Path) -> Metadata | None:
+def described_by_folder(path: Path) -> Metadata | None:
+    """The metadata of a file that holds one item of a feature folder."""
+    path = path.resolve()
     folder = next((parent for parent in path.parents if (parent / HEADER).is_file()), None)
     if not folder or not (header := read_metadata(folder / HEADER)):
         return None

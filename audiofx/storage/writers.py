@@ -34,13 +34,16 @@ def write_with_sidecars(
             file = drafts.enter_context(atomic_write(path))
             position = write_item(file, format, key, tensor)
             file.flush()
-            companions = {sidecar_of(path): encode(metadata)}
-            if format == "ark":
-                companions[path.with_suffix(".scp")] = b"".join(scp_lines([(key, path, position)]))
-            for name, content in companions.items():
+            contents = encode(metadata), *scp_lines([(key, path, position)])
+            for name, content in zip(companions_of(path, format), contents, strict=False):
                 file = drafts.enter_context(atomic_write(name))
                 file.write(content)
                 file.flush()
+
+
+def companions_of(path: Path, format: str) -> list[Path]:
+    """The sidecar and, for an archive, Kaldi's index."""
+    return [sidecar_of(path), *([path.with_suffix(".scp")] if format == "ark" else [])]
 
 
 def scp_lines(items: Iterable[tuple[str, Path, int]]) -> list[bytes]:

@@ -1,0 +1,158 @@
+"""From folders, globs, lists and files to the recordings that they name."""
+
+# pathlib would take most of the time on a million files.
+# ruff: noqa: PTH
+
+import os
+import re
+import warnings
+from collections import Counter, deque
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from audiofx.audio import AUDIO_EXTENSIONS
+from audiofx.corpus.lists import is_list, read_list
+from audiofx.errors import AudioFxWarning, InputError
+
+RAW_EXTENSIONS = frozenset({".raw", ".pcm"})
+
+
+@dataclass(slots=True)
+class Recording:
+    """A source, or a span of one: the unit of work and of resuming."""
+
+    id: str
+    source: str
+    """An absolute path or, if `command`, shell text that writes audio."""
+    root: str
+    """The folder that it was found in. While that is absent, the source is not really gone."""
+    start: float = 0.0
+    duration: float | None = None
+    command: bool = False
+    listed: str | None = None
+    """The list and line that gave the id. Otherwise the id still has the file's extension."""
+    stamp: tuple[int, int] | None = None
+    """The source's size and modification time."""
+
+    @property
+    def span(self) -> list[float | None] | None:
+        return [self.start, self.duration] if self.start or self.duration else None
+
+
+def is_glob(text: str) -> bool:
+    return bool(re.search(r"[*?[]", text)) and not os.path.lexists(text)
+
+
+def is_one_file(text: str) -> bool:
+    return not (os.path.isdir(text) or is_list(text) or is_glob(text))
+
+
+class Finder:
+    def __init__(self, output: Path, *, raw: bool, allow_commands: bool) -> None:
+        self.passed_over: Counter[str] = Counter()
+        """How many entries of folders were left out, by reason."""
+        self._output = str(output)
+        self._extensions = RAW_EXTENSIONS if raw else AUDIO_EXTENSIONS
+        self._allow_commands = allow_commands
+        self._visited: set[str] = set()
+
+    def find(self, inputs: Sequence[str]) -> Iterator[Recording]:
+        folders = _names([text for text in inputs if os.path.isdir(text)])
+        files = _names([text for text in inputs if is_one_file(text)])
+        for text in inputs:
+            if text in folders:
+                root = os.path.realpath(text)
+                yield from self._walk(root, root, f"{folders[text]}/" if len(folders) > 1 else "")
+            elif is_glob(text):
+                yield from self._glob(text)
+            elif is_list(text):
+                yield from self._list(text)
+            elif os.path.lexists(text) or _extension(text) in self._extensions:
+                root = os.path.realpath(os.path.dirname(text))
+                yield Recording(files[text], os.path.join(root, os.path.basename(text)), root)
+            else:
+                raise InputError(f"{text} does not exist. Check the path.")
+
+    def _walk(self, root: str, top: str, prefix: str) -> Iterator[Recording]:
+        folders = deque([(top, prefix)])
+        while folders:
+            folder, prefix = folders.popleft()
+            for entry in self._entries(folder, is_top=folder == top):
+                if entry.name.startswith("."):
+                    self.passed_over["hidden"] += 1
+                elif not entry.is_symlink() and entry.is_dir():
+                    folders.appendleft((entry.path, f"{prefix}{entry.name}/"))
+                elif entry.is_symlink() and os.path.isdir(entry):
+                    # Links come last, so a folder that has a real name is known by it.
+                    folders.append((entry.path, f"{prefix}{entry.name}/"))
+                elif _extension(entry.name) in self._extensions and (
+                    entry.is_symlink() or entry.is_file()
+                ):
+                    yield Recording(prefix + entry.name, entry.path, root)
+                else:
+                    self.passed_over["not audio"] += 1
+
+    def _entries(self, folder: str, is_top: bool) -> list[os.DirEntry[str]]:
+        real = os.path.realpath(folder)
+        if real == self._output and not is_top:
+            return []
+        if real in self._visited:
+            self.passed_over["folders seen twice"] += 1
+            return []
+        self._visited.add(real)
+        try:
+            return sorted(os.scandir(folder), key=lambda entry: entry.name)
+        except OSError as error:
+            self.passed_over["unreadable folders"] += 1
+            warnings.warn(f"Cannot read {folder}: {error.strerror}.", AudioFxWarning, stacklevel=1)
+            return []
+
+    def _glob(self, text: str) -> Iterator[Recording]:
+        pattern = Path(text).absolute()
+        fixed = next(parent for parent in pattern.parents if parent.is_dir())
+        root = fixed.resolve()
+        rest = re.sub(r"\*\*(?=[^/])", "**/*", pattern.relative_to(fixed).as_posix())
+        try:
+            matches = sorted(root.glob(rest))
+        except ValueError as error:
+            raise InputError(f"{text} does not exist, and is not a glob: {error}.") from error
+        if not matches:
+            raise InputError(f"Nothing matches {text}. Check the path.")
+        for path in matches:
+            name = path.relative_to(root).as_posix().removesuffix(".")
+            if Path(self._output) in (path, *path.parents) and root in Path(self._output).parents:
+                continue
+            if "/." in f"/{name}":
+                self.passed_over["hidden"] += 1
+            elif path.is_dir():
+                yield from self._walk(str(root), str(path), name and f"{name}/")
+            elif _extension(name) in self._extensions or path.suffix == pattern.suffix != "":
+                yield Recording(name, str(path), str(root))
+            else:
+                self.passed_over["not audio"] += 1
+
+    def _list(self, text: str) -> Iterator[Recording]:
+        entries = list(read_list(text, self._allow_commands))
+        roots = {root: root for root in (os.path.dirname(entry.source) for entry in entries)}
+        unnamed = {os.path.dirname(entry.source) for entry in entries if entry.id is None}
+        common = os.path.join(os.path.commonpath(unnamed), "") if unnamed else ""
+        for source, item_id, start, duration, command, line in entries:
+            root = "" if command else roots[os.path.dirname(source)]
+            listed = None if item_id is None else f"{text}, line {line}"
+            name = source.removeprefix(common).replace(os.sep, "/") if item_id is None else item_id
+            yield Recording(name, source, root, start, duration, command, listed)
+
+
+def _names(paths: list[str]) -> dict[str, str]:
+    """Each path's last part or, if those repeat, its path below what they all share."""
+    full = {text: Path(os.path.abspath(text)) for text in paths}
+    distinct = set(full.values())
+    if len({path.name for path in distinct}) == len(distinct):
+        return {text: path.name for text, path in full.items()}
+    common = os.path.commonpath([path.parent for path in distinct])
+    return {text: path.relative_to(common).as_posix() for text, path in full.items()}
+
+
+def _extension(name: str) -> str:
+    return os.path.splitext(name)[1].lower()

@@ -1,0 +1,243 @@
+"""A worker's side of a run: a batch of recordings in, files written, records out."""
+
+import errno
+import subprocess
+import tempfile
+import time
+import warnings
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass, field
+from itertools import groupby
+from pathlib import Path
+from typing import BinaryIO, cast
+
+from audiofx.audio import Audio, AudioOptions, segments, spans
+from audiofx.corpus.inputs import Recording
+from audiofx.corpus.items import describe_outputs, extract_item
+from audiofx.errors import AudioFxError, AudioFxWarning, InputError, OutputError, UsageError
+from audiofx.pipeline import Pipeline
+from audiofx.storage.atomic import writing
+from audiofx.storage.formats import FORMATS
+from audiofx.storage.manifest import WORK, Records, Row, to_record
+from audiofx.storage.spool import spool_folder, spools_in
+from audiofx.storage.writers import FileWriter, ShardWriter, subfolders
+
+REPORT_SECONDS = 0.1
+UNKNOWN_SIZE = 100_000
+"""What a command's output is taken to weigh."""
+
+Batch = list[Recording]
+
+
+@dataclass
+class Report:
+    """What a worker has done since its last report."""
+
+    records: Records = field(default_factory=dict)
+    files: int = 0
+    weight: float = 0
+    seconds: float = 0
+    stop: AudioFxError | None = None
+    """A failure that ends the whole run, because the other recordings would meet it too."""
+
+
+@dataclass(frozen=True)
+class Job:
+    """All that a worker needs."""
+
+    pipeline: Pipeline
+    folder: Path
+    sample_rate: int | None
+    """The rate that every recording must have, if any."""
+    threads: int
+
+    def run(self, batch: Batch, send: Callable[[Report], None]) -> None:
+        with warnings.catch_warnings(record=True) as caught, spools_in(self.folder / WORK):
+            warnings.simplefilter("always", AudioFxWarning)
+            _Shift(self, send, caught).run(batch)
+
+
+class MixedRates(UsageError):
+    @classmethod
+    def among(cls, places: dict[int, str]) -> "MixedRates":
+        rates = ", ".join(f"{rate} Hz in {place}" for rate, place in places.items())
+        return cls(
+            f"A folder's features share one sample rate, but there is {rates}. Pass --sample-rate "
+            f"{next(iter(places))} to resample, or --sample-rate native to allow the mix."
+        )
+
+
+def by_source(recordings: Sequence[Recording]) -> Iterator[Batch]:
+    return (list(group) for _, group in groupby(recordings, lambda recording: recording.source))
+
+
+def weight_of(group: Batch) -> float:
+    """A guess at the work for spans of one source, in bytes of that source."""
+    return (group[0].stamp[0] if group[0].stamp else UNKNOWN_SIZE) + 1
+
+
+def source_row(recording: Recording, item_id: str, status: str) -> Row:
+    """The part of a manifest's row that tells where an item came from."""
+    row: Row = {"id": item_id, "source": recording.source, "status": status}
+    if item_id != recording.id:
+        row["recording"] = recording.id
+    if recording.span:
+        row["span"] = recording.span
+    return row | {"root": recording.root, "stamp": recording.stamp}
+
+
+def failed_row(recording: Recording, item_id: str, error: str) -> Row:
+    return source_row(recording, item_id, "failed") | {"error": error}
+
+
+def open_spans(group: Batch, options: AudioOptions) -> Generator[tuple[int, Audio], None, None]:
+    """The audio of recordings that share a source. `options` cut each of them further."""
+    cuts = []
+    for recording in group:
+        left = recording.duration and recording.duration - options.start
+        limits = [limit for limit in (left, options.duration) if limit is not None]
+        cuts.append((recording.start + options.start, min(limits, default=None)))
+    if group[0].command:
+        with _output_of(group[0].source) as file:
+            yield from spans(file, options, cuts)
+    else:
+        yield from spans(group[0].source, options, cuts)
+
+
+class _Shift:
+    """The work on one batch."""
+
+    def __init__(
+        self, job: Job, send: Callable[[Report], None], caught: list[warnings.WarningMessage]
+    ) -> None:
+        self._job, self._send, self._caught = job, send, caught
+        format = job.pipeline.config.output.format
+        self._sharded = FORMATS[format].sharded
+        self._writers = {
+            name: (ShardWriter if self._sharded else FileWriter)(job.folder, subfolder, format)
+            for name, subfolder in subfolders(job.pipeline.output_names).items()
+        }
+        self._rates: set[int] = set()
+        self._finished: dict[str, list[Row]] = {}
+        self._report = Report()
+        self._reported_at = time.monotonic()
+
+    def run(self, batch: Batch) -> None:
+        with ExitStack() as cleanup:
+            for writer in self._writers.values():
+                cleanup.callback(writer.discard)
+            try:
+                for group in by_source(batch):
+                    self._read(group)
+                for writer in self._writers.values():
+                    writer.finish()
+            except (MixedRates, OutputError) as error:
+                self._report.stop = error
+        self._flush(committed=not (self._sharded and self._report.stop))
+
+    def _read(self, group: Batch) -> None:
+        unread = dict(enumerate(group))
+        try:
+            with closing(open_spans(group, self._job.pipeline.config.audio)) as pieces:
+                for index, audio in pieces:
+                    self._unweighed = weight_of(group) / len(group)
+                    self._per_sample = self._unweighed / (audio.expected_samples or float("inf"))
+                    self._finish(group[index], self._rows(group[index], audio))
+                    del unread[index]
+        except Exception as error:
+            for recording in unread.values():
+                self._unweighed = weight_of(group) / len(group)
+                self._finish(recording, [self._failure(recording, recording.id, error)])
+
+    def _rows(self, recording: Recording, audio: Audio) -> list[Row]:
+        pipeline, rate = self._job.pipeline, self._job.sample_rate
+        if rate and audio.sample_rate != rate:
+            raise MixedRates.among({rate: str(self._job.folder), audio.sample_rate: audio.name})
+        if audio.sample_rate not in self._rates:
+            describe_outputs(pipeline, pipeline.config.output, audio.sample_rate)
+            self._rates.add(audio.sample_rate)
+        if not pipeline.config.audio.segment:
+            return [self._item(recording, recording.id, audio)]
+        rows = []
+        try:
+            for first, segment in segments(audio, pipeline.config.audio):
+                rows.append(self._item(recording, f"{recording.id}/{first}", segment))
+        except Exception as error:
+            rows.append(self._failure(recording, recording.id, error))
+        return rows
+
+    def _item(self, recording: Recording, item_id: str, audio: Audio) -> Row:
+        def advance(samples: int) -> None:
+            weight = min(self._unweighed, samples * self._per_sample)
+            self._unweighed -= weight
+            self._report.weight += weight
+            self._report.seconds += samples / audio.sample_rate
+            self._flush_when_due()
+
+        try:
+            about, outputs = extract_item(self._job.pipeline, audio, self._job.threads, advance)
+            row = source_row(recording, item_id, "ok") | about
+            for name, (tensor, own) in outputs.items():
+                row |= own if len(outputs) == 1 else {"shape": own["shape"]}
+                if len(outputs) > 1:
+                    row.setdefault("outputs", {})[name] = own
+                self._writers[name].add(item_id, tensor, own if len(outputs) > 1 else row)
+        except Exception as error:
+            return self._failure(recording, item_id, error)
+        if self._caught:
+            row["warnings"] = list(dict.fromkeys(str(each.message) for each in self._caught))
+            self._caught.clear()
+        return row
+
+    def _failure(self, recording: Recording, item_id: str, error: Exception) -> Row:
+        """Raises `error` again unless it concerns this item alone."""
+        bad_name = getattr(error.__cause__, "errno", None) in _BAD_NAME
+        if isinstance(error, MixedRates) or (isinstance(error, OutputError) and not bad_name):
+            raise error
+        self._caught.clear()
+        if isinstance(error, AudioFxError):
+            return failed_row(recording, item_id, str(error))
+        return failed_row(recording, item_id, f"{recording.source} caused {error!r}.")
+
+    def _finish(self, recording: Recording, rows: list[Row]) -> None:
+        self._finished[recording.id] = rows
+        self._report.files += 1
+        self._report.weight += self._unweighed
+        self._flush_when_due()
+
+    def _flush_when_due(self) -> None:
+        if time.monotonic() - self._reported_at > REPORT_SECONDS:
+            self._flush(committed=not self._sharded)
+
+    def _flush(self, committed: bool) -> None:
+        if committed:
+            self._report.records = {key: to_record(rows) for key, rows in self._finished.items()}
+            self._finished = {}
+        self._send(self._report)
+        self._report, self._reported_at = Report(), time.monotonic()
+
+
+_BAD_NAME = (
+    errno.ENAMETOOLONG,
+    errno.EINVAL,
+    errno.EILSEQ,
+    errno.EISDIR,
+    errno.ENOTDIR,
+    errno.EEXIST,
+)
+
+
+@contextmanager
+def _output_of(command: str) -> Iterator[BinaryIO]:
+    with ExitStack() as files:
+        with writing(spool_folder() or tempfile.gettempdir()):
+            file = files.enter_context(tempfile.TemporaryFile(dir=spool_folder()))
+        done = subprocess.run(
+            command, shell=True, stdin=subprocess.DEVNULL, stdout=file, stderr=subprocess.PIPE
+        )
+        if done.returncode:
+            said = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+            raise InputError(f"{command} ended with status {done.returncode}. {said}".rstrip())
+        file.seek(0)
+        yield cast(BinaryIO, file)

@@ -1,0 +1,67 @@
+"""A look at the headers of a few recordings, before any work is done."""
+
+import warnings
+from contextlib import closing, suppress
+from dataclasses import dataclass, field
+from math import ceil, prod
+
+from audiofx.audio import Audio
+from audiofx.corpus.items import channel_count
+from audiofx.corpus.job import Batch, by_source, open_spans, weight_of
+from audiofx.pipeline import Pipeline
+from audiofx.storage.collect import stored_dtype, stored_shape
+
+SAMPLED_FILES = 64
+CSV_BYTES_A_VALUE = 12
+
+
+@dataclass
+class Survey:
+    rates: dict[int, str] = field(default_factory=dict)
+    """A source that has each rate."""
+    estimated_bytes: int | None = None
+
+
+def survey(pipeline: Pipeline, todo: Batch) -> Survey:
+    """Open sources spread over `todo`, and more of them if none of those opens."""
+    groups = list(by_source(todo))
+    stride = max(1, ceil(len(groups) / SAMPLED_FILES))
+    found, size, weight = Survey(), 0.0, 0.0
+    for offset in range(stride):
+        for group in groups[offset::stride]:
+            if group[0].command and found.rates:
+                continue
+            # The workers report what is wrong with a file.
+            with (
+                suppress(Exception),
+                warnings.catch_warnings(action="ignore"),
+                closing(open_spans(group[:1], pipeline.config.audio)) as pieces,
+            ):
+                _, audio = next(pieces)
+                found.rates.setdefault(audio.sample_rate, group[0].source)
+                if estimate := estimate_bytes(pipeline, audio):
+                    size += len(group) * estimate
+                    weight += weight_of(group)
+        if found.rates:
+            break
+    if weight or not groups:
+        found.estimated_bytes = round(size * sum(map(weight_of, groups)) / (weight or 1))
+    return found
+
+
+def estimate_bytes(pipeline: Pipeline, audio: Audio) -> int | None:
+    """The size of the stored features, if the header tells the length."""
+    if not (samples := audio.expected_samples):
+        return None
+    options, output = pipeline.config.audio, pipeline.config.output
+    items = 1
+    if options.segment:
+        after_first = max(0, samples / audio.sample_rate - options.segment)
+        items += ceil(after_first / (options.segment_hop or options.segment))
+        samples = round(options.segment * audio.sample_rate)
+    plan, total = pipeline.plan(audio.sample_rate), 0
+    for name, spec in plan.outputs.items():
+        shape = stored_shape(spec, output, plan.rows(name, samples), channel_count(pipeline, audio))
+        size = CSV_BYTES_A_VALUE if output.format == "csv" else stored_dtype(spec, output).itemsize
+        total += prod(shape) * size
+    return items * total

@@ -1,0 +1,122 @@
+"""Worker processes on this machine.
+
+The standard pools give up, or hang, when a process dies. This one says which batch it had.
+"""
+
+import multiprocessing
+import os
+import signal
+import sys
+import threading
+import time
+from collections import deque
+from collections.abc import Generator
+from contextlib import suppress
+from multiprocessing.connection import Connection, wait
+from typing import Any, NamedTuple
+
+from audiofx.corpus.job import Batch, Job, Report
+
+TICK_SECONDS = 0.25
+GRACE_SECONDS = 0.5
+
+
+class Death(NamedTuple):
+    """The recordings that a worker had not reported when it died."""
+
+    batch: Batch
+    cause: str
+
+
+Events = Generator[Report | Death, None, None]
+"""At least one a tick. Batches that are added to the queue meanwhile are run too."""
+
+
+def available_cpus() -> int:
+    """What the affinity mask and a container's quota leave of the machine."""
+    if sys.platform != "linux":
+        return os.cpu_count() or 1
+    count = len(os.sched_getaffinity(0))
+    with suppress(OSError, ValueError), open("/sys/fs/cgroup/cpu.max") as file:
+        quota, period = map(int, file.read().split())
+        count = min(count, -(-quota // period))
+    return count
+
+
+def run_locally(job: Job, queue: deque[Batch], processes: int) -> Events:
+    workers: dict[Any, _Worker] = {}
+    try:
+        while queue or any(worker.batch for worker in workers.values()):
+            while queue:
+                idle = next((worker for worker in workers.values() if not worker.batch), None)
+                if idle:
+                    idle.give(queue.popleft())
+                elif len(workers) < processes:
+                    worker = _Worker(job)
+                    workers[worker.pipe] = worker
+                else:
+                    break
+            ready = wait(list(workers), TICK_SECONDS)
+            if not ready:
+                yield Report()
+            for pipe in ready:
+                if isinstance(event := workers[pipe].receive(), Death):
+                    del workers[pipe]
+                yield event
+    finally:
+        for worker in workers.values():
+            worker.process.terminate()
+        deadline = time.monotonic() + GRACE_SECONDS
+        for worker in workers.values():
+            worker.bury(deadline - time.monotonic())
+
+
+class _Worker:
+    def __init__(self, job: Job) -> None:
+        # A fork starts at once, with the imports done and the weights shared.
+        context: Any = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
+        self.pipe, theirs = context.Pipe()
+        self.process = context.Process(target=_serve, args=(job, theirs), daemon=True)
+        self.process.start()
+        theirs.close()
+        self.batch: dict[str, Any] = {}
+        """The recordings that it has not reported yet, by id."""
+
+    def give(self, batch: Batch) -> None:
+        self.batch = {recording.id: recording for recording in batch}
+        with suppress(OSError):  # It is dead, as `receive` will find.
+            self.pipe.send(batch)
+
+    def receive(self) -> Report | Death:
+        try:
+            report: Report = self.pipe.recv()
+        except (EOFError, OSError):
+            status = self.bury(GRACE_SECONDS)
+            cause = signal.strsignal(-status) if status < 0 else f"exit status {status}"
+            return Death(list(self.batch.values()), str(cause))
+        for key in report.records:
+            del self.batch[key]
+        return report
+
+    def bury(self, patience: float) -> int:
+        self.process.join(max(0, patience))
+        self.process.kill()
+        self.process.join()
+        self.pipe.close()
+        return int(self.process.exitcode)
+
+
+def _serve(job: Job, pipe: Connection) -> None:
+    # Ctrl-C is the driver's to handle. Unlike SIG_IGN, a handler is not passed on to commands.
+    signal.signal(signal.SIGINT, lambda *_: None)
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
+    threading.Thread(target=_die_with_driver, daemon=True).start()
+    with suppress(EOFError, ConnectionError):
+        while True:
+            job.run(pipe.recv(), pipe.send)
+
+
+def _die_with_driver() -> None:
+    if driver := multiprocessing.parent_process():
+        driver.join()
+        os._exit(1)

@@ -1,0 +1,141 @@
+"""The one road from a pipeline to stored features, taken by `run` and by each shorthand."""
+
+import os
+import re
+import sys
+import time
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import click
+from audiofx.cli.display import print_json, say, stderr
+
+from audiofx.audio import open_audio
+from audiofx.cli.progress import progress_bar
+from audiofx.cli.summary import tell_dry_run, tell_problems, tell_result
+from audiofx.corpus.inputs import is_one_file
+from audiofx.corpus.single import stem_of, write_file, write_pipe
+from audiofx.corpus.workers import available_cpus
+from audiofx.errors import UsageError, import_extra
+from audiofx.pipeline import Pipeline
+from audiofx.storage import load_features
+from audiofx.storage.formats import FORMATS, format_of
+
+FOLDER_ONLY = ("prune", "shard", "scheduler")
+
+
+def extract(
+    pipeline: Pipeline, inputs: Sequence[str], command: str, options: dict[str, Any]
+) -> None:
+    inputs = list(inputs or pipeline.config.input)
+    if not inputs:
+        raise UsageError("There is no input. Name a file, a folder or a list, or set `input`.")
+    output = options["output"] or pipeline.config.output.path
+    one_item = len(inputs) == 1 and is_one_file(inputs[0]) and not pipeline.config.audio.segment
+    if output and _is_folder(str(output), one_item):
+        _to_folder(pipeline, inputs, Path(output), options)
+        return
+    if not one_item:
+        raise UsageError("Folders, lists, segments and several files need a folder: -o FOLDER.")
+    if given := [name for name in FOLDER_ONLY if options[name]]:
+        raise UsageError(f"--{given[0]} is for runs into a folder: -o FOLDER.")
+    threads = options["threads"] or options["jobs"] or available_cpus()
+    default = f"{stem_of(inputs[0])}.{command}.{pipeline.config.output.format}"
+    if options["dry_run"]:
+        _dry_run_one(pipeline, inputs[0], str(output or default), options)
+    elif output == "-":
+        _to_pipe(pipeline, inputs[0], threads, options)
+    else:
+        _to_file(pipeline, inputs[0], Path(output or default), threads, options)
+
+
+def _is_folder(output: str, one_item: bool) -> bool:
+    path = Path(output)
+    if output.endswith(("/", os.sep)) or path.is_dir():
+        return True
+    if output == "-" or format_of(path):
+        return False
+    if one_item and re.fullmatch(r"\.[a-z][a-z0-9]{1,3}", path.suffix.lower()):
+        raise UsageError(
+            f"{path.suffix} is not a format. End {output} in .{', .'.join(FORMATS)}, "
+            "or in / for a folder."
+        )
+    return True
+
+
+def _to_file(
+    pipeline: Pipeline, source: str, path: Path, threads: int, options: dict[str, Any]
+) -> None:
+    format = format_of(path)
+    if options["format"] not in (None, format):
+        raise UsageError(f"{path} does not go with --format {options['format']}. Leave one out.")
+    if options["plot"]:
+        # Before the work, in case matplotlib is missing.
+        import_extra("matplotlib", "plot")
+    output = pipeline.config.output.model_copy(update={"path": str(path), "format": format})
+    with progress_bar(options["quiet"]) as watch:
+        files = write_file(pipeline, source, output, threads, watch)
+    *_, last = files
+    if not options["quiet"]:
+        for name, about in files.items():
+            say(f"Wrote {name}: {about['dtype']} {about['shape']}, from {about['duration']:.2f} s.")
+        if stderr().is_terminal:
+            from audiofx.cli.preview import show
+
+            show(last)
+    if options["plot"]:
+        from audiofx.plot import save_plot
+
+        save_plot(load_features(last), options["plot"])
+    if options["as_json"]:
+        outputs = {about["stage"]: str(name) for name, about in files.items()}
+        print_json({"output": str(last), "outputs": outputs, **files[last]})
+
+
+def _to_pipe(pipeline: Pipeline, source: str, threads: int, options: dict[str, Any]) -> None:
+    format = pipeline.config.output.format
+    if options["as_json"] or options["plot"]:
+        raise UsageError("--json and --plot do not go with -o -. Write to a file.")
+    if sys.stdout.isatty() and format != "csv":
+        raise UsageError("-o - writes binary data. Pipe it somewhere, or add --format csv.")
+    bare = format == "npy" and not options["format"]
+    with progress_bar(options["quiet"] or sys.stdout.isatty()) as watch:
+        write_pipe(pipeline, source, sys.stdout.buffer, bare, threads, watch)
+
+
+def _dry_run_one(pipeline: Pipeline, source: str, output: str, options: dict[str, Any]) -> None:
+    from audiofx.corpus.run import Summary
+    from audiofx.corpus.survey import estimate_bytes
+
+    with open_audio(source, pipeline.config.audio) as audio:
+        summary = Summary({}, todo=1, estimated_bytes=estimate_bytes(pipeline, audio))
+    if options["as_json"]:
+        print_json({"output": output, **asdict(summary)})
+    tell_dry_run(summary, output)
+
+
+def _to_folder(pipeline: Pipeline, inputs: list[str], path: Path, options: dict[str, Any]) -> None:
+    from audiofx.corpus.run import CorpusRun, RunOptions
+
+    if "-" in inputs:
+        raise UsageError("Audio on stdin goes to one file. For a folder, save the audio first.")
+    if options["plot"]:
+        raise UsageError("--plot is for one output file. For a folder's, use `audiofx plot`.")
+    given = {name: options[name] for name in RunOptions.__annotations__ if options[name]}
+    settings = RunOptions(**{"jobs": available_cpus(), **given})
+    began = time.monotonic()
+    with progress_bar(options["quiet"]) as watch:
+        summary = CorpusRun(pipeline, inputs, path, settings).run(watch)
+    seconds = time.monotonic() - began
+    if options["as_json"]:
+        totals = {"failed": len(summary.failures), "seconds": seconds}
+        print_json({"output": str(path), **totals, **asdict(summary)})
+    tell_problems(summary, path)
+    if settings.dry_run:
+        tell_dry_run(summary, str(path))
+    elif not options["quiet"]:
+        tell_result(summary, path, seconds)
+    if summary.failures:
+        raise click.exceptions.Exit(1)

@@ -1,0 +1,61 @@
+"""The progress bar of an extraction."""
+
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+
+from audiofx.cli.display import stderr
+from rich.live import Live
+from rich.progress_bar import ProgressBar
+from rich.table import Table
+
+from audiofx.corpus.progress import Progress, Watcher
+
+REDRAW_SECONDS = 0.2
+
+
+@contextmanager
+def progress_bar(quiet: bool) -> Iterator[Watcher]:
+    """It appears only on a terminal, and only for work that lasts long enough to be seen."""
+    with ExitStack() as resources:
+        shown = not quiet and stderr().is_terminal and not stderr().no_color
+        yield _Bar(resources).update if shown else lambda _: None
+
+
+def span(seconds: float) -> str:
+    if seconds < 120:
+        return f"{seconds:.1f} s"
+    return f"{seconds / 60:.1f} min" if seconds < 3600 else f"{seconds / 3600:,.1f} h"
+
+
+def status(state: Progress, elapsed: float) -> str:
+    parts = [f"{state.files:,}/{state.total_files:,} files"] if state.total_files > 1 else []
+    parts += [f"{span(state.seconds)} of audio", f"{state.seconds / elapsed:,.0f}x real time"]
+    if 0 < state.weight <= state.total_weight:
+        parts.append(f"{span(elapsed * (state.total_weight / state.weight - 1))} left")
+    return "  ".join(parts)
+
+
+class _Bar:
+    """Redrawn by its caller, not by a thread, so that workers can be forked safely."""
+
+    def __init__(self, resources: ExitStack) -> None:
+        self._resources = resources
+        self._began: float | None = None
+        self._drawn_at = 0.0
+        self._live: Live | None = None
+
+    def update(self, state: Progress) -> None:
+        now = time.monotonic()
+        if self._began is None:
+            self._began = self._drawn_at = now
+        if now - self._drawn_at < REDRAW_SECONDS:
+            return
+        self._drawn_at = now
+        if self._live is None:
+            live = Live(console=stderr(), auto_refresh=False, transient=True, redirect_stdout=False)
+            self._live = self._resources.enter_context(live)
+        line = Table.grid(padding=(0, 2))
+        bar = ProgressBar(state.total_weight or None, state.weight, width=16)
+        line.add_row(bar, status(state, now - self._began))
+        self._live.update(line, refresh=True)

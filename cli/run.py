@@ -1,0 +1,23 @@
+"""audiofx run"""
+
+from typing import Any
+
+import click
+from audiofx.cli.options import config_options, extraction_options, load_pipeline
+
+
+@click.command("run")
+@click.argument("config")
+@click.argument("inputs", nargs=-1, metavar="[INPUT]...")
+@config_options
+@extraction_options
+def command(config: str, inputs: tuple[str, ...], **options: Any) -> None:
+    """Run a pipeline over files, folders or lists.
+
+    CONFIG is a YAML file or a preset's name. An INPUT is an audio file, a folder, a glob, a list
+    (text, CSV, TSV, JSON Lines or wav.scp) or - for stdin. Running it again does only what is
+    missing, has failed or has changed.
+    """
+    from audiofx.cli.extraction import extract
+
+    extract(load_pipeline(config, options), inputs, "run", options)

@@ -1,0 +1,37 @@
+"""audiofx stats"""
+
+from pathlib import Path
+
+import click
+from audiofx.cli.display import print_json, say
+
+
+@click.command("stats")
+@click.argument("folder", type=click.Path(path_type=Path))
+@click.option(
+    "-o",
+    "--output",
+    type=click.Path(path_type=Path),
+    required=True,
+    help="A .json, .npz or .safetensors file.",
+)
+@click.option("--stage", help="Which output to use, in a folder that has several.")
+@click.option("--json", "as_json", is_flag=True, help="Print the statistics on stdout too.")
+@click.option("--quiet", "-q", is_flag=True, help="Print only problems.")
+def command(folder: Path, output: Path, stage: str | None, as_json: bool, quiet: bool) -> None:
+    """Find a corpus's mean and deviation in each bin.
+
+    A config uses them as `normalize: {stats: FILE}`.
+    """
+    from audiofx.corpus.stats import write_stats
+    from audiofx.storage import FeatureSet
+
+    corpus = FeatureSet(folder, stage=stage)
+    stats = write_stats(corpus, output)
+    if as_json:
+        print_json({"output": str(output), "items": len(corpus), **stats})
+    if not quiet:
+        say(
+            f"Wrote {output}: {len(stats['mean'])} bins, from {stats['count']:,} rows of "
+            f"{len(corpus):,} items."
+        )

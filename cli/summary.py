@@ -1,0 +1,74 @@
+"""What is said at the end of a run into a folder."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from audiofx.cli.display import say, warn
+from rich.filesize import decimal
+
+from audiofx.cli.progress import span
+from audiofx.storage.manifest import MANIFEST, Row
+
+if TYPE_CHECKING:
+    from audiofx.corpus.run import Summary
+
+SHOWN_CAUSES = 10
+SHOWN_OF_A_CAUSE = 3
+
+
+def tell_problems(summary: "Summary", folder: Path) -> None:
+    _tell_by_cause(summary.warnings, "warning", warn)
+    if summary.failures:
+        say(f"{len(summary.failures):,} failed, as listed in {folder / MANIFEST}:")
+        _tell_by_cause(summary.failures, "error", lambda text: say(f"  {text}"))
+
+
+def tell_result(summary: "Summary", folder: Path, seconds: float) -> None:
+    if summary.written:
+        say(
+            f"Wrote {_counted(summary.written, 'item')} to {folder}: {span(summary.audio_seconds)} "
+            f"of audio in {span(seconds)}, {summary.audio_seconds / seconds:,.0f}x real time."
+        )
+    else:
+        say(f"Wrote nothing new to {folder}.")
+    _tell_rest(summary, "pruned")
+
+
+def tell_dry_run(summary: "Summary", output: str) -> None:
+    size = "" if summary.estimated_bytes is None else f", about {decimal(summary.estimated_bytes)}"
+    say(f"Would extract {_counted(summary.todo, 'recording')} to {output}{size}.")
+    _tell_rest(summary, "would be pruned")
+
+
+def _tell_rest(summary: "Summary", pruned: str) -> None:
+    counts = {
+        "up to date": summary.up_to_date,
+        "missing (the source is gone)": summary.missing - summary.pruned,
+        pruned: summary.pruned,
+        **{f"passed over ({reason})": count for reason, count in summary.passed_over.items()},
+    }
+    if any(counts.values()):
+        say(", ".join(f"{count:,} {label}" for label, count in counts.items() if count) + ".")
+
+
+def _tell_by_cause(rows: list[Row], key: str, tell: Callable[[str], None]) -> None:
+    """Messages that differ only in the file and the numbers have one cause."""
+    causes: dict[str, list[str]] = defaultdict(list)
+    for row in rows:
+        text = row[key] if row["source"] in row[key] else f"{row['source']}: {row[key]}"
+        causes[re.sub(r"\d[\d,.]*", "#", text.replace(row["source"], ""))].append(text)
+    commonest = sorted(map(sorted, causes.values()), key=lambda texts: (-len(texts), texts[0]))
+    for texts in commonest[:SHOWN_CAUSES]:
+        for text in texts[:SHOWN_OF_A_CAUSE]:
+            tell(text)
+        if len(texts) > SHOWN_OF_A_CAUSE:
+            tell(f"... and {len(texts) - SHOWN_OF_A_CAUSE:,} more like these.")
+    if rest := commonest[SHOWN_CAUSES:]:
+        tell(f"... and {sum(map(len, rest)):,} with other causes.")
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

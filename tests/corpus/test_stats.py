@@ -1,0 +1,53 @@
+import json
+
+import numpy as np
+import pytest
+import safetensors.numpy
+
+from audiofx.corpus.stats import Moments, write_stats
+from audiofx.errors import InputError, UsageError
+from audiofx.storage import FeatureSet
+
+READERS = {
+    "json": lambda path: json.loads(path.read_text()),
+    "npz": lambda path: dict(np.load(path)),
+    "safetensors": safetensors.numpy.load_file,
+}
+
+
+@pytest.mark.parametrize("suffix", READERS)
+def test_stats_are_those_of_all_rows_and_normalize_loads_them(corpus, tmp_path, suffix):
+    corpus.add("a.wav", channels=2)
+    corpus.add("b.wav", seconds=0.5)
+    each = {"audio.channels": "each"}
+    corpus.run(each | {"output.layout": "feature-first"})
+    path = tmp_path / f"stats.{suffix}"
+    write_stats(FeatureSet(corpus.out), path)
+    pipeline = corpus.pipeline(each)
+    items = [pipeline.run(corpus.audio / name) for name in ("a.wav", "b.wav")]
+    rows = np.concatenate([item.reshape(-1, 8) for item in items], dtype=np.float64)
+    stats = READERS[suffix](path)
+    assert (stats["version"], stats["count"]) == (1, len(rows))
+    np.testing.assert_allclose(stats["mean"], rows.mean(0), rtol=1e-12)
+    np.testing.assert_allclose(stats["std"], rows.std(0), rtol=1e-12)
+
+    stages = [*pipeline.to_dict()["stages"], {"normalize": {"stats": str(path)}}]
+    normal = corpus.pipeline(each, stages).run(corpus.audio / "a.wav")
+    np.testing.assert_allclose(normal, (items[0] - rows.mean(0)) / rows.std(0), atol=1e-4)
+
+
+def test_a_mean_far_from_zero_costs_no_digits():
+    rows = 1e8 + np.random.default_rng(0).random((1000, 1))
+    merged = Moments.of(rows[:3]).merged(Moments.of(rows[3:]))
+    np.testing.assert_allclose(merged.std, (rows - 1e8).std(0), rtol=1e-7)
+
+
+def test_refusals(corpus):
+    corpus.add("a.wav")
+    corpus.run({"output.format": "npz"}, stages=[{"stft": {}}])
+    features = FeatureSet(corpus.out)
+    with pytest.raises(InputError, match="complex"):
+        write_stats(features, corpus.out / "stats.json")
+    for name in ("a.npz", "audiofx.json", "stats.txt"):
+        with pytest.raises(UsageError, match=name):
+            write_stats(features, corpus.out / name)

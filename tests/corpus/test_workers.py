@@ -1,0 +1,77 @@
+import multiprocessing
+import os
+import signal
+import socket
+import subprocess
+import sys
+
+import distributed
+import pytest
+
+from audiofx.corpus import job
+from audiofx.errors import UsageError
+
+NAMES = [f"{number:02}.wav" for number in range(40)]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the patch reaches workers by fork")
+@pytest.mark.parametrize("format", ["npy", "ark"])
+def test_a_file_that_kills_its_worker_fails_alone(corpus, monkeypatch, format):
+    extract_item = job.extract_item
+
+    def fatal(pipeline, audio, *rest):
+        if audio.name.endswith("17.wav"):
+            os.kill(os.getpid(), signal.SIGKILL)
+        return extract_item(pipeline, audio, *rest)
+
+    monkeypatch.setattr(job, "extract_item", fatal)
+    corpus.add(*NAMES)
+    (failure,) = corpus.run({"output.format": format}, jobs=2).failures
+    assert "17.wav ended its worker (Killed)" in failure["error"]
+    assert not multiprocessing.active_children()
+    (corpus.audio / "17.wav").unlink()
+    corpus.assert_right()
+    assert os.listdir(corpus.out / ".audiofx") in ([], ["folder.lock"])
+
+
+@pytest.fixture
+def cluster(tmp_path):
+    """A scheduler, and two worker processes that nothing restarts."""
+    quiet = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    with distributed.LocalCluster(n_workers=0, **quiet) as scheduler:
+        command = [sys.executable, "-m", "dask", "worker", scheduler.scheduler_address]
+        command += ["--host=127.0.0.1", "--nthreads=1", "--no-nanny", "--no-dashboard"]
+        command += ["--dashboard-address=127.0.0.1:0", f"--local-directory={tmp_path}"]
+        workers = [subprocess.Popen(command, stderr=subprocess.DEVNULL) for _ in range(2)]
+        try:
+            scheduler.wait_for_workers(2, timeout=60)
+            yield scheduler.scheduler_address, workers
+        finally:
+            for worker in workers:
+                worker.kill()
+                worker.wait()
+
+
+def test_a_cluster_that_loses_a_worker_gives_the_local_result(corpus, cluster):
+    address, workers = cluster
+    files_at_the_kill = []
+
+    def kill_one(progress):
+        if progress.files and not files_at_the_kill:
+            files_at_the_kill.append(progress.files)
+            workers[0].kill()
+
+    corpus.add(*NAMES)
+    assert not corpus.run(scheduler=address, watch=kill_one).failures
+    assert files_at_the_kill[0] < len(NAMES) / 2
+    corpus.assert_right()
+
+
+def test_an_absent_scheduler_is_named(corpus, monkeypatch):
+    monkeypatch.setattr("audiofx.corpus.cluster.CONNECT_SECONDS", 0.1)
+    corpus.add("a.wav")
+    with socket.socket() as unheard:
+        unheard.bind(("127.0.0.1", 0))
+        address = f"tcp://127.0.0.1:{unheard.getsockname()[1]}"
+        with pytest.raises(UsageError, match=address):
+            corpus.run(scheduler=address)
