@@ -1,6 +1,7 @@
 """Weight files, told apart by their content. None is ever unpickled unless its hash is pinned."""
 
 import json
+import re
 import zipfile
 from pathlib import Path
 from typing import Any
@@ -59,7 +60,7 @@ def _read(path: Path, source: str) -> Weights:
         from audiofx.weights.onnx_file import read_onnx
 
         return read_onnx(path, source)
-    if head.decode("utf-8-sig", "ignore").lstrip().startswith("{"):
+    if re.match(rb"[^!-~]*\{", head):  # The first visible character, in any encoding.
         return Weights(source, _json(path))
     if head.startswith(b"version https://git-lfs"):
         raise InputError(f"{source} is a Git LFS pointer, not the weights. Run: git lfs pull")
@@ -76,7 +77,8 @@ def _check_size(size: int, source: str) -> None:
 
 def _safetensors(path: Path) -> Tensors:
     tensors: Tensors = {}
-    for name, entry in sorted(safetensors.deserialize(path.read_bytes())):
+    entries = safetensors.deserialize(path.read_bytes())  # type: ignore[no-untyped-call]
+    for name, entry in sorted(entries):
         if entry["dtype"] == "BF16":  # NumPy lacks it: it is the upper half of a float32.
             bits = np.frombuffer(entry["data"], "<u2").astype(np.uint32) << 16
             tensors[name] = bits.view(np.float32).reshape(entry["shape"])

@@ -1,5 +1,6 @@
 """Stacks of LSTM layers, from torch's names, Paddle's names or an ONNX graph."""
 
+import math
 import re
 from collections import defaultdict
 from itertools import pairwise
@@ -14,7 +15,9 @@ ONNX_GATE_ORDER = [0, 3, 1, 2]  # From torch's and Paddle's i, f, g, o.
 # The first that fits a name wins: torch's and Paddle's flat names, Paddle's nested ones, one cell.
 FLAT = re.compile(r"(?:(?P<prefix>.*)\.)?weight_hh_l(?P<layer>\d+)(?P<backward>_reverse)?")
 NESTED = re.compile(
-    r"(?:(?P<prefix>.*?)\.)??(?:(?P<layer>\d+)\.)?cell(?:_fw|(?P<backward>_bw))?\.weight_hh"
+    r"(?:(?P<prefix>.*?)\.)??"
+    r"(?:(?P<layer>\d+)\.cell|cell(?=_))"  # A bare `cell` may be anyone's name for one cell.
+    r"(?:_fw|(?P<backward>_bw))?\.weight_hh"
 )
 CELL = re.compile(r"(?:(?P<prefix>.*)\.)?weight_hh")
 
@@ -45,11 +48,12 @@ def untrained_lstm(
 ) -> list[LstmLayer]:
     """Seeded layers, uniform within 1 / sqrt(hidden) as torch and Paddle start theirs."""
     random = np.random.default_rng(seed)
+    bound = 1 / math.sqrt(hidden)
     directions = 2 if bidirectional else 1
     direction: Direction = "bidirectional" if bidirectional else "forward"
 
     def draw(*shape: int) -> Floats:
-        return (random.uniform(-1, 1, (directions, *shape)) / np.sqrt(hidden)).astype(np.float32)
+        return random.uniform(-bound, bound, (directions, *shape)).astype(np.float32)
 
     return [
         LstmLayer(draw(4 * hidden, width), draw(4 * hidden, hidden), draw(8 * hidden), direction)
