@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import Any
 
 import click
-from audiofx.cli.display import print_json, say, stderr
 
 from audiofx.audio import open_audio
-from audiofx.cli.progress import progress_bar
+from audiofx.cli.display import bracketed, is_terminal, print_json, say
+from audiofx.cli.progress import progress_bar, span
 from audiofx.cli.summary import tell_dry_run, tell_problems, tell_result
 from audiofx.corpus.inputs import is_one_file
 from audiofx.corpus.single import stem_of, write_file, write_pipe
@@ -80,8 +80,9 @@ def _to_file(
     *_, last = files
     if not options["quiet"]:
         for name, about in files.items():
-            say(f"Wrote {name}: {about['dtype']} {about['shape']}, from {about['duration']:.2f} s.")
-        if stderr().is_terminal:
+            what = f"{about['dtype']} {bracketed(about['shape'])}"
+            say(f"Wrote {name}: {what}, from {span(about['duration'])} of audio.")
+        if is_terminal():
             from audiofx.cli.preview import show
 
             show(last)

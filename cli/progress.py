@@ -3,12 +3,9 @@
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from typing import Any
 
-from audiofx.cli.display import stderr
-from rich.live import Live
-from rich.progress_bar import ProgressBar
-from rich.table import Table
-
+from audiofx.cli.display import is_terminal, stderr
 from audiofx.corpus.progress import Progress, Watcher
 
 REDRAW_SECONDS = 0.2
@@ -18,8 +15,7 @@ REDRAW_SECONDS = 0.2
 def progress_bar(quiet: bool) -> Iterator[Watcher]:
     """It appears only on a terminal, and only for work that lasts long enough to be seen."""
     with ExitStack() as resources:
-        shown = not quiet and stderr().is_terminal and not stderr().no_color
-        yield _Bar(resources).update if shown else lambda _: None
+        yield _Bar(resources).update if is_terminal() and not quiet else lambda _: None
 
 
 def span(seconds: float) -> str:
@@ -43,7 +39,7 @@ class _Bar:
         self._resources = resources
         self._began: float | None = None
         self._drawn_at = 0.0
-        self._live: Live | None = None
+        self._live: Any = None
 
     def update(self, state: Progress) -> None:
         now = time.monotonic()
@@ -52,10 +48,17 @@ class _Bar:
         if now - self._drawn_at < REDRAW_SECONDS:
             return
         self._drawn_at = now
+        self._draw(state, now - self._began)
+
+    def _draw(self, state: Progress, elapsed: float) -> None:
+        from rich.live import Live
+        from rich.progress_bar import ProgressBar
+        from rich.table import Table
+
         if self._live is None:
             live = Live(console=stderr(), auto_refresh=False, transient=True, redirect_stdout=False)
             self._live = self._resources.enter_context(live)
         line = Table.grid(padding=(0, 2))
         bar = ProgressBar(state.total_weight or None, state.weight, width=16)
-        line.add_row(bar, status(state, now - self._began))
+        line.add_row(bar, status(state, elapsed))
         self._live.update(line, refresh=True)

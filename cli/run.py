@@ -3,12 +3,13 @@
 from typing import Any
 
 import click
-from audiofx.cli.options import config_options, extraction_options, load_pipeline
+
+from audiofx.cli.options import complete_config, config_options, extraction_options, load_pipeline
 
 
 @click.command("run")
-@click.argument("config")
-@click.argument("inputs", nargs=-1, metavar="[INPUT]...")
+@click.argument("config", shell_complete=complete_config)
+@click.argument("inputs", nargs=-1, metavar="[INPUT]...", type=click.Path(readable=False))
 @config_options
 @extraction_options
 def command(config: str, inputs: tuple[str, ...], **options: Any) -> None:

@@ -3,7 +3,9 @@
 from pathlib import Path
 
 import click
+
 from audiofx.cli.display import print_json, say
+from audiofx.cli.options import json_option, quiet_option
 
 
 @click.command("stats")
@@ -16,8 +18,8 @@ from audiofx.cli.display import print_json, say
     help="A .json, .npz or .safetensors file.",
 )
 @click.option("--stage", help="Which output to use, in a folder that has several.")
-@click.option("--json", "as_json", is_flag=True, help="Print the statistics on stdout too.")
-@click.option("--quiet", "-q", is_flag=True, help="Print only problems.")
+@json_option
+@quiet_option
 def command(folder: Path, output: Path, stage: str | None, as_json: bool, quiet: bool) -> None:
     """Find a corpus's mean and deviation in each bin.
 

@@ -6,9 +6,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from audiofx.cli.display import say, warn
 from rich.filesize import decimal
 
+from audiofx.cli.display import say, warn
 from audiofx.cli.progress import span
 from audiofx.storage.manifest import MANIFEST, Row
 

@@ -6,13 +6,13 @@ import tempfile
 import time
 import warnings
 from collections.abc import Callable, Generator, Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from itertools import groupby
 from pathlib import Path
 from typing import BinaryIO, cast
 
-from audiofx.audio import Audio, AudioOptions, segments, spans
+from audiofx.audio import Audio, AudioOptions, open_audio, segments, spans
 from audiofx.corpus.inputs import Recording
 from audiofx.corpus.items import describe_outputs, extract_item
 from audiofx.errors import AudioFxError, AudioFxWarning, InputError, OutputError, UsageError
@@ -93,16 +93,19 @@ def failed_row(recording: Recording, item_id: str, error: str) -> Row:
 
 def open_spans(group: Batch, options: AudioOptions) -> Generator[tuple[int, Audio], None, None]:
     """The audio of recordings that share a source. `options` cut each of them further."""
-    cuts = []
-    for recording in group:
-        left = recording.duration and recording.duration - options.start
-        limits = [limit for limit in (left, options.duration) if limit is not None]
-        cuts.append((recording.start + options.start, min(limits, default=None)))
-    if group[0].command:
-        with _output_of(group[0].source) as file:
-            yield from spans(file, options, cuts)
-    else:
-        yield from spans(group[0].source, options, cuts)
+    first = group[0]
+    with _output_of(first.source) if first.command else nullcontext(first.source) as source:
+        if len(group) > 1 or first.span:
+            yield from spans(source, options, [_cut(recording, options) for recording in group])
+        else:
+            with open_audio(source, options) as audio:
+                yield 0, audio
+
+
+def _cut(recording: Recording, options: AudioOptions) -> tuple[float, float | None]:
+    left = recording.duration and recording.duration - options.start
+    limits = [limit for limit in (left, options.duration) if limit is not None]
+    return recording.start + options.start, min(limits, default=None)
 
 
 class _Shift:

@@ -1,5 +1,8 @@
 """Files that appear whole or not at all."""
 
+# pathlib would cost as much as writing a short clip's features.
+# ruff: noqa: PTH
+
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -25,23 +28,23 @@ def writing(path: str | Path) -> Iterator[None]:
         ) from error
 
 
-def open_draft(folder: Path) -> BinaryIO:
+def open_draft(folder: str | Path) -> BinaryIO:
     """A new hidden file, to be renamed when it is whole."""
-    path = folder / f".{os.urandom(8).hex()}{DRAFT_SUFFIX}"
+    path = os.path.join(folder, f".{os.urandom(8).hex()}{DRAFT_SUFFIX}")
     try:
-        return path.open("x+b")
+        return open(path, "xb")
     except FileNotFoundError:
-        folder.mkdir(parents=True, exist_ok=True)
-        return path.open("x+b")
+        os.makedirs(folder, exist_ok=True)
+        return open(path, "xb")
 
 
-def commit(draft: BinaryIO, path: Path) -> None:
+def commit(draft: BinaryIO, path: str | Path) -> None:
     draft.close()
     try:
-        Path(draft.name).replace(path)
+        os.replace(draft.name, path)
     except FileNotFoundError:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        Path(draft.name).replace(path)
+        os.makedirs(os.path.dirname(path) or ".", exist_ok=True)
+        os.replace(draft.name, path)
 
 
 def discard(draft: BinaryIO) -> None:
@@ -63,9 +66,8 @@ def atomic_write(path: str | Path, drafts: Path | None = None) -> Iterator[Binar
 
     Until then it is hidden in the same folder, or in `drafts`.
     """
-    path = Path(path)
     with writing(path):
-        draft = open_draft(drafts or path.parent)
+        draft = open_draft(drafts or Path(path).parent)
         try:
             yield draft
             commit(draft, path)

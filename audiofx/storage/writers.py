@@ -63,7 +63,7 @@ class FileWriter:
     def add(self, item_id: str, tensor: Tensor, row: Row) -> None:
         """Write an item, and note in `row` where it is, by the end of `finish` at the latest."""
         name = f"{self._subfolder}{item_id}.{self._format}"
-        with atomic_write(self._folder / name, drafts=self._work) as file:
+        with atomic_write(f"{self._folder}/{name}", drafts=self._work) as file:
             write_item(file, self._format, item_id, tensor)
             row.update(file=name, file_size=file.tell())
 

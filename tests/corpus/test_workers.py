@@ -5,6 +5,7 @@ import socket
 import subprocess
 import sys
 
+import dask
 import distributed
 import pytest
 
@@ -38,7 +39,8 @@ def test_a_file_that_kills_its_worker_fails_alone(corpus, monkeypatch, format):
 def cluster(tmp_path):
     """A scheduler, and two worker processes that nothing restarts."""
     quiet = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
-    with distributed.LocalCluster(n_workers=0, **quiet) as scheduler:
+    impatient = dask.config.set({"distributed.comm.timeouts.connect": "2s"})
+    with impatient, distributed.LocalCluster(n_workers=0, **quiet) as scheduler:
         command = [sys.executable, "-m", "dask", "worker", scheduler.scheduler_address]
         command += ["--host=127.0.0.1", "--nthreads=1", "--no-nanny", "--no-dashboard"]
         command += ["--dashboard-address=127.0.0.1:0", f"--local-directory={tmp_path}"]
