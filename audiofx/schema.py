@@ -21,6 +21,7 @@ class Options(BaseModel):
         frozen=True,
         extra="forbid",
         allow_inf_nan=False,
+        coerce_numbers_to_str=True,
         defer_build=True,
         use_attribute_docstrings=True,
     )
@@ -51,7 +52,9 @@ class Options(BaseModel):
             if isinstance(value, bool) and bool not in types:
                 raise ValueError(f"{key} cannot be {str(value).lower()}.")
             if value is None and type(None) not in types:
-                value = words.get("none")
+                if "none" not in words:
+                    continue  # an empty value leaves the default
+                value = "none"
             elif isinstance(value, str):
                 unset = canonical(value) == "none" and type(None) in types
                 value = words.get(canonical(value), None if unset else value)

@@ -2,15 +2,29 @@
 
 from dataclasses import dataclass, field, replace
 from math import prod
-from typing import Any, Literal, Self
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 Block = NDArray[Any]
-"""Some rows of one channel, `[time, *spec.shape]`. Nobody writes to a block once it is passed on."""
+"""Some rows of one channel, `[time, *spec.shape]`. It is never written to once passed on."""
 
 Unit = Literal["samples", "frames", "complex", "magnitude", "power", "log", "db", "value"]
+Form = Literal["samples", "frames", "windows", "pooled", "complex", "integers"]
+
+
+class Timing(NamedTuple):
+    """Where a result's rows lie in its source: their centres, in seconds."""
+
+    offset: float
+    step: float
+    times: NDArray[np.float64] | None = None
+    """Every row's time, where `offset` and `step` do not give it."""
+
+    def later(self, seconds: float) -> "Timing":
+        times = None if self.times is None else self.times + seconds
+        return Timing(self.offset + seconds, self.step, times)
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,8 +33,8 @@ class Spec:
 
     sample_rate: int
     """Of the audio that entered the pipeline."""
-    time_step: float | None
-    """Seconds from row to row; None where it depends on the file's length."""
+    time_step: float
+    """Seconds from row to row."""
     time_offset: float = 0.0
     """The first row's centre, in seconds."""
     shape: tuple[int, ...] = ()
@@ -29,6 +43,8 @@ class Spec:
     unit: Unit = "samples"
     timed: bool = True
     """False after pooling over the file: there is one row, and results drop the time axis."""
+    retimed: bool = False
+    """Rows were dropped or stretched, so their true times are known only once the file ends."""
     frequencies: NDArray[np.float64] | None = None
     """Each bin's centre in Hz, while the last axis is frequency."""
     fourier: Any = None
@@ -42,11 +58,20 @@ class Spec:
 
     @classmethod
     def of_audio(cls, sample_rate: int) -> Self:
-        return cls(sample_rate, 1 / sample_rate)
+        return cls(sample_rate, 1 / sample_rate, 0.5 / sample_rate)
 
     @property
     def row_size(self) -> int:
         return prod(self.shape)
+
+    @property
+    def form(self) -> Form:
+        """What the rows are, which decides the stages that may follow."""
+        if self.dtype.kind != "f":
+            return "complex" if self.dtype.kind == "c" else "integers"
+        if not self.timed:
+            return "pooled"
+        return ("samples", "frames", "windows")[len(self.shape)]
 
     def but(self, **changes: Any) -> Self:
         return replace(self, **changes)

@@ -1,0 +1,96 @@
+"""The geometry of a window that slides along time. NumPy and ONNX both follow these formulas."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal, TypeVar
+
+from audiofx.engine.builder import Value, larger, smaller
+from audiofx.spec import Spec
+
+PadMode = Literal["constant", "reflect", "symmetric", "edge", "wrap"]
+Count = TypeVar("Count", int, Value)
+
+
+@dataclass(frozen=True)
+class Sliding:
+    """Windows of `size` rows every `hop`, over an input padded (or cropped) at both ends."""
+
+    size: int = 1
+    hop: int = 1
+    before: int = 0
+    after: int = 0
+    mode: PadMode = "constant"
+    value: float = 0.0
+    at_least: int = 0
+    """Pad the end further, until there are this many windows."""
+    at_most: int | None = None
+
+    def count(self, rows: Count) -> Count:
+        """The windows in a whole input; 0 if it is too short."""
+        fitting = larger(self._fitting(rows + self.after), self.at_least)
+        return self._bounded(fitting, rows, self._shortest)
+
+    def ready(self, rows: Count) -> Count:
+        """The windows that no later row can change."""
+        mirrored = self.before if self.mode == "symmetric" else 0
+        fitting = self._fitting(rows + min(self.after, 0))
+        return self._bounded(fitting, rows, max(self._shortest, mirrored))
+
+    def start(self, window: Count) -> Count:
+        """The position of a window's first row. Negative positions are padding."""
+        return window * self.hop - self.before
+
+    def stop(self, windows: Count) -> Count:
+        """The position after the last row of the first `windows` windows."""
+        return windows * self.hop + (self.size - self.hop - self.before)
+
+    def source_of(self, positions: Any, rows: Any) -> Any:
+        """The input row that stands at each position, inside or in the padding."""
+        if self.mode == "reflect":
+            period = larger(2 * rows - 2, 1)
+            phase = positions % period
+            return smaller(phase, period - phase)
+        if self.mode == "symmetric":
+            phase = positions % (2 * rows)
+            return smaller(phase, 2 * rows - 1 - phase)
+        if self.mode == "wrap":
+            return positions % rows
+        return smaller(larger(positions, 0), rows - 1)
+
+    def timed(self, spec: Spec) -> Spec:
+        """`spec` with the times of the windows' centres."""
+        centre = (self.size - 1) / 2 - self.before
+        return spec.but(
+            time_step=spec.time_step * self.hop,
+            time_offset=spec.time_offset + centre * spec.time_step,
+        )
+
+    @property
+    def pads(self) -> bool:
+        return max(self.before, self.after, self.at_least) > 0
+
+    @property
+    def waits(self) -> bool:
+        """Wrapping joins the two ends, so it needs the whole input."""
+        return self.mode == "wrap" and self.pads
+
+    @cached_property
+    def history(self) -> int:
+        """How many of the latest rows a window that is not ready yet may need."""
+        mirrored = self.mode in ("reflect", "symmetric")
+        padding = max(self.before, self.after, self.at_least * self.hop) if mirrored else 0
+        return self.size + padding + max(-self.after, 0)
+
+    @cached_property
+    def _shortest(self) -> int:
+        return max(self.before, self.after, 0) + 1 if self.mode == "reflect" else 1
+
+    def _fitting(self, rows: Any) -> Any:
+        return larger(rows + (self.before - self.size + self.hop), 0) // self.hop
+
+    def _bounded(self, count: Any, rows: Count, shortest: int) -> Count:
+        if self.at_most is not None:
+            count = smaller(count, self.at_most)
+        long_enough = smaller(larger(rows - (shortest - 1), 0), 1)
+        bounded: Count = count * long_enough
+        return bounded
