@@ -1,0 +1,43 @@
+"""The table of stages. One row here makes a stage usable, documented and tested."""
+
+from audiofx.stages.base import Stage
+from audiofx.stages.fourier import Frame, Stft
+from audiofx.stages.mel import Dct, Mel
+from audiofx.stages.neural import Linear, Lstm, Relu
+from audiofx.stages.normalization import L2Norm, LayerNorm, Level, Normalize
+from audiofx.stages.pooling import Pool
+from audiofx.stages.resampling import Resize, Warp
+from audiofx.stages.scaling import Clamp, Db, Gain, Log, Quantize
+from audiofx.stages.synthesis import Istft, Upsample
+from audiofx.stages.temporal import Deltas, Pad, Preemphasis, Stack, Window
+
+STAGES: dict[str, type[Stage]] = {
+    "gain": Gain,
+    "level": Level,
+    "preemphasis": Preemphasis,
+    "pad": Pad,
+    "frame": Frame,
+    "stft": Stft,
+    "istft": Istft,
+    "mel": Mel,
+    "log": Log,
+    "db": Db,
+    "dct": Dct,
+    "clamp": Clamp,
+    "normalize": Normalize,
+    "layer_norm": LayerNorm,
+    "deltas": Deltas,
+    "stack": Stack,
+    "resize": Resize,
+    "warp": Warp,
+    "upsample": Upsample,
+    "window": Window,
+    "lstm": Lstm,
+    "linear": Linear,
+    "relu": Relu,
+    "pool": Pool,
+    "l2_norm": L2Norm,
+    "quantize": Quantize,
+}
+
+KINDS = {stage: kind for kind, stage in STAGES.items()}

@@ -1,0 +1,214 @@
+"""From samples to frames and spectra."""
+
+from functools import cached_property
+from typing import Annotated, Literal, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import Field, model_validator
+
+from audiofx.engine.builder import Value
+from audiofx.engine.dft import Spectrum, short_time_dft
+from audiofx.engine.graph import Graph
+from audiofx.engine.sliding import PadMode, Sliding
+from audiofx.engine.streams import Scan, Slicer, Step
+from audiofx.ops.short_time import CACHE_VALUES, frames_of, transform
+from audiofx.ops.tapers import Taper, taper
+from audiofx.spec import Block, Spec
+from audiofx.stages.base import NotNegative, Size, SlidingStage
+from audiofx.stages.scaling import Logarithm
+
+_DECIBELS = Logarithm(floor=1e-10, factor=10 / np.log(10))
+
+
+class Frame(SlidingStage):
+    """Overlapping frames of samples, with no padding, as `paddle.signal.frame` cuts them."""
+
+    accepts = ("samples",)
+
+    frame_length: Size = 512
+    """Samples in a frame."""
+    hop_length: Size = 128
+    """Samples from one frame to the next."""
+
+    def geometry(self) -> Sliding:
+        return Sliding(self.frame_length, self.hop_length)
+
+    def infer(self) -> Spec:
+        return super().infer().but(shape=(self.frame_length,), unit="frames")
+
+    def apply(self, block: Block) -> Block:
+        return frames_of(block, self.frame_length, self.hop_length)
+
+    def export(self, graph: Graph, x: Value) -> Value:
+        return graph.frames(graph.slide(x, self.sliding), self.frame_length, self.hop_length)
+
+
+class Stft(SlidingStage):
+    """The short-time Fourier transform of the samples. It cuts its own frames."""
+
+    accepts = ("samples",)
+
+    n_fft: Annotated[Size, Field(ge=2)] = 512
+    """Points in the FFT."""
+    hop_length: Size = Field(default_factory=lambda keys: max(1, keys["n_fft"] // 4))
+    """Samples from one frame to the next; `n_fft // 4` unless given."""
+    win_length: Size = Field(default_factory=lambda keys: keys["n_fft"])
+    """Samples under the window; `n_fft` unless given."""
+    window: Taper = "hann"
+    """`hamming_onnx` is ONNX's HammingWindow, with 25/46 for 0.54."""
+    periodic: bool = True
+    """False for a symmetric window, as Kaldi and NeMo use."""
+    align: Literal["center", "left"] = "center"
+    """Where a window shorter than `n_fft` lies. With `left`, a frame is `win_length` samples."""
+    snip_edges: bool | None = None
+    """Kaldi's framing, in place of `center`. True: whole frames only. False: one frame a hop,
+    with the ends mirrored."""
+    center: bool = Field(default_factory=lambda keys: keys["snip_edges"] is None)
+    """Pad half a frame at each end, so that frame `t` is centred on sample `t * hop_length`.
+    True unless `snip_edges` is given."""
+    pad_mode: PadMode = "reflect"
+    """How `center` pads; `constant` is zeros."""
+    drop_last: bool = False
+    """Leave out the last frame, as Whisper does."""
+    dither: NotNegative = 0.0
+    """The deviation of noise added to each frame. It is not exported."""
+    seed: Annotated[int, Field(ge=0)] = 0
+    """Of the dither, which starts anew for each file."""
+    remove_dc_offset: bool = False
+    """Take off each frame's mean."""
+    energy: bool = False
+    """Put each frame's energy, before pre-emphasis and window, in a first column. `mel` passes
+    it on, and `dct` makes it C0."""
+    preemphasis: Annotated[float, Field(ge=0, le=1)] = 0.0
+    """Within each frame, as Kaldi does. The `preemphasis` stage works on the whole signal."""
+    normalized: bool = False
+    """Divide by `sqrt(n_fft)`."""
+    onesided: bool = True
+    """Keep the `n_fft // 2 + 1` bins up to half the sample rate."""
+    spectrum: Literal["complex", "magnitude", "power", "db"] = "complex"
+    """`db` is `10 log10(power)`, floored at -100."""
+    epsilon: NotNegative = 0.0
+    """Added to the power, before any root or logarithm."""
+
+    @model_validator(mode="after")
+    def _agree(self) -> Self:
+        if self.win_length > self.n_fft:
+            raise ValueError(f"win_length {self.win_length} exceeds n_fft {self.n_fft}. Lower it.")
+        if self.center and self.snip_edges is not None:
+            raise ValueError("center and snip_edges are two kinds of framing. Keep one of them.")
+        if self.spectrum == "complex" and (self.energy or self.epsilon):
+            raise ValueError("energy and epsilon need spectrum: power, magnitude or db.")
+        return self
+
+    def geometry(self) -> Sliding:
+        size, hop = self.n_fft if self.align == "center" else self.win_length, self.hop_length
+        before = after = size // 2 if self.center else 0
+        mode = self.pad_mode if self.center else "constant"
+        if self.snip_edges is False:
+            before, mode = size // 2 - hop // 2, "symmetric"
+            after = size - hop + hop // 2 - before
+        return Sliding(size, hop, before, after - hop * self.drop_last, mode)
+
+    @cached_property
+    def weights(self) -> NDArray[np.float32]:
+        """The window over one frame, with `normalized` folded in."""
+        spare = self.sliding.size - self.win_length
+        window = taper(self.window, self.win_length, self.periodic)
+        scale = self.n_fft**-0.5 if self.normalized else 1.0
+        return np.pad(window * scale, (spare // 2, spare - spare // 2)).astype(np.float32)
+
+    @property
+    def bins(self) -> int:
+        return self.n_fft // 2 + 1 if self.onesided else self.n_fft
+
+    @property
+    def batch(self) -> int:
+        return max(CACHE_VALUES // max(self.n_fft, self.hop_length), 16)
+
+    def infer(self) -> Spec:
+        frequencies = np.arange(self.bins) * self.source.sample_rate / self.n_fft
+        return self.sliding.timed(self.source).but(
+            shape=(self.bins + self.energy,),
+            dtype=np.dtype(np.complex64 if self.spectrum == "complex" else np.float32),
+            unit=self.spectrum,
+            frequencies=None if self.energy else frequencies,
+            fourier=self,
+            energy=self.energy,
+        )
+
+    def steps(self) -> list[Step]:
+        return [*self.framing(), self.apply]
+
+    def framing(self) -> list[Step]:
+        steps: list[Step] = [Slicer(self.sliding, self.batch), self._cut]
+        if self.dither:
+            steps.append(Scan(self._dither, np.random.default_rng(self.seed)))
+        return [*steps, self._remove_mean] if self.remove_dc_offset else steps
+
+    def _cut(self, block: Block) -> Block:
+        return frames_of(block, self.sliding.size, self.hop_length)
+
+    def _dither(self, frames: Block, rng: np.random.Generator) -> tuple[Block, np.random.Generator]:
+        return frames + self.dither * rng.standard_normal(frames.shape, np.float32), rng
+
+    def _remove_mean(self, frames: Block) -> Block:
+        return np.subtract(frames, frames.mean(axis=1, keepdims=True))
+
+    def transform(self, frames: Block) -> Block:
+        if self.preemphasis:
+            earlier = np.concatenate([frames[:, :1], frames[:, :-1]], axis=1)
+            earlier *= -self.preemphasis
+            frames = np.add(earlier, frames, out=earlier)
+        return transform(frames, self.weights, self.n_fft, self.onesided)
+
+    def squares(self, frames: Block) -> Block:
+        """The real and imaginary parts, interleaved and squared."""
+        parts = self.transform(frames).view(np.float32)
+        return np.square(parts, out=parts)
+
+    def apply(self, block: Block) -> Block:
+        """`block` is what `framing` yields."""
+        if self.spectrum == "complex":
+            return self.transform(block)
+        squares = self.squares(block)
+        power: Block = squares[:, 0::2] + squares[:, 1::2]
+        if self.energy:
+            power = np.column_stack([np.einsum("ij,ij->i", block, block), power])
+        if self.epsilon:
+            power += self.epsilon
+        if self.spectrum == "power":
+            return power
+        return np.sqrt(power, out=power) if self.spectrum == "magnitude" else _DECIBELS.apply(power)
+
+    def export_transform(self, graph: Graph, x: Value) -> tuple[Spectrum, Value | None]:
+        """The spectrum, and the frames' energy if it is asked for."""
+        size, hop, energy = self.sliding.size, self.hop_length, None
+        x = graph.slide(x, self.sliding)
+        if self.remove_dc_offset or self.energy or self.preemphasis:
+            x = graph.frames(x, size, hop)
+            if self.remove_dc_offset:
+                x = x - graph.reduce("Mean", x, [2])
+            if self.energy:
+                energy = graph.reduce("Sum", x * x, [2])
+            if self.preemphasis:
+                earlier = graph.Concat(x.slice(2, 0, 1), x.slice(2, 0, -1), axis=2)
+                x = x - earlier * self.preemphasis
+            x, hop = x.reshape(0, -1), size
+        if spare := self.n_fft - size:
+            x = graph.Pad(x, [0, 0, 0, spare])
+        window = np.pad(self.weights.astype(np.float64), (0, spare))
+        return short_time_dft(graph, x, window, hop), energy
+
+    def export(self, graph: Graph, x: Value) -> Value:
+        spectrum, energy = self.export_transform(graph, x)
+        if self.spectrum == "complex":
+            return spectrum.ordered(self.bins)
+        power = spectrum.power().take(spectrum.columns[: self.bins], axis=1).transpose(0, 2, 1)
+        if energy:
+            power = graph.Concat(energy, power, axis=2)
+        if self.epsilon:
+            power = power + self.epsilon
+        if self.spectrum == "power":
+            return power
+        return graph.Sqrt(power) if self.spectrum == "magnitude" else _DECIBELS.export(graph, power)

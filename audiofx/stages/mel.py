@@ -1,0 +1,178 @@
+"""Fixed projections of a spectrum: the mel filterbank and the DCT."""
+
+import warnings
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+from pydantic import Field
+
+from audiofx import ops
+from audiofx.engine.builder import Value
+from audiofx.engine.graph import Graph
+from audiofx.engine.streams import Step
+from audiofx.errors import AudioFxWarning, UsageError
+from audiofx.ops.filterbanks import Banded, Floats, dct_matrix, mel_corners, triangles
+from audiofx.spec import Block, Spec
+from audiofx.stages.base import FEATURES, FrameStage, NotNegative, Positive, Width
+from audiofx.stages.fourier import Stft
+
+MAX_FILTERBANK_VALUES = 1 << 25
+
+
+class Mel(FrameStage):
+    """A mel filterbank over a power or magnitude spectrum."""
+
+    accepts = FEATURES
+
+    n_mels: Width = 64
+    """Bands."""
+    f_min: NotNegative = 0.0
+    """Where the lowest band starts, in Hz."""
+    f_max: Positive | None = None
+    """Where the highest band ends, in Hz; half the sample rate unless given."""
+    scale: Literal["slaney", "htk", "kaldi", "onnx"] = "slaney"
+    """`kaldi` is HTK's scale with sides straight in mel. `onnx` is MelWeightMatrix, which snaps
+    to whole bins and matches no model's front end."""
+    norm: Literal["slaney", "none"] = Field(
+        default_factory=lambda keys: "slaney" if keys["scale"] in ("slaney", "htk") else "none"
+    )
+    """`slaney` gives each band the same area, `none` a height of 1. Unless given, `none` for the
+    scales `kaldi` and `onnx`, and `slaney` for the others."""
+    allow_empty: bool = False
+    """Do not warn of bands that cover no bin, because the model was trained with them."""
+
+    @cached_property
+    def stft(self) -> Stft:
+        stft = self.source.fourier
+        if not isinstance(stft, Stft) or self.source.unit not in ("power", "magnitude"):
+            raise UsageError(
+                "it takes a power or magnitude spectrum. "
+                "Put it straight after an stft stage with spectrum: power."
+            )
+        if not stft.onesided:
+            raise UsageError("it takes a one-sided spectrum. Set onesided: true in the stft stage.")
+        return stft
+
+    @cached_property
+    def corners(self) -> Floats:
+        rate = self.source.sample_rate
+        f_max = self.f_max or rate / 2
+        if f_max > rate / 2:
+            raise UsageError(
+                f"f_max is {f_max:g} Hz, above half the sample rate of {rate} Hz. "
+                f"Lower it to {rate / 2:g}, or raise the sample rate."
+            )
+        if self.f_min >= f_max:
+            raise UsageError(f"f_min is {self.f_min:g} Hz, but must be below {f_max:g} Hz.")
+        scale = "htk" if self.scale == "onnx" else self.scale
+        return mel_corners(self.n_mels, self.f_min, f_max, scale)
+
+    @cached_property
+    def filterbank(self) -> Floats:
+        """`[bins, n_mels]`."""
+        rate, n_fft, corners = self.source.sample_rate, self.stft.n_fft, self.corners
+        if self.stft.bins * self.n_mels > MAX_FILTERBANK_VALUES:
+            raise UsageError(
+                f"{self.n_mels} bands over {self.stft.bins} bins pass the limit of "
+                f"{MAX_FILTERBANK_VALUES:,} weights. Lower n_mels or n_fft."
+            )
+        if self.scale == "onnx":
+            edges = self.f_min, self.f_max or rate / 2
+            bank = np.asarray(ops.mel_weight_matrix(self.n_mels, n_fft, rate, *edges), np.float64)
+        else:
+            bank = triangles(np.arange(self.stft.bins) * rate / n_fft, corners, self.scale)
+        return bank * 2 / (corners[2:] - corners[:-2]) if self.norm == "slaney" else bank
+
+    @cached_property
+    def matrix(self) -> Floats:
+        if not self.source.energy:
+            return self.filterbank
+        matrix = np.pad(self.filterbank, (1, 0))
+        matrix[0, 0] = 1
+        return matrix
+
+    @cached_property
+    def _banded(self) -> Banded:
+        return Banded(self.matrix)
+
+    def infer(self) -> Spec:
+        empty = np.flatnonzero(~self.filterbank.any(axis=0))
+        if len(empty) and not self.allow_empty:
+            bands = ", ".join(map(str, empty[:8])) + ", ..." * (len(empty) > 8)
+            warnings.warn(
+                f"{len(empty)} of the {self.n_mels} mel bands are empty (from 0: {bands}), as they "
+                f"fall between the bins of n_fft {self.stft.n_fft}. Lower n_mels or raise n_fft; "
+                "if a model expects them, set mel.allow_empty: true.",
+                AudioFxWarning,
+                stacklevel=2,
+            )
+        return self.source.but(
+            shape=(*self.source.shape[:-1], self.matrix.shape[1]),
+            frequencies=None if self.source.energy else self.corners[1:-1],
+            fourier=None,
+        )
+
+    def apply(self, block: Block) -> Block:
+        return self._banded.project(block)
+
+    def export(self, graph: Graph, x: Value) -> Value:
+        return x @ self.matrix
+
+
+class PowerMel:
+    """`stft` and `mel` fused: the filterbank itself adds the squared real and imaginary parts,
+    and in a graph it also puts the bins in order."""
+
+    def __init__(self, mel: Mel) -> None:
+        self.name = mel.name
+        self._mel, self._stft = mel, mel.stft
+        self._banded = Banded(np.repeat(mel.filterbank, 2, axis=0))
+
+    @staticmethod
+    def fits(stft: Stft) -> bool:
+        return stft.spectrum == "power" and not stft.energy and not stft.epsilon
+
+    def steps(self) -> list[Step]:
+        return [*self._stft.framing(), self._stft.squares, self._banded.project]
+
+    def export(self, graph: Graph, x: Value) -> Value:
+        spectrum, _ = self._stft.export_transform(graph, x)
+        bank = np.zeros((self._mel.n_mels, spectrum.width))
+        bank[:, spectrum.columns[: self._stft.bins]] = self._mel.filterbank.T
+        return (graph.constant(bank) @ spectrum.power()).transpose(0, 2, 1)
+
+
+class Dct(FrameStage):
+    """The first coefficients of a DCT-II: MFCCs, when it follows a log-mel."""
+
+    accepts = FEATURES
+
+    n_mfcc: Width = 40
+    """Coefficients to keep."""
+    norm: Literal["ortho", "none"] = "ortho"
+    """As in `scipy.fft.dct`."""
+    lifter: NotNegative = 0.0
+    """Kaldi's and HTK's: coefficient `i`, from 0, is scaled by `1 + L/2 sin(pi i / L)`."""
+
+    @cached_property
+    def matrix(self) -> Block:
+        bands = self.source.shape[-1] - self.source.energy
+        if self.n_mfcc > bands:
+            raise UsageError(f"n_mfcc is {self.n_mfcc}, but only {bands} bands come in. Lower it.")
+        matrix = dct_matrix(bands, self.n_mfcc, self.norm == "ortho")
+        if self.lifter:
+            matrix *= 1 + self.lifter / 2 * np.sin(np.pi * np.arange(self.n_mfcc) / self.lifter)
+        if self.source.energy:
+            matrix = np.pad(matrix[:, 1:], (1, 0))
+            matrix[0, 0] = 1
+        return matrix.astype(np.float32)
+
+    def infer(self) -> Spec:
+        return self.source.mixed(self.matrix.shape[1])
+
+    def apply(self, block: Block) -> Block:
+        return np.matmul(block, self.matrix)
+
+    def export(self, graph: Graph, x: Value) -> Value:
+        return x @ self.matrix

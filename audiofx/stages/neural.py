@@ -1,0 +1,188 @@
+"""Trained layers."""
+
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from typing import Annotated, Literal, Self
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from audiofx.engine.builder import Value
+from audiofx.engine.graph import Graph
+from audiofx.engine.streams import Replay, Scan, Step
+from audiofx.errors import UsageError
+from audiofx.ops.recurrent import Recurrence
+from audiofx.schema import Options
+from audiofx.spec import Block, Spec
+from audiofx.stages.base import FEATURES, FrameStage, Stage
+from audiofx.storage.spool import Spool
+from audiofx.weights import LstmLayer, linear_weights, lstm_layers, untrained_lstm
+
+_BACKWARD = {"forward": [False], "reverse": [True], "bidirectional": [False, True]}
+
+
+class Untrained(Options):
+    """Seeded random weights, for trying shapes and speed. Their output means nothing."""
+
+    hidden_size: Annotated[int, Field(ge=1, le=2048)] = 256
+    num_layers: Annotated[int, Field(ge=1, le=8)] = 1
+    bidirectional: bool = False
+    seed: Annotated[int, Field(ge=0)] = 0
+
+
+class Lstm(Stage):
+    """A trained LSTM's output for every frame, over the file or inside each window."""
+
+    accepts = ("frames", "windows")
+    weights_key = "weights"
+
+    weights: str | None = None
+    """A safetensors, npz or ONNX file, `hf://owner/repo/file`, or `ge2e`. It sets the sizes."""
+    prefix: str | None = None
+    """Which LSTM of the file, if it holds several."""
+    untrained: Untrained | None = None
+    """In place of `weights`: random ones, from `hidden_size`, `num_layers`, `bidirectional` and
+    `seed`. Stored results are labelled so."""
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        if (self.weights is None) == (self.untrained is None):
+            raise ValueError(
+                "give either weights (a trained LSTM's file) or, only to try shapes and speed, "
+                "untrained: {hidden_size: 256}."
+            )
+        return self
+
+    @cached_property
+    def layers(self) -> list[LstmLayer]:
+        inputs = self.source.shape[-1]
+        if sizes := self.untrained:
+            return untrained_lstm(
+                inputs, sizes.hidden_size, sizes.num_layers, sizes.bidirectional, sizes.seed
+            )
+        layers = lstm_layers(self.loaded, self.prefix)
+        if (expected := layers[0].W.shape[2]) != inputs:
+            raise UsageError(
+                f"the LSTM in {self.weights} takes {expected} values a frame, but gets {inputs}. "
+                "Give it the front end that it was trained on."
+            )
+        return layers
+
+    @cached_property
+    def _passes(self) -> list[list[tuple[Recurrence, bool]]]:
+        """Each layer's directions, and whether they run backwards."""
+        return [
+            [
+                (Recurrence(layer.W[index], layer.R[index], layer.B[index]), backward)
+                for index, backward in enumerate(_BACKWARD[layer.direction])
+            ]
+            for layer in self.layers
+        ]
+
+    @property
+    def waits(self) -> bool:
+        return self.source.form == "frames" and any(x.direction != "forward" for x in self.layers)
+
+    def infer(self) -> Spec:
+        directions, _, hidden = self.layers[-1].R.shape
+        backward = hidden * (self.layers[-1].direction != "forward")
+        return self.source.mixed(directions * hidden).but(backward=backward)
+
+    def steps(self) -> list[Step]:
+        if self.source.form == "windows":
+            return [self._inside_windows]
+        if self.waits:
+            return [Replay(self._replay)]
+        return [_scan(recurrence) for ((recurrence, _),) in self._passes]
+
+    def _inside_windows(self, block: Block) -> Block:
+        x = block.swapaxes(0, 1)
+        for layer in self._passes:
+            outputs = [run(x[::-1])[0][::-1] if back else run(x)[0] for run, back in layer]
+            x = outputs[0] if len(outputs) == 1 else np.concatenate(outputs, axis=2)
+        return x.swapaxes(0, 1)
+
+    def _replay(self, spool: Spool) -> Iterable[Block]:
+        for layer in self._passes:
+            spool = Spool(_side_by_side([_over(spool, *direction) for direction in layer]))
+        return spool
+
+    def export(self, graph: Graph, x: Value) -> Value:
+        if self.source.form == "frames":
+            return self._export_layers(graph, x, graph.lengths, graph.streaming)
+        windows = self._export_layers(graph, x.reshape(-1, *self.source.shape), None, False)
+        return windows.reshape(x.size(0), -1, *self.spec.shape)
+
+    def _export_layers(self, graph: Graph, x: Value, lengths: Value | None, carry: bool) -> Value:
+        steps = lengths and graph.Expand(graph.Max(lengths, 1), x.size(0)).astype(np.int32)
+        x = x.transpose(1, 0, 2)
+        for layer in self.layers:
+            hidden = layer.R.shape[2]
+            states = [graph.state(name, ("batch", hidden)) for name in "hc" if carry]
+            initial = [graph.Unsqueeze(state, [0]) for state, _ in states]
+            inputs = x, layer.W, layer.R, layer.B, steps, *initial
+            x, *final = graph.outputs(
+                3, "LSTM", *inputs, hidden_size=hidden, direction=layer.direction
+            )
+            for (state, keep), latest in zip(states, final, strict=False):
+                keep(graph.Where(graph.lengths_of(x) > 0, graph.Squeeze(latest, [0]), state))
+            x = x.transpose(0, 2, 1, 3).reshape(0, 0, -1)
+        return x.transpose(1, 0, 2)
+
+
+def _scan(recurrence: Recurrence) -> Scan[tuple[Block, Block] | None]:
+    def advance(
+        block: Block, state: tuple[Block, Block] | None
+    ) -> tuple[Block, tuple[Block, Block] | None]:
+        outputs, state = recurrence(block[:, None], state)
+        return outputs[:, 0], state
+
+    return Scan(advance, None)
+
+
+def _over(spool: Spool, recurrence: Recurrence, backward: bool) -> Spool:
+    outputs = Spool(_scan(recurrence).feed(reversed(spool) if backward else spool, final=True))
+    return Spool(reversed(outputs)) if backward else outputs
+
+
+def _side_by_side(spools: list[Spool]) -> Iterator[Block]:
+    return (np.concatenate(blocks, axis=1) for blocks in zip(*spools, strict=True))
+
+
+class Linear(FrameStage):
+    """A trained fully connected layer."""
+
+    accepts = FEATURES
+    weights_key = "weights"
+
+    weights: Annotated[str, Field(min_length=1)]
+    """A safetensors or npz file, `hf://owner/repo/file`, or `ge2e`."""
+    prefix: str | None = None
+    """Which layer of the file, if it holds several."""
+    layout: Literal["torch", "paddle"] | None = None
+    """torch stores `[out, in]` and Paddle `[in, out]`. Only a square matrix may need it."""
+
+    @cached_property
+    def _affine(self) -> tuple[Block, Block]:
+        inputs = self.source.shape[-1]
+        matrix, bias = linear_weights(self.loaded, self.prefix, inputs, self.layout)
+        return matrix, np.zeros(matrix.shape[1], np.float32) if bias is None else bias
+
+    def infer(self) -> Spec:
+        return self.source.mixed(len(self._affine[1]))
+
+    def apply(self, block: Block) -> Block:
+        return np.add(block @ self._affine[0], self._affine[1])
+
+    def export(self, graph: Graph, x: Value) -> Value:
+        return x @ self._affine[0] + self._affine[1]
+
+
+class Relu(FrameStage):
+    """`max(x, 0)`."""
+
+    def apply(self, block: Block) -> Block:
+        return np.maximum(block, 0)
+
+    def export(self, graph: Graph, x: Value) -> Value:
+        return graph.Relu(x)

@@ -1,0 +1,227 @@
+"""Stages that change each value's scale: gain, logarithms, clamps and quantization."""
+
+import warnings
+from collections.abc import Iterator
+from functools import cached_property, partial
+from math import e, log, log10
+from typing import Annotated, Literal, NamedTuple, Self
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from audiofx import ops
+from audiofx.engine.builder import Value
+from audiofx.engine.graph import Graph
+from audiofx.engine.streams import Replay, Step
+from audiofx.errors import AudioFxWarning, UsageError
+from audiofx.spec import Block, Spec
+from audiofx.stages.base import FEATURES, FrameStage, NotNegative, Number, Positive
+from audiofx.storage.spool import Spool
+
+
+class Gain(FrameStage):
+    """Multiplies by a constant."""
+
+    factor: Number = 1.0
+    """32768 gives the 16-bit range that Kaldi expects."""
+    db: Annotated[float, Field(ge=-300, le=300)] = 0.0
+    """A further gain, in decibels of amplitude."""
+
+    @property
+    def _gain(self) -> float:
+        return float(self.factor * 10 ** (self.db / 20))
+
+    def apply(self, block: Block) -> Block:
+        return block * self._gain
+
+    def export(self, graph: Graph, x: Value) -> Value:
+        return x * self._gain
+
+
+class Logarithm(NamedTuple):
+    """`factor * ln(max(x, floor)) + shift`: the one kernel under every log and decibel."""
+
+    floor: float
+    factor: float
+    shift: float = 0.0
+
+    def apply(self, block: Block) -> Block:
+        result: Block = np.maximum(block, self.floor)
+        np.log(result, out=result)
+        if self.factor != 1:
+            result *= float(self.factor)
+        if self.shift:
+            result += self.shift
+        return result
+
+    def export(self, graph: Graph, x: Value) -> Value:
+        x = graph.Log(graph.Max(x, self.floor))
+        x = x * self.factor if self.factor != 1 else x
+        return x + self.shift if self.shift else x
+
+
+def _refuse_logged(source: Spec) -> None:
+    if source.unit in ("db", "frames"):
+        gets = "decibels" if source.unit == "db" else "frames of samples"
+        raise UsageError(f"it gets {gets}, which are often negative. Give it spectrum: power.")
+
+
+class Log(FrameStage):
+    """The logarithm, floored so that silence stays finite."""
+
+    accepts = FEATURES
+
+    floor: Positive = 1e-10
+    """Smaller values are raised to it first."""
+    offset: NotNegative = 0.0
+    """Added before the floor."""
+    base: Literal["e"] | Annotated[float, Field(gt=1)] = "e"
+    """10 and 2 are the usual others."""
+
+    @cached_property
+    def _logarithm(self) -> Logarithm:
+        return Logarithm(self.floor, 1 / log(e if self.base == "e" else self.base))
+
+    def infer(self) -> Spec:
+        _refuse_logged(self.source)
+        return self.source.but(unit="log")
+
+    def apply(self, block: Block) -> Block:
+        return self._logarithm.apply(block + self.offset if self.offset else block)
+
+    def export(self, graph: Graph, x: Value) -> Value:
+        return self._logarithm.export(graph, x + self.offset if self.offset else x)
+
+
+def _near_peak(spool: Spool, depth: float) -> Iterator[Block]:
+    lowest = max(block.max() for block in spool) - depth
+    return (np.maximum(block, lowest, out=block) for block in spool)
+
+
+def _export_near_peak(graph: Graph, x: Value, rank: int, depth: float) -> Value:
+    return graph.Max(x, graph.over_time("Max", x, rank, range(2, rank)) - depth)
+
+
+class Db(FrameStage):
+    """Decibels: `10 log10` of a power, `20 log10` of a magnitude."""
+
+    accepts = FEATURES
+
+    ref_value: Positive = 1.0
+    """The input value that becomes 0 dB."""
+    amin: Positive = 1e-10
+    """The floor, as a power."""
+    top_db: NotNegative | None = None
+    """Raise whatever is further than this below the file's maximum. Waits for the whole file."""
+
+    @cached_property
+    def _logarithm(self) -> Logarithm:
+        exponent = 2 if self.source.unit == "magnitude" else 1
+        floor = self.amin ** (1 / exponent)
+        shift = -10 * exponent * log10(max(self.ref_value, floor))
+        return Logarithm(floor, 10 * exponent / log(10), shift)
+
+    @property
+    def waits(self) -> bool:
+        return self.top_db is not None
+
+    def infer(self) -> Spec:
+        _refuse_logged(self.source)
+        return self.source.but(unit="db")
+
+    def apply(self, block: Block) -> Block:
+        return self._logarithm.apply(block)
+
+    def steps(self) -> list[Step]:
+        if self.top_db is None:
+            return [self.apply]
+        return [self.apply, Replay(partial(_near_peak, depth=self.top_db))]
+
+    def export(self, graph: Graph, x: Value) -> Value:
+        x = self._logarithm.export(graph, x)
+        return x if self.top_db is None else _export_near_peak(graph, x, self.rank, self.top_db)
+
+
+class Clamp(FrameStage):
+    """Limits the values to a range."""
+
+    min: Number | None = None
+    """The lowest value."""
+    max: Number | None = None
+    """The highest value."""
+    below_max: NotNegative | None = None
+    """Then raise whatever is further than this below the file's maximum. Waits for the whole
+    file."""
+
+    @model_validator(mode="after")
+    def _ordered(self) -> Self:
+        if self.min is None and self.max is None and self.below_max is None:
+            raise ValueError("give min, max or below_max.")
+        if self.min is not None and self.max is not None and self.min > self.max:
+            raise ValueError(f"min {self.min:g} is above max {self.max:g}.")
+        return self
+
+    @property
+    def _fixed(self) -> bool:
+        return self.min is not None or self.max is not None
+
+    @property
+    def waits(self) -> bool:
+        return self.below_max is not None
+
+    def apply(self, block: Block) -> Block:
+        return np.clip(block, self.min, self.max) if self._fixed else block
+
+    def steps(self) -> list[Step]:
+        if self.below_max is None:
+            return [self.apply]
+        return [self.apply, Replay(partial(_near_peak, depth=self.below_max))]
+
+    def export(self, graph: Graph, x: Value) -> Value:
+        if self._fixed:
+            x = graph.Clip(x, self.min, self.max)
+        if self.below_max is None:
+            return x
+        return _export_near_peak(graph, x, self.rank, self.below_max)
+
+
+class Quantize(FrameStage):
+    """ONNX's QuantizeLinear: a quarter of the storage. `FeatureSet` restores the values."""
+
+    dtype: Literal["int8", "uint8"] = "int8"
+    """The stored type."""
+    scale: Positive = 1 / 16
+    """The step between stored values. The default spans -8 to 8, for normalised features."""
+    zero_point: int = Field(default_factory=lambda keys: 128 if keys["dtype"] == "uint8" else 0)
+    """The integer that stands for 0; the middle of the type unless given."""
+
+    @model_validator(mode="after")
+    def _fits(self) -> Self:
+        limits = np.iinfo(self.dtype)
+        if not limits.min <= self.zero_point <= limits.max:
+            raise ValueError(f"zero_point {self.zero_point} does not fit in {self.dtype}.")
+        return self
+
+    @cached_property
+    def _parameters(self) -> tuple[Block, Block]:
+        return np.array(self.scale, np.float32), np.array(self.zero_point, self.dtype)
+
+    def infer(self) -> Spec:
+        quantization = self.scale, self.zero_point
+        return self.source.but(dtype=np.dtype(self.dtype), quantization=quantization)
+
+    def apply(self, block: Block) -> Block:
+        limits = np.iinfo(self.dtype)
+        low, high = ((end - self.zero_point) * self.scale for end in (limits.min, limits.max))
+        if not (block.min() >= low - self.scale and block.max() <= high + self.scale):
+            warnings.warn(
+                f"Stage '{self.name}' clips values outside {low:g} to {high:g}. "
+                "Raise its scale or move its zero_point.",
+                AudioFxWarning,
+                stacklevel=1,
+            )
+        return ops.quantize_linear(block, *self._parameters)
+
+    def export(self, graph: Graph, x: Value) -> Value:
+        x = graph.masked(x, self.rank)
+        return graph.QuantizeLinear(x, *self._parameters, dtype=self.dtype)
