@@ -1,1 +1,39 @@
 """Audio features that are the same on a file, a corpus, a live stream and in ONNX."""
+
+from importlib import import_module as _import_module
+from typing import TYPE_CHECKING, Any
+
+from audiofx.errors import AudioFxError, AudioFxWarning
+from audiofx.version import __version__
+
+if TYPE_CHECKING:
+    from audiofx import ops, signal
+    from audiofx.audio import read_audio
+    from audiofx.pipeline import Pipeline
+    from audiofx.storage.stored import FeatureSet
+
+__all__ = [
+    "AudioFxError",
+    "AudioFxWarning",
+    "FeatureSet",
+    "Pipeline",
+    "__version__",
+    "ops",
+    "read_audio",
+    "signal",
+]
+
+_HOMES = {"FeatureSet": "storage.stored", "Pipeline": "pipeline", "read_audio": "audio"}
+
+
+def __getattr__(name: str) -> Any:
+    """Imports on first use, so that `audiofx --help` does not wait for NumPy."""
+    if name in _HOMES:
+        return getattr(_import_module(f"audiofx.{_HOMES[name]}"), name)
+    if name in __all__:
+        return _import_module(f"audiofx.{name}")
+    raise AttributeError(f"module 'audiofx' has no attribute '{name}'")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,217 @@
+"""The one execution path. An array, a file and a live stream are all blocks fed to a chain."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import cache, partial
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from audiofx.audio import Audio
+from audiofx.engine.streams import Clock, Stream
+from audiofx.errors import InputError, UsageError
+from audiofx.plan import Plan
+from audiofx.spec import Block, Timing
+
+if TYPE_CHECKING:
+    from threadpoolctl import ThreadpoolController
+
+Sink = Callable[[str, int, Block], None]
+"""Takes an output's name, the channel, and some rows."""
+
+PIECE_SAMPLES = 1 << 18
+"""Stages that work on samples see this many at once."""
+FEED_SAMPLES = 1 << 21
+"""A file is fed in portions long enough to fill a batch of windows."""
+MAX_THREADS = 256
+
+
+class Extraction(NamedTuple):
+    samples: int
+    timings: dict[str, Timing | None]
+
+
+class Workers(NamedTuple):
+    pool: Executor
+    count: int
+
+
+class _Map(Stream):
+    """A run of stateless steps. A block goes through all of them while it is in the cache."""
+
+    def __init__(self, workers: Workers | None) -> None:
+        self.functions: list[Callable[[Block], Block]] = []
+        self._workers = workers
+
+    def _apply(self, block: Block) -> Block:
+        with np.errstate(all="ignore"):  # the tap reports overflow, once and by name
+            for function in self.functions:
+                block = function(block)
+        return block
+
+    def feed(self, blocks: Iterable[Block], final: bool) -> Iterator[Block]:
+        if not self._workers:
+            yield from map(self._apply, blocks)
+            return
+        running: deque[Future[Block]] = deque()
+        for block in blocks:
+            running.append(self._workers.pool.submit(self._apply, block))
+            if len(running) > self._workers.count:
+                yield running.popleft().result()
+        while running:
+            yield running.popleft().result()
+
+
+class _Tap(Stream):
+    """Hands an output's rows to the sink as they pass."""
+
+    def __init__(self, label: str, name: str, deliver: Callable[[Block], None]) -> None:
+        self.rows = 0
+        self._label, self._name, self._deliver = label, name, deliver
+
+    def feed(self, blocks: Iterable[Block], final: bool) -> Iterator[Block]:
+        for block in blocks:
+            if not _finite(block):
+                raise InputError(
+                    f"{self._label}: the values of stage '{self._name}' overflow float32. "
+                    "Check that the samples lie in [-1, 1], and any gain or weights."
+                )
+            self.rows += len(block)
+            self._deliver(block)
+            yield block
+
+
+def _finite(block: Block) -> bool:
+    # One BLAS pass settles nearly every block; only huge values need a closer look.
+    return bool(np.isfinite(np.vdot(block, block)) or np.isfinite(block).all())
+
+
+class Chain:
+    """The state of one recording on its way through a plan: a list of streams for each channel."""
+
+    def __init__(self, plan: Plan, label: str, sink: Sink, workers: Workers | None = None) -> None:
+        self.samples = 0
+        self._plan, self._label, self._sink, self._workers = plan, label, sink, workers
+        self._channels: list[list[Stream]] = []
+        self._taps: dict[str, list[_Tap]] = {name: [] for name in plan.outputs}
+
+    def _streams(self, channel: int) -> list[Stream]:
+        streams: list[Stream] = []
+        for unit in self._plan.units:
+            for step in unit.steps():
+                if isinstance(step, Stream):
+                    streams.append(step)
+                    continue
+                if not (streams and isinstance(run := streams[-1], _Map)):
+                    streams.append(run := _Map(self._workers))
+                run.functions.append(step)
+            if unit.name in self._taps:
+                tap = _Tap(self._label, unit.name, partial(self._sink, unit.name, channel))
+                self._taps[unit.name].append(tap)
+                streams.append(tap)
+        return streams
+
+    def feed(self, blocks: list[Block], final: bool = False) -> None:
+        """`blocks` are `[channels, samples]`. Every row that they settle reaches the sink."""
+        if blocks and not self._channels:
+            self._channels = [self._streams(channel) for channel in range(len(blocks[0]))]
+        self.samples += sum(block.shape[1] for block in blocks)
+        with np.errstate(all="ignore"):
+            for channel, streams in enumerate(self._channels):
+                rows: Iterable[Block] = [block[channel] for block in blocks if block.shape[1]]
+                for stream in streams:
+                    rows = stream.feed(rows, final)
+                deque(rows, maxlen=0)
+        if final:
+            self._check_counts()
+
+    def _check_counts(self) -> None:
+        for name, taps in self._taps.items():
+            counts = {tap.rows for tap in taps} or {0}
+            if not self._plan.rows(name, self.samples):
+                raise InputError(
+                    f"{self._label} is too short: {self.samples} samples at "
+                    f"{self._plan.sample_rate} Hz, and this pipeline needs "
+                    f"{self._plan.min_samples}. Use shorter frames, or start with a pad stage."
+                )
+            if 0 in counts:
+                where = " in one of its channels" * (len(counts) > 1)
+                raise InputError(f"{self._label} has no sound{where}, or too little to use.")
+            if len(counts) > 1:
+                raise InputError(
+                    f"{self._label}: its channels keep different numbers of frames after the "
+                    "gate. Take one at a time, with channels: 0."
+                )
+
+    def timings(self) -> dict[str, Timing | None]:
+        """In seconds from the first sample, once the last block was fed."""
+        return {name: self._timing(name, taps[0]) for name, taps in self._taps.items()}
+
+    def _timing(self, name: str, tap: _Tap) -> Timing | None:
+        spec = self._plan.outputs[name]
+        if not spec.timed:
+            return None
+        if not spec.retimed:
+            return Timing(spec.time_offset, spec.time_step)
+        streams = self._channels[0]
+        clocks: list[Clock] = [s.clock for s in streams[: streams.index(tap)] if s.clock]
+        times = spec.time_offset + spec.time_step * np.arange(tap.rows, dtype=np.float64)
+        for clock in reversed(clocks):
+            times = clock(times)
+        step = float(times[-1] - times[0]) / (len(times) - 1) if tap.rows > 1 else spec.time_step
+        regular = np.allclose(np.diff(times), step, rtol=1e-6, atol=1e-9)
+        return Timing(float(times[0]), step, None if regular else times)
+
+
+def extract(
+    plan: Plan,
+    audio: Audio,
+    sink: Sink,
+    threads: int = 1,
+    progress: Callable[[int], None] | None = None,
+) -> Extraction:
+    """Run a whole recording through a plan."""
+    with _workers(threads) as workers:
+        chain = Chain(plan, audio.name, sink, workers)
+        for portion, final in _portions(audio):
+            chain.feed(portion, final)
+            if progress:
+                progress(sum(block.shape[1] for block in portion))
+    timings = {
+        name: timing and timing.later(audio.start) for name, timing in chain.timings().items()
+    }
+    return Extraction(chain.samples, timings)
+
+
+def _portions(audio: Audio) -> Iterator[tuple[list[Block], bool]]:
+    """The last portion says so, which lets a short file's frames go through in one block."""
+    portion: list[Block] = []
+    held = 0
+    for block in audio:
+        for start in range(0, block.shape[1], PIECE_SAMPLES):
+            portion.append(block[:, start : start + PIECE_SAMPLES])
+            held += portion[-1].size
+            if held >= FEED_SAMPLES or audio.live:
+                yield portion, False
+                portion, held = [], 0
+    yield portion, True
+
+
+@contextmanager
+def _workers(threads: int) -> Iterator[Workers | None]:
+    if not isinstance(threads, int) or not 1 <= threads <= MAX_THREADS:
+        raise UsageError(f"threads is {threads!r}, but should be from 1 to {MAX_THREADS}.")
+    if threads == 1:
+        yield None
+        return
+    with _blas().limit(limits=1), ThreadPoolExecutor(threads) as pool:
+        yield Workers(pool, threads)
+
+
+@cache
+def _blas() -> "ThreadpoolController":
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()

@@ -1,0 +1,187 @@
+"""The Python API: one config, run on a file, an array or a live stream, or exported."""
+
+from collections.abc import Callable, Mapping
+from os import PathLike
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from audiofx.audio import Audio, Conditioner, audio_of_array, open_audio
+from audiofx.chain import Chain, Extraction, Sink, extract
+from audiofx.config import Config, Draft
+from audiofx.engine.graph import DftForm
+from audiofx.errors import UsageError
+from audiofx.plan import Plan
+from audiofx.results import Features, Results
+from audiofx.stages.neural import Lstm
+from audiofx.weights import Weights, load_weights
+
+if TYPE_CHECKING:
+    from audiofx.export import Exported
+
+
+class Pipeline:
+    """A list of stages and the audio options before them. Threads may share one, and it pickles."""
+
+    def __init__(self, config: Config) -> None:
+        self.config = config
+        self._weights: dict[str, Weights] = {}
+        self._plans: dict[int, Plan] = {}
+
+    @classmethod
+    def load(cls, config: str | PathLike[str], overrides: Mapping[str, Any] | None = None) -> Self:
+        """From a preset's name or a YAML file. `overrides` is like `{"mel.n_mels": 128}`."""
+        return cls(Draft.load(config).override(overrides or {}).checked())
+
+    @classmethod
+    def from_dict(
+        cls, config: Mapping[str, Any], overrides: Mapping[str, Any] | None = None
+    ) -> Self:
+        """From what a YAML file would hold. Relative paths start in the current folder."""
+        return cls(Draft.of(config, "config").override(overrides or {}).checked())
+
+    def to_dict(self) -> dict[str, Any]:
+        """The config with every default filled in. `from_dict` takes it back."""
+        return self.config.to_dict()
+
+    def run(
+        self,
+        audio: str | PathLike[str] | ArrayLike,
+        sample_rate: int | None = None,
+        *,
+        threads: int = 1,
+    ) -> Features:
+        """The features of a file, or of samples at `sample_rate` (by default the config's)."""
+        options = self._whole_recording().audio
+        if not isinstance(audio, str | PathLike):
+            source = audio_of_array(audio, self._rate(sample_rate), options)
+        elif sample_rate is None:
+            source = open_audio(audio, options)
+        else:
+            raise UsageError(
+                "sample_rate is for arrays; a file says its own. "
+                "To resample, set audio.sample_rate in the config."
+            )
+        with source:
+            plan = self.plan(source.sample_rate)
+            results = Results(plan, options.channels == "each", source.expected_samples or 0)
+            extract(plan, source, results.add, threads)
+            return results.take(source.channels)
+
+    def stream(self, sample_rate: int | None = None) -> "LiveStream":
+        """A live stream of samples at `sample_rate` (by default the config's)."""
+        options = self._whole_recording().audio
+        conditioner = Conditioner(options, self._rate(sample_rate), "the stream")
+        plan = self.plan(conditioner.sample_rate)
+        return LiveStream(plan, conditioner, options.channels == "each")
+
+    def export_onnx(
+        self,
+        path: str | PathLike[str],
+        *,
+        sample_rate: int | None = None,
+        dft: DftForm = "auto",
+        lengths: bool = False,
+        streaming: bool = False,
+        opset: int = 17,
+        check_with: str | PathLike[str] | None = None,
+    ) -> "Exported":
+        """Write the pipeline as one ONNX file, once that has been checked against NumPy."""
+        from audiofx.export import ModelOptions, export
+
+        options = ModelOptions.parse(
+            {"dft": dft, "lengths": lengths, "streaming": streaming, "opset": opset}
+        )
+        overrides = {"audio.sample_rate": self._rate(sample_rate)}
+        config = self.from_dict(self.to_dict(), overrides).config
+        return export(config, self._load, options, path, check_with)
+
+    def fetch(self) -> dict[str, str]:
+        """Load the weights, downloading any that the cache lacks. Returns each stage's SHA-256."""
+        return {
+            str(stage.name): self._load(stage.weights_source).sha256
+            for stage in self.config.stages
+            if stage.weights_source
+        }
+
+    def plan(self, sample_rate: int) -> Plan:
+        if sample_rate not in self._plans:
+            self._plans[sample_rate] = Plan(self.config, sample_rate, self._load)
+        return self._plans[sample_rate]
+
+    def extract(
+        self,
+        audio: Audio,
+        sink: Sink,
+        *,
+        threads: int = 1,
+        progress: Callable[[int], None] | None = None,
+    ) -> Extraction:
+        return extract(self.plan(audio.sample_rate), audio, sink, threads, progress)
+
+    @property
+    def output_names(self) -> tuple[str, ...]:
+        return self.config.output_names
+
+    @property
+    def untrained(self) -> list[str]:
+        return [str(s.name) for s in self.config.stages if isinstance(s, Lstm) and s.untrained]
+
+    def __repr__(self) -> str:
+        return f"<Pipeline {' -> '.join(str(stage.name) for stage in self.config.stages)}>"
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**self.__dict__, "_plans": {}}
+
+    def _load(self, source: str) -> Weights:
+        if source not in self._weights:
+            self._weights[source] = load_weights(source)
+        return self._weights[source]
+
+    def _rate(self, given: int | None) -> int:
+        rate = self.config.audio.target_rate if given is None else given
+        if rate is None:
+            raise UsageError(
+                "The config has no audio.sample_rate. "
+                "Pass sample_rate (on the command line, --sample-rate)."
+            )
+        return rate
+
+    def _whole_recording(self) -> Config:
+        if self.config.audio.segment:
+            raise UsageError(
+                "audio.segment makes many items of one file, which only the commands can store. "
+                'Load the config with the overrides {"audio.segment": None}.'
+            )
+        return self.config
+
+
+class LiveStream:
+    """Joined along time, what `push` and `finish` return is what `Pipeline.run` returns."""
+
+    def __init__(self, plan: Plan, conditioner: Conditioner, channel_axis: bool) -> None:
+        self._conditioner = conditioner
+        self._results = Results(plan, channel_axis)
+        self._chain = Chain(plan, "the stream", self._results.add)
+        self._finished = False
+
+    def push(self, samples: ArrayLike) -> Features:
+        """The rows that these samples complete, perhaps none."""
+        self._check_open()
+        # Callers reuse their buffers, and the chain keeps what it has not used yet.
+        return self._feed(np.array(self._conditioner.push(samples)))
+
+    def finish(self) -> Features:
+        """The remaining rows, among them all of any stage that waits for the end."""
+        self._check_open()
+        self._finished = True
+        return self._feed(self._conditioner.finish())
+
+    def _feed(self, block: np.ndarray[Any, Any]) -> Features:
+        self._chain.feed([block] if block.size else [], self._finished)
+        return self._results.take(len(block))
+
+    def _check_open(self) -> None:
+        if self._finished:
+            raise UsageError("This stream has finished. Start another with pipeline.stream().")
