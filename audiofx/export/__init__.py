@@ -1,0 +1,77 @@
+"""A pipeline becomes one ONNX file, which appears only once it agrees with NumPy."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from os import PathLike
+from pathlib import Path
+
+from audiofx.audio import read_audio
+from audiofx.config import Config
+from audiofx.errors import UsageError
+from audiofx.export.check import check
+from audiofx.export.model import ModelOptions, build, signature
+from audiofx.plan import Plan
+from audiofx.stages.fourier import Stft
+from audiofx.storage.atomic import atomic_write
+from audiofx.weights import Weights
+
+__all__ = ["Exported", "ModelOptions", "export"]
+
+CHECKED_SECONDS = 60
+
+
+@dataclass(frozen=True)
+class Exported:
+    """What was written."""
+
+    path: Path
+    size: int
+    """In bytes."""
+    sample_rate: int
+    min_samples: int
+    inputs: dict[str, list[int | str]]
+    outputs: dict[str, list[int | str]]
+    max_error: float | None
+    """Against NumPy, on the probe that came nearest its tolerance. None without onnxruntime."""
+    tolerance: float | None
+    dither_dropped: bool
+
+
+def export(
+    config: Config,
+    load: Callable[[str], Weights],
+    options: ModelOptions,
+    path: str | PathLike[str],
+    check_with: str | PathLike[str] | None,
+) -> Exported:
+    path, rate = Path(path), config.audio.target_rate
+    assert rate
+    for source in (check_with, *(stage.weights_source for stage in config.stages)):
+        if source and path.resolve() == Path(source).resolve():
+            raise UsageError(f"{path} is an input of this export. Write the model elsewhere.")
+    stages = tuple(
+        stage.model_copy(update={"dither": 0.0}) if isinstance(stage, Stft) else stage
+        for stage in config.stages
+    )
+    exact = replace(config, stages=stages, input=())
+    plan = Plan(exact, rate, load)
+    recordings = {}
+    if check_with:
+        samples, _ = read_audio(check_with, sample_rate=rate, duration=CHECKED_SECONDS)
+        recordings[str(check_with)] = samples
+    model = build(plan, exact, options)
+    data = model.SerializeToString()
+    agreement = check(data, plan, exact, options, recordings)
+    with atomic_write(path) as file:
+        file.write(data)
+    return Exported(
+        path,
+        len(data),
+        rate,
+        plan.min_samples,
+        signature(model.graph.input),
+        signature(model.graph.output),
+        max_error=agreement.error if agreement else None,
+        tolerance=agreement.tolerance if agreement else None,
+        dither_dropped=any(isinstance(stage, Stft) and stage.dither for stage in config.stages),
+    )

@@ -1,0 +1,189 @@
+"""Holds an exported model against the NumPy pipeline."""
+
+import os
+import warnings
+from collections.abc import Iterator
+from itertools import cycle
+from typing import Any, NamedTuple
+
+import numpy as np
+import onnx
+
+from audiofx.audio import AudioOptions, audio_of_array
+from audiofx.chain import extract
+from audiofx.config import Config
+from audiofx.errors import AudioFxWarning, InputError, OutputError
+from audiofx.export.model import ModelOptions, lengths_name, output_name
+from audiofx.plan import Plan
+from audiofx.results import Results
+from audiofx.spec import Block
+
+PEAK_SHARE = 1e-4
+ROUNDING_MARGIN = 10
+"""The tolerance is a share of the output's peak, plus this many times what the NumPy result moves
+when the samples change by their last bit. The log of a near-empty bin moves a long way."""
+
+Outputs = dict[str, Block]
+
+
+class Agreement(NamedTuple):
+    error: float
+    tolerance: float
+
+
+def check(
+    model: bytes, plan: Plan, config: Config, options: ModelOptions, recordings: dict[str, Block]
+) -> Agreement | None:
+    """The closest call among the probes. Raises OutputError if any fails."""
+    try:
+        onnx.checker.check_model(model, full_check=True)
+    except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError) as error:
+        raise OutputError(
+            f"The model fails the ONNX checker, so it was not written: {error}"
+        ) from None
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+    try:
+        import onnxruntime
+    except ImportError:
+        warnings.warn(
+            "The model was not compared with NumPy, because onnxruntime is not installed. "
+            "Install it (pip install onnxruntime) and export again.",
+            AudioFxWarning,
+            stacklevel=2,
+        )
+        return None
+    for name, samples in recordings.items():
+        _numpy(plan, samples, name)  # unlike a probe, the user's file must be usable
+    quiet = onnxruntime.SessionOptions()
+    quiet.log_severity_level = 4
+    agreements = []
+    try:
+        session = onnxruntime.InferenceSession(model, quiet, ["CPUExecutionProvider"])
+        runner = Runner(session, plan, config, options)
+        for probe, rows in _probes(plan, options, recordings):
+            for samples, outputs in zip(rows, runner.run(rows), strict=True):
+                agreements += _compare(plan, probe, samples, outputs)
+    except Exception as error:
+        if not type(error).__module__.startswith("onnxruntime"):  # its errors share no base
+            raise
+        raise OutputError(
+            f"onnxruntime {onnxruntime.__version__} cannot run the model, so it was not written. "
+            f"Try a lower --opset or another --dft. It says: {error}"
+        ) from None
+    return max(agreements, key=lambda agreement: agreement.error, default=None)
+
+
+def speech_like(samples: int, rate: int, seed: int = 0) -> Block:
+    """Syllables of a gliding voice, over faint noise."""
+    rng, seconds = np.random.default_rng(seed), np.arange(samples) / rate
+    phase = 2 * np.pi * np.cumsum(130 + 40 * np.sin(2 * seconds + seed)) / rate
+    voice = sum(np.sin(harmonic * phase) / harmonic for harmonic in range(1, 16))
+    syllables = np.maximum(np.cos(2 * np.pi * 1.7 * seconds), 0) ** 2
+    hiss = rng.standard_normal(samples) * (0.02 * syllables + 0.001)
+    return np.asarray(0.2 * voice * syllables + hiss, np.float32)
+
+
+def _probes(
+    plan: Plan, options: ModelOptions, recordings: dict[str, Block]
+) -> Iterator[tuple[str, list[Block]]]:
+    rate, shortest = plan.sample_rate, plan.min_samples
+    for length in (shortest, shortest + rate // 2 + 1, shortest + 3 * rate):
+        yield f"{length} samples of a speech-like signal", [speech_like(length, rate)]
+    yield "silence", [np.zeros(shortest + rate, np.float32)]
+    lengths = [shortest + rate * (row + 1 if options.lengths else 3) // 3 for row in range(3)]
+    yield "a batch", [speech_like(n, rate, row) * 0.3**row for row, n in enumerate(lengths)]
+    yield from ((name, [samples]) for name, samples in recordings.items())
+
+
+def _numpy(plan: Plan, samples: Block, name: str = "the probe") -> Outputs:
+    results, audio = Results(plan, False), audio_of_array(samples, plan.sample_rate, AudioOptions())
+    audio.name = name
+    with warnings.catch_warnings(action="ignore", category=AudioFxWarning):
+        extract(plan, audio, results.add)
+    features = results.take(1)
+    return features if isinstance(features, dict) else dict.fromkeys(plan.outputs, features)
+
+
+def _compare(plan: Plan, probe: str, samples: Block, actual: Outputs) -> Iterator[Agreement]:
+    if not all(np.isfinite(rows).all() for rows in actual.values()):
+        raise OutputError(f"The model gives NaN or infinity on {probe}, so it was not written.")
+    last_bit = np.random.default_rng(0).choice([-(2.0**-23), 2.0**-23], len(samples))
+    try:
+        expected, nudged = _numpy(plan, samples), _numpy(plan, samples * (1 + last_bit))
+    except InputError:  # a gate found no sound, and a model has no way to refuse
+        return
+    for name, rows in expected.items():
+        tolerance = PEAK_SHARE * max(float(np.abs(rows).max()), 1e-2)
+        if rows.dtype.kind in "iu":
+            tolerance = 1.0
+        if nudged[name].shape == rows.shape:
+            tolerance += ROUNDING_MARGIN * _distance(rows, nudged[name]) * (rows.dtype.kind in "fc")
+        if (error := _distance(rows, actual[name])) > tolerance:
+            raise OutputError(
+                f"On {probe}, the model's '{name}' {actual[name].shape} differs from NumPy's "
+                f"{rows.shape} by {error:.3g}, and the tolerance is {tolerance:.3g}. "
+                "It was not written. Try another --dft."
+            )
+        yield Agreement(error, tolerance)
+
+
+def _distance(a: Block, b: Block) -> float:
+    return float(np.abs(a * 1.0 - b).max()) if a.shape == b.shape else np.inf
+
+
+class Runner:
+    """Runs a model of any kind on recordings, and returns each one's outputs as NumPy would."""
+
+    def __init__(self, session: Any, plan: Plan, config: Config, options: ModelOptions) -> None:
+        self._session, self._plan, self._options = session, plan, options
+        self._feature_first = config.output.layout == "feature-first"
+
+    def run(self, recordings: list[Block]) -> list[Outputs]:
+        lengths = np.array([len(samples) for samples in recordings], np.int64)
+        # Padding that would spoil the result, were the model to look at it.
+        audio = np.full((len(lengths), lengths.max()), np.nan, np.float32)
+        for row, samples in zip(audio, recordings, strict=True):
+            row[: len(samples)] = samples
+        if self._options.streaming:
+            calls = list(self._chunks(audio))
+        else:
+            calls = [
+                self._call(audio=audio, **{"lengths": lengths} if self._options.lengths else {})
+            ]
+        return [
+            {
+                name: np.concatenate([self._rows(call, name, row) for call in calls])
+                for name in self._plan.outputs
+            }
+            for row in range(len(audio))
+        ]
+
+    def _call(self, **feeds: Block) -> Outputs:
+        names = [output.name for output in self._session.get_outputs()]
+        return dict(zip(names, self._session.run(None, feeds), strict=True))
+
+    def _chunks(self, audio: Block) -> Iterator[Outputs]:
+        types = {"tensor(float)": np.float32, "tensor(int64)": np.int64, "tensor(bool)": bool}
+        state = {
+            port.name: np.zeros(
+                [len(audio) if n == "batch" else n for n in port.shape], types[port.type]
+            )
+            for port in self._session.get_inputs()[1:]
+        }
+        start, sizes = 0, cycle([1, 160, 97, 4000, 0, 1000])
+        while start < audio.shape[1]:
+            chunk = audio[:, start : (start := start + next(sizes))]
+            if "last" in state:
+                state["last"] = np.array([start >= audio.shape[1]])
+            outputs = self._call(audio=chunk, **state)
+            state = {name: outputs.get(f"next_{name}", value) for name, value in state.items()}
+            yield outputs
+
+    def _rows(self, outputs: Outputs, stage: str, row: int) -> Block:
+        spec, rows = self._plan.outputs[stage], outputs[output_name(self._plan, stage)][row]
+        if spec.form == "complex":
+            rows = rows[..., 0] + 1j * rows[..., 1]
+        if spec.timed and self._feature_first:
+            rows = np.moveaxis(rows, -1, 0)
+        lengths = outputs.get(lengths_name(self._plan, stage))
+        return np.asarray(rows if lengths is None else rows[: lengths[row]])

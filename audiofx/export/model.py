@@ -1,0 +1,155 @@
+"""From a plan to an ONNX model."""
+
+from collections.abc import Iterable
+from typing import Annotated, Any, NamedTuple, Self
+
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper
+from pydantic import Field, model_validator
+
+from audiofx.config import Config, dump_yaml
+from audiofx.engine.builder import Node, Value
+from audiofx.engine.graph import DftForm, Graph
+from audiofx.errors import UsageError
+from audiofx.plan import Plan
+from audiofx.schema import Options
+from audiofx.version import __version__
+
+FORMAT_VERSION = 1
+LEAST_IR_VERSION = 8
+
+
+class ModelOptions(Options):
+    dft: DftForm = "auto"
+    lengths: bool = False
+    streaming: bool = False
+    opset: Annotated[int, Field(ge=17, le=onnx.defs.onnx_opset_version())] = 17
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        if self.lengths and self.streaming:
+            raise ValueError("Choose lengths or streaming: the rows of a chunk are equally long.")
+        return self
+
+
+class Port(NamedTuple):
+    """An input or output of the model."""
+
+    name: str
+    value: Value
+    shape: tuple[int | str, ...]
+
+
+def output_name(plan: Plan, stage: str) -> str:
+    return stage if len(plan.outputs) > 1 else "features"
+
+
+def lengths_name(plan: Plan, stage: str) -> str:
+    return f"{stage}_lengths" if len(plan.outputs) > 1 else "feature_lengths"
+
+
+def build(plan: Plan, config: Config, options: ModelOptions) -> onnx.ModelProto:
+    if options.streaming and (waiting := [stage.name for stage in plan.needed if stage.waits]):
+        raise UsageError(
+            f"This pipeline cannot be exported for streaming: stage '{waiting[0]}' needs the "
+            "whole file. Remove or change it, or export without --streaming."
+        )
+    graph = Graph(options.opset, options.dft, options.streaming)
+    x = Value(graph, "audio", np.dtype(np.float32))
+    inputs = [Port("audio", x, ("batch", "samples"))]
+    if options.lengths:
+        inputs.append(Port("lengths", Value(graph, "lengths", np.dtype(np.int64)), ("batch",)))
+        graph.lengths = graph.Min(inputs[-1].value, x.size(1))
+        x = graph.masked(x, 2)
+    ports: dict[str, list[Port]] = {}
+    for unit in plan.units:
+        graph.scope = str(unit.name)
+        x = unit.export(graph, x)
+        if unit.name in plan.outputs:
+            ports[unit.name] = _outputs(graph, x, plan, unit.name, config, options)
+    outputs = [ports[name][0] for name in plan.outputs]
+    outputs += [port for name in plan.outputs for port in ports[name][1:]]
+    inputs += [Port(state.before.name, state.before, state.shape) for state in graph.carried]
+    outputs += [Port(f"next_{s.before.name}", s.after, s.shape) for s in graph.carried]
+    if any(graph.last_chunk.name in node.inputs for node in graph.nodes):
+        inputs.append(Port(graph.last_chunk.name, graph.last_chunk, (1,)))
+    model = _assemble(graph, inputs, outputs)
+    helper.set_model_props(model, _metadata(plan, config))
+    return model
+
+
+def _outputs(
+    graph: Graph, x: Value, plan: Plan, stage: str, config: Config, options: ModelOptions
+) -> list[Port]:
+    spec, name = plan.outputs[stage], output_name(plan, stage)
+    if not spec.timed:
+        return [Port(name, graph.Squeeze(x, [1]), ("batch", *spec.shape))]
+    pair = (2,) * (spec.form == "complex")
+    rank = 2 + len(spec.shape + pair)
+    if options.streaming:
+        x = x.slice(1, 0, graph.lengths_of(x))
+    elif spec.form != "integers":  # quantize masks its own input
+        x = graph.masked(x, rank)
+    fixed = None if options.streaming else plan.known_rows(stage)
+    time = fixed or ("frames" if name == "features" else f"{name}_frames")
+    shape: tuple[int | str, ...] = ("batch", time, *spec.shape, *pair)
+    if config.output.layout == "feature-first":
+        order = (0, *range(2, 2 + len(spec.shape)), 1, *range(2 + len(spec.shape), rank))
+        x, shape = x.transpose(*order), tuple(shape[axis] for axis in order)
+    ports = [Port(name, x, shape)]
+    if options.lengths or (graph.lengths and not options.streaming):
+        ports.append(Port(lengths_name(plan, stage), graph.lengths_of(x), ("batch",)))
+    return ports
+
+
+def _assemble(graph: Graph, inputs: list[Port], outputs: list[Port]) -> onnx.ModelProto:
+    named = [Node("Identity", [port.value.name], [port.name], {}) for port in outputs]
+    used, nodes = {port.name for port in outputs}, []
+    for node in reversed(graph.nodes + named):  # drop whatever no output depends on
+        if not used.isdisjoint(node.outputs):
+            used.update(node.inputs)
+            nodes.append(_node(node))
+    constants = [numpy_helper.from_array(a, n) for n, a in graph.constants.items() if n in used]
+    opsets = [helper.make_opsetid("", graph.opset)]
+    return helper.make_model(
+        helper.make_graph(nodes[::-1], "audiofx", _infos(inputs), _infos(outputs), constants),
+        opset_imports=opsets,
+        ir_version=max(LEAST_IR_VERSION, helper.find_min_ir_version_for(opsets)),
+        producer_name="audiofx",
+        producer_version=__version__,
+    )
+
+
+def _node(node: Node) -> onnx.NodeProto:
+    attributes: dict[str, Any] = {
+        key: helper.np_dtype_to_tensor_dtype(value) if isinstance(value, np.dtype) else value
+        for key, value in node.attributes.items()
+    }
+    return helper.make_node(node.op, node.inputs, node.outputs, node.outputs[0], **attributes)
+
+
+def _infos(ports: list[Port]) -> list[onnx.ValueInfoProto]:
+    return [
+        helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(value.dtype), shape)
+        for name, value, shape in ports
+    ]
+
+
+def signature(values: Iterable[onnx.ValueInfoProto]) -> dict[str, list[int | str]]:
+    return {
+        value.name: [dim.dim_param or dim.dim_value for dim in value.type.tensor_type.shape.dim]
+        for value in values
+    }
+
+
+def _metadata(plan: Plan, config: Config) -> dict[str, str]:
+    stored = config.to_dict()
+    stored["output"]["path"] = None
+    return {
+        "audiofx_version": __version__,
+        "format_version": str(FORMAT_VERSION),
+        "config": dump_yaml(stored),
+        "sample_rate": str(plan.sample_rate),
+        "min_samples": str(plan.min_samples),
+    }
