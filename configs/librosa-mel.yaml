@@ -1,0 +1,6 @@
+# librosa.feature.melspectrogram's defaults: 128 bands of power, with no logarithm
+version: 1
+audio: {sample_rate: 22050}       # librosa.load resamples to this
+stages:
+  - stft: {n_fft: 2048, hop_length: 512, pad_mode: constant, spectrum: power}
+  - mel: {n_mels: 128}

@@ -1,0 +1,7 @@
+# paddle.audio.features.LogMelSpectrogram's defaults: 64 mel bands in dB
+version: 1
+audio: {sample_rate: 22050}
+stages:
+  - stft: {n_fft: 512, hop_length: 128, spectrum: power}
+  - mel: {n_mels: 64, f_min: 50}
+  - db                            # unlike librosa, with no top_db
