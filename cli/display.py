@@ -1,0 +1,72 @@
+"""What the commands print. Data goes to stdout; everything else to stderr."""
+
+import json
+import os
+import re
+import sys
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import click
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+# Control characters, and the bytes of a file name that are not UTF-8.
+_UNPRINTABLE = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+
+
+def printable(text: str) -> str:
+    """A name cannot move the cursor or change colours."""
+    return _UNPRINTABLE.sub(lambda match: f"\\x{ord(match[0]) & 0xFF:02x}", text)
+
+
+def is_terminal() -> bool:
+    """Whether stderr may have colour and animation."""
+    return sys.stderr.isatty() and not os.environ.get("NO_COLOR")
+
+
+def stderr() -> "Console":
+    from rich.console import Console
+
+    return Console(
+        stderr=True,
+        force_terminal=is_terminal(),
+        markup=False,
+        highlight=False,
+        emoji=False,
+        soft_wrap=True,
+    )
+
+
+def say(text: str) -> None:
+    _print("", text)
+
+
+def warn(text: str) -> None:
+    _print(click.style("Warning: ", fg="yellow"), text)
+
+
+def fail(text: str) -> None:
+    _print(click.style("Error: ", fg="red", bold=True), text)
+
+
+def _print(label: str, text: str) -> None:
+    # Through sys.stderr as it is now, so that a progress bar can keep below the line.
+    print((label if is_terminal() else click.unstyle(label)) + printable(text), file=sys.stderr)
+
+
+def print_json(data: Any) -> None:
+    click.echo(json.dumps(data, indent=2, default=os.fspath))
+
+
+def print_table(rows: Iterable[Sequence[object]]) -> None:
+    """Aligned columns, on stdout."""
+    cells = [[printable(str(cell)) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    for row in cells:
+        click.echo("  ".join(map(str.ljust, row, widths)).rstrip())
+
+
+def bracketed(shape: Iterable[object]) -> str:
+    return f"[{', '.join(map(str, shape))}]"

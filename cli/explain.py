@@ -1,0 +1,73 @@
+"""`audiofx explain`."""
+
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from audiofx.cli.display import bracketed, print_json, print_table, say
+from audiofx.cli.options import complete_config, config_options, json_option, load_pipeline, option
+
+if TYPE_CHECKING:
+    from audiofx.plan import Plan
+    from audiofx.stages import Stage
+
+ASSUMED_RATE = 16000
+
+
+@click.command(epilog="Example: audiofx explain whisper talk.flac")
+@click.argument("config", shell_complete=complete_config)
+@click.argument("file", required=False, type=click.Path(readable=False))
+@option(
+    "--sample-rate", type=int, metavar="HZ", shown="the config's, else FILE's", help="The rate."
+)
+@config_options
+@json_option
+def command(config: str, file: str | None, as_json: bool, **options: Any) -> None:
+    """Show each stage's shape, rate and needs, computing nothing."""
+    from audiofx.audio import open_audio
+
+    pipeline = load_pipeline(config, options)
+    rate, samples = pipeline.config.audio.target_rate, None
+    if file:
+        with open_audio(file, pipeline.config.audio) as audio:
+            rate, samples = audio.sample_rate, sum(block.shape[1] for block in audio)
+    elif not rate:
+        say(f"The config has no sample rate, so this assumes {ASSUMED_RATE} Hz.")
+    plan = pipeline.plan(rate or ASSUMED_RATE)
+    stages = [_describe(plan, stage, samples) for stage in plan.stages]
+    if as_json:
+        print_json({"sample_rate": plan.sample_rate, "samples": samples, "stages": stages})
+        return
+    header = "stage", "shape", "type", "rows/s", "min samples", "waits for end", ""
+    source = "audio", bracketed([samples or "samples"]), "float32", plan.sample_rate, "", "", ""
+    print_table([header, source, *map(_row, stages)])
+
+
+def _describe(plan: "Plan", stage: "Stage", samples: int | None) -> dict[str, Any]:
+    """In `shape`, None stands for a length that depends on the audio."""
+    from audiofx.stages import KINDS
+
+    spec, name = stage.spec, str(stage.name)
+    return {
+        "name": name,
+        "kind": KINDS[type(stage)],
+        "shape": [plan.known_rows(name, samples)] * spec.timed + list(spec.shape),
+        "dtype": spec.dtype.name,
+        "frame_rate": round(1 / spec.time_step, 6) if spec.timed and not spec.retimed else None,
+        "min_samples": plan.minimum(name),
+        "waits": stage.waits,
+        "output": name in plan.outputs,
+    }
+
+
+def _row(stage: dict[str, Any]) -> tuple[object, ...]:
+    unknown = "samples" if len(stage["shape"]) == 1 else "frames"
+    return (
+        stage["name"] + f" ({stage['kind']})" * (stage["name"] != stage["kind"]),
+        bracketed(unknown if size is None else size for size in stage["shape"]),
+        stage["dtype"],
+        f"{stage['frame_rate']:g}" if stage["frame_rate"] else "-",
+        stage["min_samples"],
+        "yes" if stage["waits"] else "no",
+        "output" * stage["output"],
+    )

@@ -1,0 +1,93 @@
+"""`audiofx export-onnx`."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from audiofx.cli.display import bracketed, print_json, say
+from audiofx.cli.options import (
+    EMBEDDING,
+    choice,
+    complete_config,
+    config_options,
+    given,
+    json_option,
+    layout_option,
+    load_pipeline,
+    option,
+    quiet_option,
+)
+from audiofx.errors import UsageError
+
+if TYPE_CHECKING:
+    from audiofx.export import Exported
+
+
+@click.command(epilog="Example: audiofx export-onnx whisper --lengths -o whisper.onnx")
+@click.argument("config", required=False, shell_complete=complete_config)
+@click.option(
+    "-o",
+    "--output",
+    default="model.onnx",
+    type=click.Path(dir_okay=False),
+    help="The file to write.",
+)
+@click.option(
+    "--dft",
+    type=choice("auto", "factored", "conv", "native"),
+    default="auto",
+    help="The STFT's form. auto is the fastest portable one; native is ONNX's STFT.",
+)
+@click.option("--lengths", is_flag=True, help="Add the input lengths, for padded batches.")
+@click.option("--streaming", is_flag=True, help="Chunk by chunk, with state in and state out.")
+@option(
+    "--sample-rate",
+    type=int,
+    metavar="HZ",
+    shown="the config's",
+    help="The rate that the model expects.",
+)
+@click.option("--opset", default=17, help="Raise it to join a newer model.")
+@option(
+    "--check-with",
+    type=click.Path(readable=False),
+    metavar="FILE",
+    help="Also check the model on the first minute of this audio.",
+)
+@layout_option
+@config_options
+@json_option
+@quiet_option
+def command(config: str | None, output: str, as_json: bool, quiet: bool, **options: Any) -> None:
+    """Write a pipeline as one ONNX model, checked against NumPy."""
+    if config and Path(config).resolve() == Path(output).resolve():
+        raise UsageError(f"{output} is the config. Write the model elsewhere.")
+    if not config and not quiet:
+        say(f"No config was given, so this exports '{EMBEDDING}', the default of embed.")
+    pipeline = load_pipeline(config or EMBEDDING, options)
+    model = pipeline.export_onnx(output, **given(options, "dft lengths streaming opset check_with"))
+    if as_json:
+        print_json(asdict(model))
+    if not quiet:
+        _report(model, options["lengths"] or options["streaming"])
+
+
+def _report(model: "Exported", takes_ragged_input: bool) -> None:
+    say(f"Wrote {model.path} ({model.size / 1e6:.2f} MB).")
+    for side, ports in (("in ", model.inputs), ("out", model.outputs)):
+        for name, shape in ports.items():
+            say(f"  {side}  {name} {bracketed(shape)}")
+    if model.max_error is not None:
+        say(
+            f"Largest error against NumPy: {model.max_error:.2g} (tolerance {model.tolerance:.2g})."
+        )
+    say(
+        f"The model expects mono audio at {model.sample_rate} Hz, {model.min_samples} samples at "
+        "least. Resampling and dither are not exported."
+    )
+    if model.dither_dropped:
+        say("This config has dither, so the model's features differ from its own by that noise.")
+    if not takes_ragged_input:
+        say("The rows of a batch must be equally long. Padded batches need --lengths.")

@@ -1,0 +1,87 @@
+"""The `audiofx` program: finds the command, and turns expected failures into an exit status."""
+
+import logging
+import os
+import sys
+import warnings
+from importlib import import_module
+from typing import Any
+
+import click
+
+from audiofx.cli.display import fail, say, warn
+from audiofx.errors import AudioFxError, AudioFxWarning, UsageError
+from audiofx.version import __version__
+
+SECTIONS = {
+    "Extract features": ["frames", "stft", "mel", "mfcc", "embed", "run"],
+    "Configure and deploy": ["presets", "explain", "fetch", "export-onnx"],
+    "Look at results": ["info", "plot", "compare", "similarity", "stats", "invert"],
+}
+COMMANDS = [name for names in SECTIONS.values() for name in names]
+
+
+class Commands(click.Group):
+    """Imports a command's module only when it is asked for."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return COMMANDS
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        command: click.Command = import_module(f"audiofx.cli.{cmd_name.replace('-', '_')}").command
+        command.name = cmd_name
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for title, names in SECTIONS.items():
+            commands = filter(None, (self.get_command(ctx, name) for name in names))
+            with formatter.section(title):
+                formatter.write_dl([(f"{c.name:12}", c.get_short_help_str(80)) for c in commands])
+
+    def invoke(self, ctx: click.Context) -> Any:
+        notices = _Notices()
+        logging.getLogger("audiofx").addHandler(notices)
+        try:
+            with warnings.catch_warnings(action="default", category=AudioFxWarning):
+                warnings.showwarning = lambda message, *_: warn(str(message))
+                return super().invoke(ctx)
+        except AudioFxError as error:
+            fail(str(error))
+            ctx.exit(2 if isinstance(error, UsageError) else 1)
+        except MemoryError:
+            fail("Out of memory. Use smaller frames or fewer --jobs.")
+            ctx.exit(1)
+        except KeyboardInterrupt:
+            fail("Interrupted.")
+            ctx.exit(130)
+        finally:
+            logging.getLogger("audiofx").removeHandler(notices)
+
+
+class _Notices(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        say(record.getMessage())
+
+
+@click.group(
+    cls=Commands,
+    context_settings={
+        "help_option_names": ["-h", "--help"],
+        "show_default": True,
+        "max_content_width": 100,
+        "token_normalize_func": lambda word: word.replace("_", "-"),
+    },
+    epilog="Example: audiofx run whisper recordings/ -o features/",
+)
+@click.version_option(__version__, prog_name="audiofx")
+def cli() -> None:
+    """Audio features that are the same on a file, a corpus, a live stream and in ONNX."""
+
+
+def main() -> None:
+    # audiofx spreads its own work, by --jobs and --threads. BLAS reads these as NumPy loads.
+    for library in ("OMP_NUM", "OPENBLAS_NUM", "MKL_NUM", "VECLIB_MAXIMUM"):
+        os.environ[f"{library}_THREADS"] = "1"
+    cli(sys.argv[1:], prog_name="audiofx")

@@ -1,0 +1,21 @@
+"""`audiofx mfcc`."""
+
+from typing import Any
+
+import click
+
+from audiofx.cli.extraction import extract
+from audiofx.cli.options import extraction_options, inputs_argument, load_pipeline, settings_option
+from audiofx.cli.spectral import mel_options, mel_stages
+
+
+@click.command(epilog="Example: audiofx mfcc talk.wav --n-mfcc 13 -o talk.csv")
+@inputs_argument
+@click.option("--n-mfcc", default=40, help="Coefficients to keep.")
+@mel_options
+@extraction_options
+@settings_option
+def command(inputs: tuple[str, ...], **options: Any) -> None:
+    """Mel cepstral coefficients, with Paddle's defaults: [frames, n_mfcc]."""
+    stages = [*mel_stages(options), {"dct": {"n_mfcc": options["n_mfcc"]}}]
+    extract(load_pipeline({"stages": stages}, options), inputs, "mfcc", options)

@@ -1,0 +1,153 @@
+"""Options that several commands share, and how they change a config."""
+
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+from audiofx.errors import UsageError
+
+if TYPE_CHECKING:
+    from audiofx.pipeline import Pipeline
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+Decorator = Callable[[Command], Command]
+
+EMBEDDING = "speaker"
+"""The default of embed, similarity and export-onnx."""
+
+_AUDIO_KEYS = "sample_rate channels start duration segment segment_hop segment_tail raw input_rate"
+_OUTPUT_KEYS = "format layout dtype"
+
+
+def group(*options: Decorator[Any]) -> Decorator[Any]:
+    """One decorator for several options, which --help lists in this order."""
+
+    def decorate(command: Command) -> Command:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return decorate
+
+
+def choice(*words: str) -> click.Choice[str]:
+    return click.Choice(words, case_sensitive=False)
+
+
+def option(*names: str, help: str, shown: str | None = None, **settings: Any) -> Decorator[Any]:
+    """An option that leaves the config's value alone unless given. `shown` is that default."""
+    text = f"{help}  [default: {shown}]" if shown else help
+    return click.option(*names, **{"default": None, **settings}, help=text)
+
+
+def complete_config(ctx: click.Context, param: click.Parameter, start: str) -> list[Any]:
+    from importlib.resources import files
+
+    from click.shell_completion import CompletionItem
+
+    names = [p.name.removesuffix(".yaml") for p in files("audiofx.configs").iterdir()]
+    matches = sorted(n for n in names if n.startswith(start) and n != "examples" and "_" not in n)
+    return matches or [CompletionItem(start, type="file")]
+
+
+def _shard(ctx: click.Context, param: click.Parameter, text: str | None) -> tuple[int, int] | None:
+    if text is None:
+        return None
+    index, _, count = text.partition("/")
+    if not (index.isdecimal() and count.isdecimal() and int(index) < int(count)):
+        raise click.BadParameter(f"'{text}' is not I/N with I from 0 to N - 1, such as 0/8.")
+    return int(index), int(count)
+
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print a summary as JSON.")
+quiet_option = click.option("-q", "--quiet", is_flag=True, help="Print nothing but problems.")
+inputs_argument = click.argument(
+    "inputs", nargs=-1, required=True, metavar="INPUT...", type=click.Path(readable=False)
+)
+layout_option = option(
+    "--layout", type=choice("time-first", "feature-first"), shown="time-first", help="Axis order."
+)
+settings_option = click.option(
+    "--set",
+    "settings",
+    multiple=True,
+    metavar="STAGE.KEY=VALUE",
+    help="Change a key of a stage, of audio or of output. May be repeated.",
+)
+weights_option = option(
+    "--weights", type=click.Path(readable=False), help="Use this file for the config's weights."
+)
+preset_option = click.option(
+    "--preset",
+    default=EMBEDDING,
+    metavar="CONFIG",
+    shell_complete=complete_config,
+    help="speaker, resemblyzer, or your own config.",
+)
+config_options = group(settings_option, weights_option)
+
+# fmt: off
+_audio_options = group(
+    option("--sample-rate", metavar="HZ|native", shown="the config's, else the file's",
+           help="Resample first. native lets the files of a folder differ."),
+    option("--channels", metavar="mean|each|N", shown="mean",
+           help="Average the channels, keep each, or take one, from 0."),
+    option("--start", type=float, metavar="SECONDS", shown="0", help="Skip this much."),
+    option("--duration", type=float, metavar="SECONDS", shown="all", help="Read this much."),
+    option("--segment", type=float, metavar="SECONDS", help="Cut each file into items this long."),
+    option("--segment-hop", type=float, metavar="SECONDS", shown="--segment",
+           help="From one item's start to the next."),
+    option("--segment-tail", type=choice("pad", "drop", "keep"), shown="pad",
+           help="What becomes of a short last item."),
+    option("--raw", type=choice("s16le", "f32le"), help="The input is bare mono samples."),
+    option("--input-rate", type=int, metavar="HZ", help="The rate of --raw samples."),
+)
+_output_options = group(
+    option("-o", "--output", type=click.Path(readable=False), shown="STEM.COMMAND.npy",
+           help="A file for one input, else a folder; - is stdout."),
+    option("--format", type=choice("npy", "npz", "safetensors", "csv", "ark", "parquet"),
+           shown="npy", help="How to store features."),
+    layout_option,
+    option("--dtype", type=choice("float32", "float16"), shown="float32", help="The stored type."),
+    option("--plot", type=click.Path(readable=False), metavar="PNG",
+           help="Also draw a single file's result."),
+)
+_corpus_options = group(
+    option("-j", "--jobs", type=click.IntRange(1, 1024), shown="the CPUs available",
+           help="Processes for a folder or list."),
+    option("--threads", type=click.IntRange(1, 256), help="Threads for each file."),
+    click.option("--force", is_flag=True, help="Replace features made with other settings."),
+    click.option("--prune", is_flag=True, help="Delete features whose source is gone."),
+    option("--shard", metavar="I/N", callback=_shard, help="Do only part I of N, from 0."),
+    option("--scheduler", metavar="ADDRESS|local", help="Run on a Dask cluster."),
+    click.option("--dry-run", is_flag=True, help="Count the work and its size; write nothing."),
+    click.option("--allow-commands", is_flag=True, help="Run the command pipes of a wav.scp."),
+)
+# fmt: on
+extraction_options = group(
+    _output_options, _audio_options, _corpus_options, json_option, quiet_option
+)
+
+
+def load_pipeline(config: str | Mapping[str, Any], options: Mapping[str, Any]) -> "Pipeline":
+    """A preset, a file or a command's own config, with the command line's changes."""
+    from audiofx.config import Draft, parse_yaml
+    from audiofx.pipeline import Pipeline
+
+    draft = Draft.load(config) if isinstance(config, str) else Draft.of(config, "options")
+    if weights := options.get("weights"):
+        draft.replace_weights(weights)
+    for setting in options.get("settings", ()):
+        target, equals, value = setting.partition("=")
+        if not equals:
+            raise UsageError(f"--set {setting}: write STAGE.KEY=VALUE, such as mel.n_mels=80.")
+        draft.override({target: parse_yaml(value, f"--set {setting}")})
+    for section, keys in (("audio", _AUDIO_KEYS), ("output", _OUTPUT_KEYS)):
+        draft.override({f"{section}.{k}": v for k, v in given(options, keys).items()})
+    return Pipeline(draft.checked())
+
+
+def given(options: Mapping[str, Any], keys: str) -> dict[str, Any]:
+    """Those of the space-separated `keys` that the command line has a value for."""
+    return {key: options[key] for key in keys.split() if options.get(key) is not None}

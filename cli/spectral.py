@@ -1,0 +1,56 @@
+"""The options of the stft, mel and mfcc commands, and the stages that they stand for."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import click
+
+from audiofx.cli.options import Decorator, choice, given, group, option
+from audiofx.errors import UsageError
+
+_STFT_KEYS = "n_fft hop_length win_length window center pad_mode normalized onesided spectrum"
+
+
+# fmt: off
+def stft_options(*spectra: str) -> Decorator[Any]:
+    """The first of `spectra` is the default."""
+    return group(
+        click.option("--n-fft", default=512, help="Points in the FFT."),
+        option("--hop-length", type=int, shown="n_fft // 4", help="Samples between frames."),
+        option("--win-length", type=int, shown="n_fft", help="Samples under the window."),
+        click.option("--window", default="hann", metavar="NAME",
+                     help="hann, hamming, hamming_onnx, blackman, povey or rectangular."),
+        click.option("--center/--no-center", default=True, help="Pad half a frame at each end."),
+        click.option("--pad-mode", default="reflect", metavar="MODE",
+                     help="reflect, constant, symmetric, edge or wrap."),
+        click.option("--normalized", is_flag=True, help="Divide by sqrt(n_fft)."),
+        click.option("--onesided/--twosided", default=True, help="Keep bins up to half the rate."),
+        click.option("--spectrum", type=choice(*spectra), default=spectra[0], help="Of each bin."),
+    )
+
+
+mel_options = group(
+    stft_options("power", "magnitude"),
+    click.option("--n-mels", default=64, help="Bands."),
+    click.option("--f-min", default=50.0, metavar="HZ", help="Where the lowest band starts."),
+    option("--f-max", type=float, metavar="HZ", shown="half the rate",
+           help="Where the highest band ends."),
+    click.option("--scale", type=choice("slaney", "htk", "kaldi", "onnx"), default="slaney",
+                 help="The mel scale."),
+    option("--norm", type=choice("slaney", "none"), shown="slaney; none for kaldi and onnx",
+           help="Bands of equal area, or of height 1."),
+    click.option("--log/--no-log", default=True, help="In decibels."),
+    option("--top-db", type=float, shown="no limit", help="Keep this range below the maximum."),
+)
+# fmt: on
+
+
+def stft_stages(options: Mapping[str, Any]) -> list[dict[str, Any]]:
+    return [{"stft": given(options, _STFT_KEYS)}]
+
+
+def mel_stages(options: Mapping[str, Any]) -> list[dict[str, Any]]:
+    if options["top_db"] is not None and not options["log"]:
+        raise UsageError("--top-db is in decibels, so it cannot go with --no-log.")
+    stages = [*stft_stages(options), {"mel": given(options, "n_mels f_min f_max scale norm")}]
+    return [*stages, {"db": given(options, "top_db")}] if options["log"] else stages
