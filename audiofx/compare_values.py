@@ -1,0 +1,194 @@
+"""Why the values of two aligned `[frames, bins]` arrays differ.
+
+Each candidate law is fitted to the loud values, which floors and rounding leave alone. It is
+accepted only if all that it fails to predict lies at the edges or among the quietest values.
+"""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from audiofx.spec import Block
+
+EDGE_FRAMES = 16
+
+_PER_LN = {"ln": 1.0, "log10": 1 / math.log(10), "dB": 10 / math.log(10), "log2": 1 / math.log(2)}
+_INT16 = math.log(32768)
+_OFFSETS = {
+    power * _INT16 * scale: f"That is int16 scaling (samples x 32768) of a {spectrum} under {log}."
+    for log, scale in _PER_LN.items()
+    for power, spectrum in ((1, "magnitude"), (2, "power spectrum"))
+}
+_FACTORS = {
+    **{
+        to_scale / from_scale: f"That is {to_log} against {from_log}."
+        for from_log, from_scale in _PER_LN.items()
+        for to_log, to_scale in _PER_LN.items()
+        if to_log != from_log
+    },
+    2.0: "Under a log, that is power against magnitude.",
+    0.5: "Under a log, that is magnitude against power.",
+    **dict.fromkeys((2.0**15, 2.0**-15, 2.0**30, 2.0**-30), "That is int16 scaling (x 32768)."),
+}
+_POWERS = {2.0: "That is power against magnitude.", 0.5: "That is magnitude against power."}
+_LOGS = {scale: f"That is {log} against no log." for log, scale in _PER_LN.items()}
+
+
+class Cause(NamedTuple):
+    kind: str
+    text: str
+
+
+class _Law(NamedTuple):
+    cause: Cause
+    predicted: Block
+    actual: Block
+
+
+def explain_values(a: Block, b: Block, atol: float) -> list[Cause] | None:
+    """What turns `a` into `b`: nothing if they agree, None if no known cause does."""
+    if np.iscomplexobj(a) != np.iscomplexobj(b):
+        a, b = (np.abs(x) if np.iscomplexobj(x) else x for x in (a, b))
+        rest = explain_values(a, b, atol)
+        text = "One is a complex STFT, so its magnitude was compared."
+        return None if rest is None else [Cause("complex", text), *rest]
+    if np.iscomplexobj(a):
+        a, b = np.hstack([a.real, a.imag]), np.hstack([b.real, b.imag])
+    a, b = a.astype(np.float64), b.astype(np.float64)
+    error = np.abs(a - b)
+    if error.max() <= atol:
+        return []
+    if (error <= atol + np.abs(a) / 1000 + np.abs(a).max() / 1e6).all():
+        text = "No value differs by more than 0.1%: rounding, as in float16. Raise --atol."
+        return [Cause("rounding", text)]
+    if (rest := _locate(a, b, max(atol, error.max() / 1000))) is not None:
+        return rest
+    for cause, predicted, actual in _laws(a, b):
+        # A law must account for nearly all of the difference, and of the values' own spread.
+        tolerance = min(float(actual.std()) / 300, float(error.max()) / 30)
+        if (rest := _locate(predicted, actual, tolerance)) is not None:
+            return [cause, *rest]
+    return None
+
+
+def _locate(a: Block, b: Block, tolerance: float) -> list[Cause] | None:
+    """Where `a` and `b` still differ, if that is a place with a known cause."""
+    error = np.abs(a - b)
+    wrong = error > tolerance
+    if not wrong.any():
+        return []
+    edge = min(EDGE_FRAMES, len(a) // 4)
+    inner = slice(edge, len(a) - edge)
+    if floor := _floor(a, b, tolerance):
+        return [floor]
+    if not wrong[inner].any():
+        return [_edges(wrong.any(axis=1))]
+    if floor := _floor(a[inner], b[inner], tolerance):
+        return [floor, Cause("edges", "The edge frames differ too: padding (pad_mode).")]
+    level = np.maximum(a, b)
+    if level[wrong].max() < np.median(level):
+        text = "Only values in the quieter half differ: dither, a floor or float32 rounding."
+        return [Cause("floor", text)]
+    return None
+
+
+def _floor(a: Block, b: Block, tolerance: float) -> Cause | None:
+    """Under a floor, clamped or added, the gap shrinks steadily to nothing as the level rises."""
+    low, high, name = (a, b, "B") if (b - a).sum() > 0 else (b, a, "A")
+    gap = (high - low).ravel()[np.argsort(low, axis=None)]
+    steady = (gap - np.minimum.accumulate(gap)).max() <= 2 * tolerance and gap.min() >= -tolerance
+    if not steady or gap[-1 - len(gap) // 50] > tolerance or gap[0] <= tolerance:
+        return None
+    share = 100 * np.mean(gap > tolerance)
+    text = f"Only the quietest values ({share:.2g}%) differ: {name} has a higher floor, or top_db."
+    return Cause("floor", text)
+
+
+def _edges(wrong: Block) -> Cause:
+    half = len(wrong) // 2
+    sides = (("first", wrong[:half]), ("last", wrong[half:][::-1]))
+    counts = [f"{end} {np.flatnonzero(side)[-1] + 1}" for end, side in sides if side.any()]
+    text = f"Only the edge frames differ (the {' and the '.join(counts)}): padding (pad_mode)."
+    return Cause("edges", text)
+
+
+def _laws(a: Block, b: Block) -> Iterator[_Law]:
+    """From the simplest to the most general."""
+    slope, offset = _line(a, b)
+    shift = float(np.median((b - a)[_loud(a)]))
+    hint = _hint(abs(shift), _OFFSETS, "Under a log, that is a gain or a reference level.")
+    yield _Law(Cause("offset", f"B = A {_signed(shift)}. {hint}"), a + shift, b)
+    factor = _ratio(a, b)
+    hint = _hint(factor, _FACTORS, "That is a gain, or a normalised FFT or window.")
+    yield _Law(Cause("factor", f"B = {factor:.5g} x A. {hint}"), factor * a, b)
+    hint = _hint(slope, _FACTORS, "That is a rescaling or a normalisation.")
+    text = f"B = {slope:.5g} x A {_signed(offset)}. {hint}"
+    yield _Law(Cause("factor", text), slope * a + offset, b)
+    yield from _band_offsets(a, b, "an offset")
+    yield from _laws_of_logs(a, b)
+    if len(a) >= 2 * EDGE_FRAMES:
+        lines = np.array([_line(x, y) for x, y in zip(a.T, b.T, strict=True)])
+        text = "Each band has its own factor: normalisation by band, or a lifter."
+        yield _Law(Cause("band-scale", text), lines[:, 0] * a + lines[:, 1], b)
+
+
+def _laws_of_logs(a: Block, b: Block) -> Iterator[_Law]:
+    """The laws that are straight lines once a linear spectrum is under a log."""
+    ln_a, ln_b = (np.log(np.maximum(x, 1e-45)) if x.min() >= 0 else None for x in (a, b))
+    if ln_a is not None and ln_b is not None:
+        slope, offset = _line(ln_a, ln_b)
+        text = f"B is A to the power {slope:.4g}. {_hint(slope, _POWERS, '')}".strip()
+        yield _Law(Cause("factor", text), slope * ln_a + offset, ln_b)
+        yield from _band_offsets(ln_a, ln_b, "a gain")
+    for ln_x, y, law in ((ln_a, b, "B = {} x ln(A)"), (ln_b, a, "A = {} x ln(B)")):
+        if ln_x is not None:
+            slope, offset = _line(ln_x, y)
+            text = f"{law.format(f'{slope:.4g}')}. {_hint(slope, _LOGS, 'One has no log.')}"
+            yield _Law(Cause("log", text), slope * ln_x + offset, y)
+
+
+def _band_offsets(a: Block, b: Block, what: str) -> Iterator[_Law]:
+    if len(a) < 4:
+        return
+    loud = a >= np.quantile(a, 0.9, axis=0)
+    offsets = np.nanmedian(np.where(loud, b - a, np.nan), axis=0)
+    if len(offsets) > 1 and np.abs(offsets[1:]).max() < abs(offsets[0]) / 1000:
+        text = f"Only the first column is offset, by {offsets[0]:.4g}: in an MFCC, that is a gain."
+    else:
+        text = f"Each band has {what} of its own: the mel filters' norm, or a mean taken off."
+    yield _Law(Cause("band-offset", text), a + offsets, b)
+
+
+def _loud(x: Block) -> Block:
+    loud: Block = x >= np.quantile(x, 0.9)
+    return loud
+
+
+def _ratio(a: Block, b: Block) -> float:
+    loud = _loud(a) & (a != 0)
+    return float(np.median(b[loud] / a[loud])) if loud.any() else 1.0
+
+
+def _line(a: Block, b: Block) -> tuple[float, float]:
+    """A slope and offset from the loud values, by medians, which a few edge frames do not move."""
+    loud = _loud(a)
+    order = np.argsort(a[loud])
+    x, y = a[loud][order], b[loud][order]
+    half = len(x) // 2
+    slope = _median_slope(x[len(x) - half :] - x[:half], y[len(x) - half :] - y[:half])
+    return slope, float(np.median(y - slope * x))
+
+
+def _median_slope(run: Block, rise: Block) -> float:
+    return float(np.median(rise[run > 0] / run[run > 0])) if (run > 0).any() else 1.0
+
+
+def _hint(value: float, known: dict[float, str], otherwise: str) -> str:
+    near = (text for number, text in known.items() if math.isclose(value, number, rel_tol=1e-3))
+    return next(near, otherwise)
+
+
+def _signed(value: float) -> str:
+    return f"{'-' if value < 0 else '+'} {abs(value):.4g}"

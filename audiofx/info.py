@@ -1,0 +1,135 @@
+"""What a path holds: audio, features, a feature folder or an exported model."""
+
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from audiofx.audio import probe
+from audiofx.config import parse_yaml
+from audiofx.errors import InputError
+from audiofx.storage import FeatureSet, Stored, load_features
+from audiofx.storage.formats import format_of
+from audiofx.storage.manifest import files_of, journals, outputs_of, read_records, rows_of
+from audiofx.storage.runs import runs_of
+
+Facts = dict[str, Any]
+
+_SIDECAR_KEYS = (
+    *("layout", "unit", "quantization", "time_offset", "time_step", "source", "start", "duration"),
+    *("sample_rate", "samples", "stage", "weights", "untrained", "audiofx", "config"),
+)
+
+
+def describe(path: Path) -> Facts:
+    """Facts that JSON can hold. `kind` is audio, features, folder or model."""
+    if path.is_dir():
+        return {"kind": "folder", **_folder(FeatureSet(path))}
+    if format_of(path):
+        return {"kind": "features", **_features(load_features(path))}
+    if path.suffix.lower() == ".onnx":
+        return {"kind": "model", **_model(path)}
+    return {"kind": "audio", **_audio(path)}
+
+
+def _audio(path: Path) -> Facts:
+    """The length is counted, since headers are often wrong."""
+    info = probe(str(path), count=True)
+    return {**vars(info), "duration": (info.samples or 0) / info.sample_rate}
+
+
+def _features(stored: Stored) -> Facts:
+    about = stored.metadata or {}
+    frequencies = about.get("frequencies")
+    return {
+        "shape": list(stored.array.shape),
+        "dtype": stored.array.dtype.name,
+        "values": _summary(stored),
+        "frequency_range": [frequencies[0], frequencies[-1]] if frequencies else None,
+        **{key: about[key] for key in _SIDECAR_KEYS if key in about},
+    }
+
+
+def _summary(stored: Stored) -> Facts:
+    """Of the restored values; of their magnitudes, if they are complex."""
+    low, high, total, count = np.inf, -np.inf, 0.0, 0
+    for run in runs_of(stored.array.ravel("K")):
+        values = np.abs(run) if np.iscomplexobj(run) else stored.restore(run)
+        if (finite := values[np.isfinite(values)]).size:
+            low, high = min(low, float(finite.min())), max(high, float(finite.max()))
+            total, count = total + float(finite.sum(dtype=np.float64)), count + finite.size
+    spread = {"min": low, "mean": total / count, "max": high} if count else {}
+    return {**spread, "not_finite": stored.array.size - count}
+
+
+def _folder(features: FeatureSet) -> Facts:
+    statuses: Counter[str] = Counter()
+    shapes: dict[str, list[int | None]] = {}
+    files: set[str] = set()
+    seconds = 0.0
+    for record in read_records(features.path).values():
+        files |= files_of(record)
+        for row in rows_of(record):
+            statuses[row["status"]] += 1
+            if row["status"] == "ok":
+                seconds += row["duration"]
+                for stage, output in zip(features.stages, outputs_of(row), strict=True):
+                    sizes = zip(shapes.get(stage, output["shape"]), output["shape"], strict=True)
+                    shapes[stage] = [size if size == other else None for size, other in sizes]
+    header, paths = features.metadata, (features.path / name for name in files)
+    return {
+        "items": statuses["ok"],
+        "failed": statuses["failed"],
+        "missing": statuses["missing"],
+        "unfinished": bool(journals(features.path)),
+        "duration": seconds,
+        "format": header["config"]["output"]["format"],
+        "bytes": sum(path.stat().st_size for path in paths if path.exists()),
+        "sample_rates": sorted(map(int, header["rates"])),
+        "outputs": [
+            {"name": stage, "dtype": shared[stage]["dtype"], "shape": shape}
+            for shared in list(header["rates"].values())[:1]
+            for stage, shape in shapes.items()
+        ],
+        **{key: header[key] for key in ("weights", "untrained", "audiofx", "config")},
+    }
+
+
+def _model(path: Path) -> Facts:
+    import onnx
+    from google.protobuf.message import DecodeError  # type: ignore[import-untyped, unused-ignore]
+
+    try:
+        model = onnx.load(path, format="protobuf", load_external_data=False)
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+    except DecodeError:
+        model = onnx.ModelProto()
+    if not model.graph.output:
+        raise InputError(f"{path} is not an ONNX model, or is damaged. Export it again.")
+    properties = {entry.key: entry.value for entry in model.metadata_props}
+    facts = {
+        "inputs": [_port(port) for port in model.graph.input],
+        "outputs": [_port(port) for port in model.graph.output],
+        "opset": next((s.version for s in model.opset_import if s.domain in ("", "ai.onnx")), None),
+        "nodes": len(model.graph.node),
+        "bytes": path.stat().st_size,
+    }
+    if "audiofx_version" not in properties:
+        return facts
+    keys = ("sample_rate", "min_samples", "format_version", "config")
+    stored = {key: parse_yaml(properties[key], str(path)) for key in keys if key in properties}
+    return {**facts, "audiofx": properties["audiofx_version"], **stored}
+
+
+def _port(port: Any) -> Facts:
+    from onnx import TensorProto
+
+    tensor = port.type.tensor_type
+    dtype = TensorProto.DataType.Name(tensor.elem_type).lower()
+    return {
+        "name": port.name,
+        "dtype": {"float": "float32", "double": "float64"}.get(dtype, dtype),
+        "shape": [size.dim_param or size.dim_value or None for size in tensor.shape.dim],
+    }

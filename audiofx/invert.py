@@ -1,0 +1,200 @@
+"""Audio back from stored features, by undoing their stages from the last to the first."""
+
+import warnings
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from audiofx.audio import write_wav
+from audiofx.engine.streams import Scan, Step, Stream
+from audiofx.errors import AudioFxWarning, InputError, UsageError
+from audiofx.ops.griffin_lim import griffin_lim, unmix
+from audiofx.ops.short_time import overlap
+from audiofx.pipeline import Pipeline
+from audiofx.spec import Block
+from audiofx.stages import Stage
+from audiofx.stages.fourier import Stft
+from audiofx.stages.mel import Mel
+from audiofx.stages.normalization import Level, Normalize
+from audiofx.stages.scaling import Clamp, Db, Gain, Log, Quantize
+from audiofx.stages.synthesis import Istft
+from audiofx.stages.temporal import Pad, Preemphasis
+from audiofx.storage import Stored
+from audiofx.storage.atomic import atomic_write
+from audiofx.storage.runs import runs_of
+from audiofx.weights import load_weights
+
+_MAGNITUDE_KEYS = {"spectrum", "energy", "epsilon", "preemphasis", "remove_dc_offset"}
+"""The keys of an `stft` stage that no longer matter once its magnitudes are recovered."""
+_FAINT_WEIGHT = 1e-4
+"""Under less of the squared window than this, float32 rounding shows in a 16-bit sample."""
+
+
+@dataclass(frozen=True)
+class Inverted:
+    method: str
+    sample_rate: int
+    channels: int
+    samples: int
+
+
+def invert(stored: Stored, path: Path, *, iterations: int, subtype: str) -> Inverted:
+    """Write a WAV file as long as the audio that the features were made of."""
+    stages = _stages_of(stored)
+    about = stored.metadata or {}
+    _check_target(path, [stored.path, Path(about["source"])])
+    channels = stored.time_first() if about["channel_axis"] else stored.time_first()[None]
+    lengths = [about["samples"]]
+    for stage in stages:
+        lengths.append(stage.count(lengths[-1]))
+
+    def samples_of(rows: Block) -> Iterable[Block]:
+        blocks: Iterable[Block] = map(stored.restore, runs_of(rows))
+        for stage, length in reversed(list(zip(stages, lengths, strict=False))):
+            for step in _undo(stage, length, iterations):
+                blocks = step.feed(blocks, True) if isinstance(step, Stream) else map(step, blocks)
+        return blocks
+
+    blocks = map(np.stack, zip(*map(samples_of, channels), strict=True))
+    with atomic_write(path) as file:
+        write_wav(file, blocks, about["sample_rate"], len(channels), subtype)
+    method = "overlap-add" if about["unit"] == "complex" else "Griffin-Lim"
+    return Inverted(method, about["sample_rate"], len(channels), about["samples"])
+
+
+def _check_target(path: Path, inputs: list[Path]) -> None:
+    if path.suffix.lower() != ".wav":
+        raise UsageError(f"invert writes a WAV file, so {path} should end in .wav.")
+    if path.exists() and any(other.exists() and path.samefile(other) for other in inputs):
+        raise UsageError(f"{path} is what these features came from. Give -o another name.")
+
+
+def _stages_of(stored: Stored) -> list[Stage]:
+    """The bound stages that made the features. They are checked before any weights are loaded."""
+    if not (about := stored.metadata):
+        raise InputError(
+            f"{stored.path} has no {stored.path.name}.json beside it, so its window, hop and "
+            "sample rate are unknown. Extract it with audiofx, and keep the two files together."
+        )
+    names = [keys["name"] for stage in about["config"]["stages"] for keys in stage.values()]
+    config = {"stages": about["config"]["stages"][: names.index(about["stage"]) + 1]}
+    pipeline = Pipeline.from_dict(config)
+    framed = False
+    for stage in pipeline.config.stages:
+        if not _reversible(stage, framed):
+            raise InputError(
+                f"Cannot invert {stored.path}: its stage '{stage.name}' cannot be undone. "
+                "Store an STFT or a mel spectrogram, with or without a log."
+            )
+        framed |= isinstance(stage, Stft)
+    if not framed:
+        raise InputError(f"Cannot invert {stored.path}: it holds samples, not a spectrogram.")
+    return pipeline.plan(about["sample_rate"]).stages
+
+
+def _reversible(stage: Stage, framed: bool) -> bool:
+    if isinstance(stage, Normalize):
+        return not stage.waits
+    if isinstance(stage, Pad):
+        return not framed
+    if isinstance(stage, Gain):
+        return stage.factor != 0
+    return isinstance(stage, Stft | Mel | Log | Db | Clamp | Quantize | Preemphasis | Level)
+
+
+def _undo(stage: Stage, length: int, iterations: int) -> list[Step]:
+    """Steps from a stage's output back to the `length` rows of its input."""
+    match stage:
+        case Stft():
+            return _undo_stft(stage, length, iterations)
+        case Mel():
+            bank = stage.matrix.astype(np.float32)
+            return [partial(unmix, filterbank=bank)]
+        case Log():
+            base = np.e if stage.base == "e" else stage.base
+            return [lambda block: np.maximum(base**block - stage.offset, 0)]
+        case Db():
+            per_decade = 20 if stage.source.unit == "magnitude" else 10
+            return [lambda block: stage.ref_value * 10 ** (block / per_decade)]
+        case Gain() | Normalize():
+            return [_undo_affine(stage)]
+        case Pad():
+            crop = Pad(pads=(-stage.pads[0], 0), length=length)
+            return crop.bind(stage.spec, load_weights).steps()
+        case Preemphasis():
+            return [_deemphasis(stage.coef)]
+    # What a clamp cut off is gone, as is the level before `level`. Quantization is restored.
+    return []
+
+
+def _undo_affine(stage: Stage) -> Step:
+    (forward,) = stage.steps()
+    assert not isinstance(forward, Stream)
+    zero, one = (forward(np.full(stage.source.shape, x, np.float64)) for x in (0, 1))
+    return lambda block: ((block - zero) / (one - zero)).astype(np.float32)
+
+
+def _deemphasis(coef: float) -> Step:
+    from scipy.signal import lfilter
+
+    def advance(block: Block, state: Block) -> tuple[Block, Block]:
+        samples, state = lfilter([1], [1, -coef], block, zi=state)
+        return samples, state
+
+    return Scan(advance, np.zeros(1))
+
+
+def _undo_stft(stft: Stft, length: int, iterations: int) -> list[Step]:
+    if stft.spectrum == "complex":
+        steps = _overlap_add(stft, length)
+        _warn_of_gaps(stft, length)
+        return steps
+    plain = Stft.parse(stft.model_dump(exclude=_MAGNITUDE_KEYS)).bind(stft.source, load_weights)
+    return [partial(_magnitude, stft), _Phases(plain, iterations), *_overlap_add(plain, length)]
+
+
+def _overlap_add(stft: Stft, length: int) -> list[Step]:
+    try:
+        return Istft(length=length).bind(stft.spec, load_weights).steps()
+    except UsageError as error:
+        raise InputError(f"Cannot invert these features: {error}") from None
+
+
+def _magnitude(stft: Stft, block: Block) -> Block:
+    bins = stft.n_fft // 2 + 1
+    block = block[:, stft.energy :][:, :bins]
+    power = {"magnitude": np.square, "power": np.asarray, "db": _from_db}[stft.spectrum](block)
+    # Pre-emphasis within a frame is, but for its first sample, a filter.
+    tilt = np.abs(1 - stft.preemphasis * np.exp(-2j * np.pi * np.arange(bins) / stft.n_fft))
+    magnitude: Block = np.sqrt(np.maximum(power - stft.epsilon, 0)) / np.maximum(tilt, 0.01)
+    return magnitude.astype(np.float32)
+
+
+def _from_db(block: Block) -> Block:
+    return np.power(10, block / 10)
+
+
+class _Phases(Stream):
+    def __init__(self, stft: Stft, iterations: int) -> None:
+        self._settings = stft.weights, stft.n_fft, stft.hop_length, iterations
+
+    def feed(self, blocks: Iterable[Block], final: bool) -> Iterator[Block]:
+        return griffin_lim(blocks, *self._settings)
+
+
+def _warn_of_gaps(stft: Stft, length: int) -> None:
+    """Judged on the first frames and the last, since those between them all lie alike."""
+    size, hop = stft.sliding.size, stft.sliding.hop
+    length -= max(0, stft.count(length) - 4 * (size // hop + 1)) * hop
+    weight = overlap(np.broadcast_to(stft.weights**2, (stft.count(length), size)), hop)
+    covered = weight[stft.sliding.before :][:length] > _FAINT_WEIGHT * weight.max()
+    if len(covered) < length or not covered.all():
+        warnings.warn(
+            "No window covers some samples, at the ends or between frames, so those are not "
+            "exact. Extract with center, and a hop of a quarter of the window.",
+            AudioFxWarning,
+            stacklevel=1,
+        )

@@ -1,0 +1,66 @@
+"""Phases for a magnitude spectrogram, and a spectrum for mel bands."""
+
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from audiofx.ops.short_time import Array, frames_of, inverse_transform, overlap, transform
+
+MOMENTUM = 0.99
+"""Of the fast variant (Perraudin, Balazs and Søndergaard, 2013)."""
+
+_TINY = 1e-30
+_UNMIX_ROUNDS = 30
+
+
+def griffin_lim(
+    magnitudes: Iterable[Array], window: Array, n_fft: int, hop: int, iterations: int
+) -> Iterator[Array]:
+    """A one-sided STFT for runs of `[frames, bins]`, worked out a run at a time.
+
+    A run starts from the settled frames that overlap it, so the phases join without a click. Its
+    last frames lack their successors, so they are worked out again with the next run.
+    """
+    depth = -(-len(window) // hop)
+    rng = np.random.default_rng(0)
+    settled = pending = np.empty((0, n_fft // 2 + 1), np.complex64)
+    wanted = pending.real
+    for run in magnitudes:
+        phases = np.exp(2j * np.pi * rng.random(run.shape, np.float32)).astype(np.complex64)
+        wanted = np.concatenate([wanted, run])
+        guess = np.concatenate([pending, phases])
+        spectra = _refine(settled, guess, wanted, window, n_fft, hop, iterations)
+        done = max(0, len(spectra) - 2 * depth)
+        settled = np.concatenate([settled, spectra[:done]])[-depth:]
+        pending, wanted = spectra[done:], wanted[done:]
+        if done:
+            yield spectra[:done]
+    yield pending
+
+
+def _refine(
+    settled: Array, guess: Array, wanted: Array, window: Array, n_fft: int, hop: int, rounds: int
+) -> Array:
+    spectra = np.concatenate([settled, guess])
+    weight = overlap(np.broadcast_to(window * window, (len(spectra), len(window))), hop)
+    # The floor fades the ends, where dividing by the window would make errors loud.
+    weight = np.maximum(weight, weight.max() / 100)
+    rebuilt = np.zeros_like(guess)
+    for _ in range(rounds):
+        spectra[len(settled) :] = guess * (wanted / np.maximum(np.abs(guess), wanted / 1e9 + _TINY))
+        signal = overlap(inverse_transform(spectra, window, n_fft), hop) / weight
+        frames = frames_of(signal, len(window), hop)[len(settled) :]
+        previous, rebuilt = rebuilt, transform(frames, window, n_fft)
+        guess = rebuilt - MOMENTUM / (1 + MOMENTUM) * previous
+    return rebuilt
+
+
+def unmix(bands: Array, filterbank: Array) -> Array:
+    """A smooth spectrum, never negative, that `filterbank` takes to `bands` (Richardson-Lucy)."""
+    bank = filterbank[:, filterbank.any(axis=0)]
+    bands = np.maximum(bands[:, filterbank.any(axis=0)], 0)
+    spread = bank.T / np.maximum(bank.sum(axis=1), _TINY)
+    spectrum: Array = bands / bank.sum(axis=0) @ spread
+    for _ in range(_UNMIX_ROUNDS):
+        spectrum *= bands / np.maximum(spectrum @ bank, _TINY) @ spread
+    return spectrum

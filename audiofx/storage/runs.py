@@ -1,0 +1,33 @@
+"""One pass over a stored array, in flat memory."""
+
+import mmap
+from collections.abc import Iterable, Iterator
+from itertools import pairwise
+
+from audiofx.spec import Block
+
+RESIDENT_BYTES = 8 << 20
+RUN_VALUES = 1 << 18
+
+
+def runs_of(rows: Block, bounds: Iterable[int] | None = None) -> Iterator[Block]:
+    """The rows from each bound to the next; by default, runs of a convenient size."""
+    if bounds is None:
+        step = max(1, RUN_VALUES // max(1, rows[:1].size))
+        bounds = range(0, len(rows) + step, step)
+    touched = 0
+    for start, stop in pairwise(bounds):
+        yield (run := rows[start:stop])
+        touched += run.nbytes
+        if touched > RESIDENT_BYTES:
+            _release(rows)
+            touched = 0
+
+
+def _release(array: Block) -> None:
+    """The pages of a mapped file count as resident from when they are read until this."""
+    owner: object = array
+    while (base := getattr(owner, "base", None)) is not None:
+        owner = base
+    if isinstance(owner, mmap.mmap) and hasattr(mmap, "MADV_DONTNEED"):
+        owner.madvise(mmap.MADV_DONTNEED)

@@ -1,0 +1,72 @@
+"""`audiofx info`."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import click
+
+from audiofx.cli.display import bracketed, print_json, print_table
+from audiofx.cli.options import json_option
+
+_UNITS = {"duration": "s", "start": "s", "time_offset": "s", "time_step": "s", "sample_rate": "Hz"}
+
+
+@click.command(epilog="Example: audiofx info talk.mel.npy")
+@click.argument("path", type=click.Path(readable=False, path_type=Path))
+@json_option
+def command(path: Path, as_json: bool) -> None:
+    """Describe audio, features, a feature folder or an exported model."""
+    from audiofx.info import describe
+
+    facts = {"path": str(path), **describe(path)}
+    if as_json:
+        print_json(facts)
+        return
+    print_table(
+        (key.replace("_", " ") * (index == 0), line)
+        for key, value in facts.items()
+        if value not in (None, [], {})
+        for index, line in enumerate(_lines(key, value))
+    )
+
+
+def _lines(key: str, value: Any) -> Iterator[str]:
+    if key == "config":
+        yield from _stages(value)
+    elif key in ("inputs", "outputs"):
+        for port in value:
+            shape = bracketed("varies" if size is None else size for size in port["shape"])
+            yield f"{port['name']}: {port['dtype']} {shape}"
+    elif key == "frequency_range":
+        yield f"{value[0]:.0f} to {value[1]:.0f} Hz"
+    elif key == "weights":
+        yield from (f"{stage}: {digest}" for stage, digest in value.items())
+    else:
+        yield f"{_text(value)} {_UNITS.get(key, '')}"
+
+
+def _stages(config: dict[str, Any]) -> Iterator[str]:
+    """Each with the keys that are not at their defaults. --json has them all."""
+    from audiofx.stages import STAGES
+
+    for stage in config["stages"]:
+        for kind, keys in stage.items():
+            fields = STAGES[kind].model_fields if kind in STAGES else {}
+            defaults = {
+                key: field.get_default(call_default_factory=True, validated_data=keys)
+                for key, field in fields.items()
+            }
+            usual = {**defaults, "name": kind}
+            changed = {key: value for key, value in keys.items() if value != usual.get(key)}
+            yield f"{kind}: {_text(changed)}" if changed else kind
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, dict):
+        return ", ".join(f"{key} {_text(item)}" for key, item in value.items())
+    if isinstance(value, list):
+        return bracketed([*map(_text, value[:8]), *["..."] * (len(value) > 8)])
+    if isinstance(value, bool):
+        return str(value).lower()
+    return f"{value:.7g}" if isinstance(value, float) else str(value)
