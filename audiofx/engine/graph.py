@@ -79,8 +79,11 @@ class Graph(Builder):
             return x
         if self.streaming:
             return self._slide_chunk(x, sliding, shape)
-        start, stop = sliding.start(0), sliding.stop(sliding.count(x.size(1)))
-        if not sliding.pads:
+        windows = sliding.count(x.size(1))
+        if self.lengths is not None:  # every row may be too short, and empty tensors fail
+            windows = larger(windows, 1)
+        start, stop = sliding.start(0), sliding.stop(windows)
+        if self.lengths is None and not sliding.pads:
             covered = x.slice(1, start, stop)
         elif self.lengths is None or sliding.mode == "constant":
             padded = self._padded(x, sliding, larger(stop - x.size(1), 1), len(shape) + 2)

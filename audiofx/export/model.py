@@ -126,7 +126,10 @@ def _node(node: Node) -> onnx.NodeProto:
         key: helper.np_dtype_to_tensor_dtype(value) if isinstance(value, np.dtype) else value
         for key, value in node.attributes.items()
     }
-    return helper.make_node(node.op, node.inputs, node.outputs, node.outputs[0], **attributes)
+    inputs = list(node.inputs)
+    while not inputs[-1]:  # a trailing omitted input can crash onnxruntime
+        inputs.pop()
+    return helper.make_node(node.op, inputs, node.outputs, node.outputs[0], **attributes)
 
 
 def _infos(ports: list[Port]) -> list[onnx.ValueInfoProto]:

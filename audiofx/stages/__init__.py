@@ -2,6 +2,7 @@
 
 from audiofx.stages.base import Stage
 from audiofx.stages.fourier import Frame, Stft
+from audiofx.stages.gate import Gate
 from audiofx.stages.mel import Dct, Mel
 from audiofx.stages.neural import Linear, Lstm, Relu
 from audiofx.stages.normalization import L2Norm, LayerNorm, Level, Normalize
@@ -20,6 +21,7 @@ STAGES: dict[str, type[Stage]] = {
     "stft": Stft,
     "istft": Istft,
     "mel": Mel,
+    "gate": Gate,
     "log": Log,
     "db": Db,
     "dct": Dct,

@@ -23,14 +23,14 @@ SILENCE = 1e-12
 
 
 class Level(Stage):
-    """Scales the whole recording to a level. Digital silence stays as it is."""
+    """Scales a whole recording, or its spectrum, to a level. Digital silence stays as it is."""
 
-    accepts = ("samples",)
+    accepts = ("samples", "frames")
 
     dbfs: Annotated[float, Field(ge=-200, le=200)] = -30.0
-    """The level to reach; 0 is an amplitude of 1."""
-    measure: Literal["rms", "peak"] = "rms"
-    """How the level is measured."""
+    """The level to reach; 0 is an amplitude of 1. The amplitude of a power is its root."""
+    measure: Literal["rms", "peak", "mean"] = "rms"
+    """Of the amplitudes. `mean` is the least swayed by a few loud ones."""
     increase_only: bool = False
     """Leave a louder recording alone."""
 
@@ -42,25 +42,41 @@ class Level(Stage):
     def _target(self) -> float:
         return float(10 ** (self.dbfs / 20))
 
+    @property
+    def _is_power(self) -> bool:
+        return self.source.unit == "power"
+
+    def infer(self) -> Spec:
+        if self.source.unit in ("log", "db", "value"):
+            raise UsageError("it takes samples, power or magnitude. Put it before the logarithm.")
+        return self.source
+
     def steps(self) -> list[Step]:
         return [Replay(self._replay)]
 
     def _replay(self, spool: Spool) -> Iterator[Block]:
+        amplitudes = map(np.sqrt if self._is_power else np.abs, spool)
+        values = len(spool) * self.source.row_size
         if self.measure == "peak":
-            level = float(max(np.abs(block).max() for block in spool))
+            level = max(block.max() for block in amplitudes)
+        elif self.measure == "mean":
+            level = sum(block.sum(dtype=np.float64) for block in amplitudes) / values
         else:
-            energy = sum(np.square(block, dtype=np.float64).sum() for block in spool)
-            level = float(np.sqrt(energy / len(spool)))
-        gain = self._target / level if level > SILENCE else 1.0
-        return (block * (max(gain, 1.0) if self.increase_only else gain) for block in spool)
+            level = (sum(np.square(x, dtype=np.float64).sum() for x in amplitudes) / values) ** 0.5
+        gain = self._target / float(level) if level > SILENCE else 1.0
+        gain = max(gain, 1.0) if self.increase_only else gain
+        return (block * (gain * gain if self._is_power else gain) for block in spool)
 
     def export(self, graph: Graph, x: Value) -> Value:
-        if self.measure == "peak":
-            level = graph.over_time("Max", graph.Abs(x), self.rank)
+        amplitude, axes = graph.Sqrt(x) if self._is_power else graph.Abs(x), range(2, self.rank)
+        if self.measure == "rms":
+            level = graph.Sqrt(graph.over_time("Mean", amplitude * amplitude, self.rank, axes))
         else:
-            level = graph.Sqrt(graph.over_time("Mean", x * x, self.rank))
+            kind = "Max" if self.measure == "peak" else "Mean"
+            level = graph.over_time(kind, amplitude, self.rank, axes)
         gain = graph.Where(level > SILENCE, self._target / graph.Max(level, SILENCE), 1.0)
-        return x * (graph.Max(gain, 1.0) if self.increase_only else gain)
+        gain = graph.Max(gain, 1.0) if self.increase_only else gain
+        return x * (gain * gain if self._is_power else gain)
 
 
 class Normalize(Stage):

@@ -42,12 +42,13 @@ class Pool(Stage):
         return np.asarray(pooled[0])
 
     def export(self, graph: Graph, x: Value) -> Value:
-        lengths, graph.lengths = graph.lengths, graph.lengths if self.waits else None
         if self.waits:
-            pooled = self._export_sequences(graph, x)
-        else:
-            pooled = self._export_sequences(graph, x.reshape(-1, *self.source.shape))
-        graph.lengths = None if self.waits else lengths
+            pooled = graph.masked(self._export_sequences(graph, x), 3)  # zeros for no frames
+            graph.lengths = None
+            return pooled
+        windows, graph.lengths = graph.lengths, None  # inside a window, every frame counts
+        pooled = self._export_sequences(graph, x.reshape(-1, *self.source.shape))
+        graph.lengths = windows
         return pooled.reshape(x.size(0), -1, *self.spec.shape)
 
     def _export_sequences(self, graph: Graph, x: Value) -> Value:

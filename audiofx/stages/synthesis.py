@@ -1,7 +1,7 @@
 """Stages that spread each row over several: transposed convolutions."""
 
 from functools import cached_property
-from typing import Annotated, Literal, NamedTuple, Self
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 import numpy as np
 from pydantic import Field, model_validator
@@ -127,7 +127,7 @@ class Upsample(Stage):
     def count(self, rows: int) -> int:
         return self._layer[3].count(rows)
 
-    def _attributes(self) -> dict[str, object]:
+    def _attributes(self) -> dict[str, Any]:
         _, _, groups, spread = self._layer
         return {"group": groups, "strides": [self.stride], "pads": [spread.margin] * 2}
 

@@ -1,0 +1,132 @@
+"""Dropping silence."""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import Annotated, Any
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import Field
+
+from audiofx.engine.builder import Value
+from audiofx.engine.graph import Graph
+from audiofx.engine.sliding import Sliding
+from audiofx.engine.streams import Clock, Retime, Slicer, Step
+from audiofx.errors import UsageError
+from audiofx.ops.short_time import CACHE_VALUES, frames_of
+from audiofx.spec import Block, Spec
+from audiofx.stages.base import NotNegative, Stage
+from audiofx.storage.spool import Spool
+
+Reach = Annotated[int, Field(ge=0, le=1000)]
+
+_ABOVE_NOISE = 4.0
+"""Sound has 6 dB more than the noise around it."""
+_ALWAYS_SOUND = 0.5
+"""Within 3 dB of the loud level, even a steady sound is kept."""
+
+
+class Gate(Stage):
+    """Drops the frames of silence and steady noise. A file's gain does not change which they are.
+
+    A frame is sound if its energy lasts, stands above the noise around it, and lies within
+    `range_db` of the file's loud level. That level is a mean weighted by amplitude, so no amount
+    of silence lowers it and no click raises it.
+    """
+
+    accepts = ("frames",)
+    drops_rows = True
+
+    range_db: Annotated[float, Field(ge=3.1, le=200)] = 25.0
+    """How far below the loud level sound may lie."""
+    margin: Reach = 25
+    """Frames to keep on each side of sound, so that short pauses stay."""
+    hold: Reach = 3
+    """Energy must last this many frames each way, or it is a click."""
+    noise_reach: Reach = 50
+    """Frames each way in which to find the noise level."""
+    silence: NotNegative = 0.0
+    """A file whose loud level, as a frame's summed power, is no higher has no sound."""
+
+    @property
+    def waits(self) -> bool:
+        return True
+
+    @property
+    def _least_share(self) -> float:
+        return float(10 ** (-self.range_db / 10))
+
+    def infer(self) -> Spec:
+        if self.source.unit != "power":
+            raise UsageError("it takes power. Put it after stft or mel, before any logarithm.")
+        return self.source.but(retimed=True)
+
+    def steps(self) -> list[Step]:
+        return [Retime(self._retime)]
+
+    def _retime(self, spool: Spool) -> tuple[Iterable[Block], Clock]:
+        keep = self._frames_to_keep(Spool(block.sum(axis=1) for block in spool))
+        kept = (block[mask] for block, mask in _beside(spool, keep))
+        return filter(len, kept), lambda times: self._source_times(times, keep)
+
+    def _frames_to_keep(self, energy: Spool) -> Spool:
+        held = Spool(_moving(np.min, energy, self.hold))
+        total = sum(block.sum(dtype=np.float64) for block in held)
+        weight = sum(np.sqrt(block).sum(dtype=np.float64) for block in held)
+        loud = float(total / weight) ** 2 if weight else 0.0
+        noise = Spool(_moving(np.min, _moving(np.max, energy, self.hold), self.noise_reach))
+        limits = loud * self._least_share, loud * _ALWAYS_SOUND
+        sound = (
+            (block > np.clip(_ABOVE_NOISE * floor, *limits)) & (loud > self.silence)
+            for block, floor in _beside(held, noise)
+        )
+        return Spool(_moving(np.max, sound, self.margin))
+
+    def _source_times(self, times: NDArray[np.float64], keep: Spool) -> NDArray[np.float64]:
+        offset, step = self.source.time_offset, self.source.time_step
+        wanted = np.maximum(np.floor((times - offset) / step + 0.25), 0).astype(np.int64)
+        frames, seen, kept = np.zeros(len(times)), 0, 0
+        for mask in keep:
+            if len(found := np.flatnonzero(mask)):
+                later = wanted >= kept
+                frames[later] = seen + found[np.minimum(wanted[later] - kept, len(found) - 1)]
+            seen, kept = seen + len(mask), kept + len(found)
+        return offset + frames * step
+
+    def export(self, graph: Graph, x: Value) -> Value:
+        def highest(values: Value, reach: int) -> Value:
+            values = graph.masked(values, 3, float(np.finfo(np.float32).min)).transpose(0, 2, 1)
+            pooled = graph.MaxPool(values, kernel_shape=[2 * reach + 1], pads=[reach] * 2)
+            return graph.masked(pooled.transpose(0, 2, 1), 3)
+
+        def lowest(values: Value, reach: int) -> Value:
+            return graph.Abs(highest(graph.Neg(values), reach))
+
+        energy = graph.reduce("Sum", x, [2])
+        held, noise = (
+            lowest(energy, self.hold),
+            lowest(highest(energy, self.hold), self.noise_reach),
+        )
+        weight = graph.Max(graph.reduce("Sum", graph.Sqrt(held), [1]), 1e-30)
+        amplitude = graph.reduce("Sum", held, [1]) / weight
+        loud = amplitude * amplitude
+        least = graph.Max(noise * _ABOVE_NOISE, loud * self._least_share)
+        sound = (held > graph.Min(least, loud * _ALWAYS_SOUND)) & (loud > self.silence)
+        keep = highest(sound.astype(np.float32), self.margin).reshape(0, -1).astype(np.int64)
+        # Each row's kept frames move to its front, in order, and its length says how many.
+        graph.lengths = graph.reduce("Sum", keep, [1], keep=False)
+        longest = graph.Max(graph.reduce("Max", graph.lengths, [0]), 1)
+        rank = graph.arange(0, x.size(1)) - keep * x.size(1)
+        _, order = graph.outputs(2, "TopK", rank, longest, axis=1, largest=0)
+        return graph.rows_at(x, order)
+
+
+def _moving(extreme: Callable[..., Any], blocks: Iterable[Block], reach: int) -> Iterator[Block]:
+    sliding = Sliding(2 * reach + 1, 1, reach, reach, "edge")
+    for run in Slicer(sliding, CACHE_VALUES).feed(blocks, final=True):
+        yield extreme(frames_of(run, sliding.size, 1).T, axis=0)
+
+
+def _beside(blocks: Iterable[Block], spool: Spool) -> Iterator[tuple[Block, Block]]:
+    start = 0
+    for block in blocks:
+        yield block, spool.read(start, start := start + len(block))

@@ -1,0 +1,192 @@
+"""What every stage promises: its inferred shape, any blocking, and the same result in ONNX."""
+
+import numpy as np
+import onnxruntime
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from safetensors.numpy import save_file
+
+from audiofx import AudioFxError
+from audiofx.export.check import Runner
+from audiofx.export.model import ModelOptions, build
+from audiofx.stages import KINDS, STAGES
+from tests.support import RATE, assert_close, pipeline, speech, streamed
+
+COMPLEX = {"stft": {"n_fft": 128, "hop_length": 48}}
+POWER = {"stft": {"n_fft": 256, "hop_length": 80, "spectrum": "power"}}
+MEL = [POWER, {"mel": {"n_mels": 12}}]
+LOGMEL = [*MEL, {"log": {"floor": 1e-6}}]
+WINDOWS = [*LOGMEL, {"window": {"frame_length": 8, "hop_length": 5, "min_length": 4}}]
+FORWARD = {"lstm": {"untrained": {"hidden_size": 6, "num_layers": 2}}}
+BOTH_WAYS = {"lstm": {"untrained": {"hidden_size": 6, "num_layers": 2, "bidirectional": True}}}
+KALDI = {
+    "n_fft": 256,
+    "win_length": 200,
+    "hop_length": 80,
+    "align": "left",
+    "window": "hamming",
+    "remove_dc_offset": True,
+    "preemphasis": 0.97,
+    "spectrum": "power",
+}
+MODES = ["constant", "reflect", "symmetric", "edge", "wrap"]
+
+CASES = {
+    "gain": [{"gain": {"factor": 3, "db": -2}}],
+    "level": ["level"],
+    "level-peak": [{"level": {"measure": "peak", "dbfs": -1, "increase_only": True}}],
+    "level-mel": [*MEL, {"level": {"measure": "mean"}}],
+    "gate": [*MEL, {"gate": {"margin": 1, "hold": 1, "range_db": 10}}],
+    "preemphasis": ["preemphasis"],
+    **{f"pad-{mode}": [{"pad": {"pads": [30, 50], "mode": mode}}] for mode in MODES},
+    **{f"pad-length-{mode}": [*LOGMEL, {"pad": {"length": 55, "mode": mode}}] for mode in MODES},
+    "pad-crop": [{"pad": {"pads": [-30, -50]}}],
+    "pad-crop-and-reflect": [*LOGMEL, {"pad": {"pads": [-3, 4], "mode": "reflect"}}],
+    "pad-value": [*LOGMEL, {"pad": {"pads": [2, -1], "value": -5}}],
+    "pad-complex": [COMPLEX, {"pad": {"pads": [1, 2]}}],
+    "frame": [{"frame": {"frame_length": 100, "hop_length": 40}}],
+    "frame-gaps": [{"frame": {"frame_length": 30, "hop_length": 77}}],
+    "stft": [COMPLEX],
+    "stft-twosided": [{"stft": {"n_fft": 90, "onesided": False, "normalized": True}}],
+    "stft-prime": [{"stft": {"n_fft": 101, "hop_length": 37, "spectrum": "magnitude"}}],
+    "stft-odd-hop": [{"stft": {"n_fft": 512, "hop_length": 101, "win_length": 301}}],
+    "stft-db": [{"stft": {"n_fft": 64, "spectrum": "db", "epsilon": 1e-4, "center": False}}],
+    "stft-drop-last": [{"stft": {"n_fft": 64, "hop_length": 50, "drop_last": True}}],
+    "stft-kaldi": [{"stft": {**KALDI, "snip_edges": True, "energy": True}}],
+    "stft-kaldi-unsnipped": [{"stft": {**KALDI, "snip_edges": False}}],
+    "istft": [COMPLEX, "istft"],
+    "istft-odd": [{"stft": {"n_fft": 75, "hop_length": 20}}, {"istft": {"length": 3000}}],
+    "mel": MEL,
+    "mel-onnx": [{"stft": {"spectrum": "magnitude"}}, {"mel": {"n_mels": 10, "scale": "onnx"}}],
+    "log": [*MEL, {"log": {"base": 10, "offset": 1e-4}}],
+    "db": [*MEL, {"db": {"ref_value": 2, "top_db": 30}}],
+    "dct": [*LOGMEL, {"dct": {"n_mfcc": 5, "lifter": 22}}],
+    "clamp": [*LOGMEL, {"clamp": {"min": -8, "max": 0}}],
+    "clamp-below-max": [*LOGMEL, {"clamp": {"below_max": 4}}],
+    "normalize": [*LOGMEL, {"normalize": {"ddof": 1}}],
+    "normalize-all": [*LOGMEL, {"normalize": {"per_bin": False, "ddof": 1}}],
+    "normalize-mean": [*LOGMEL, {"normalize": {"variance": False}}],
+    "normalize-samples": ["normalize"],
+    "normalize-fixed": [*LOGMEL, {"normalize": {"mean": list(range(12)), "std": 2}}],
+    "layer_norm": [*LOGMEL, "layer_norm"],
+    "layer_norm-learned": [*LOGMEL, {"layer_norm": {"weights": "w.st", "prefix": "norm"}}],
+    "deltas": [*LOGMEL, "deltas"],
+    "stack": [*LOGMEL, {"stack": {"frame_length": 4, "hop_length": 3}}],
+    "resize": [*LOGMEL, {"resize": {"frames": 20, "bins": 30}}],
+    "resize-cubic": [*LOGMEL, {"resize": {"frames": 9, "mode": "cubic", "exclude_outside": True}}],
+    "resize-up": [*LOGMEL, {"resize": {"frames": 224, "antialias": False}}],
+    "resize-nearest": [*LOGMEL, {"resize": {"frames": 25, "mode": "nearest"}}],
+    "resize-bins": [*LOGMEL, {"resize": {"bins": 5}}],
+    "resize-windows": [*WINDOWS, {"resize": {"frames": 5, "bins": 7}}],
+    "warp": [POWER, {"warp": {"bins": 20, "f_min": 100}}],
+    "warp-vtlp": [*LOGMEL, {"warp": {"axis": "vtlp", "factor": 1.1}}],
+    "upsample": [*LOGMEL, {"upsample": {"stride": 4}}],
+    "upsample-nearest": [*LOGMEL, {"upsample": {"stride": 3, "mode": "nearest"}}],
+    "upsample-learned": [
+        *LOGMEL,
+        {"upsample": {"weights": "w.st", "stride": 3, "padding": 2, "output_padding": 1}},
+    ],
+    "window": WINDOWS,
+    "lstm": [*LOGMEL, FORWARD],
+    "lstm-bidirectional": [*LOGMEL, BOTH_WAYS],
+    "lstm-windows": [*WINDOWS, BOTH_WAYS, {"pool": {"mode": "last"}}],
+    "linear": [*LOGMEL, {"linear": {"weights": "w.st", "prefix": "out"}}, "relu", "l2_norm"],
+    **{
+        f"pool-{mode}-{name}": [*before, {"pool": {"mode": mode}}]
+        for mode in ("mean", "max", "last", "mean_std")
+        for name, before in {"file": [*LOGMEL, BOTH_WAYS], "windows": WINDOWS}.items()
+    },
+    "quantize": [*LOGMEL, {"quantize": {"scale": 0.125, "dtype": "uint8"}}],
+}
+
+
+@pytest.fixture(scope="module")
+def weights(tmp_path_factory):
+    folder, rng = tmp_path_factory.mktemp("weights"), np.random.default_rng(0)
+    shapes = {"norm": [(12,), (12,)], "out": [(7, 12), (7,)], "up": [(12, 5, 7), (5,)]}
+    tensors = {
+        f"{layer}.{name}": rng.standard_normal(shape, np.float32)
+        for layer, pair in shapes.items()
+        for name, shape in zip(("weight", "bias"), pair, strict=True)
+    }
+    save_file(tensors, folder / "w.st")
+    return folder
+
+
+@pytest.fixture(params=CASES, scope="module")
+def pipe(request, weights):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(weights)
+        return pipeline(*CASES[request.param])
+
+
+def assert_same(actual, expected, share):
+    if expected.dtype.kind in "iu":  # a value on the edge of a step may round either way
+        assert np.abs(actual.astype(int) - expected).max() <= 1
+        assert (actual != expected).mean() < 0.01
+    else:
+        assert_close(actual, expected, share)
+
+
+def test_every_stage_has_a_case(weights, monkeypatch):
+    monkeypatch.chdir(weights)
+    used = {KINDS[type(s)] for case in CASES.values() for s in pipeline(*case).config.stages}
+    assert used == set(STAGES)
+
+
+def test_inferred_shape_is_the_real_shape(pipe):
+    plan = pipe.plan(RATE)
+    ((name, spec),) = plan.outputs.items()
+    for length in (plan.min_samples, plan.min_samples + 79, 4000, 4001):
+        result = pipe.run(speech()[2000 : 2000 + length])
+        rows = plan.known_rows(name, length) or len(result)
+        assert 0 < rows <= plan.rows(name, length) or not spec.timed
+        assert (result.shape, result.dtype) == ((rows,) * spec.timed + spec.shape, spec.dtype)
+    with pytest.raises(AudioFxError, match=r"too short|no samples|empty"):
+        pipe.run(speech()[: plan.min_samples - 1])
+
+
+def test_single_samples_give_the_whole_result(pipe):
+    samples = speech()[2000:3100]
+    assert_same(streamed(pipe, samples, [1]), pipe.run(samples), 1e-5)
+
+
+@settings(max_examples=6)
+@given(sizes=st.lists(st.integers(0, 900), max_size=5), length=st.integers(1100, 6000))
+def test_any_blocking_gives_the_whole_result(pipe, sizes, length):
+    samples = speech()[:length]
+    assert_same(streamed(pipe, samples, [*sizes, 131]), pipe.run(samples), 1e-5)
+
+
+def test_threads_and_spilled_spools_change_nothing(pipe, monkeypatch):
+    expected = pipe.run(speech())
+    monkeypatch.setattr("audiofx.storage.spool.MEMORY_BYTES", 1000)
+    monkeypatch.setattr("audiofx.storage.spool.BLOCK_BYTES", 1500)
+    monkeypatch.setattr("audiofx.chain.PIECE_SAMPLES", 7001)
+    monkeypatch.setattr("audiofx.chain.FEED_SAMPLES", 20000)
+    assert_same(pipe.run(speech(), threads=3), expected, 1e-5)
+
+
+@pytest.mark.parametrize(
+    "kind", [{}, {"lengths": True}, {"streaming": True}, {"opset": 23}], ids=str
+)
+def test_onnxruntime_gives_the_numpy_result(pipe, kind):
+    plan, options = pipe.plan(RATE), ModelOptions(**kind)
+    if options.streaming and (waiting := [stage.name for stage in plan.stages if stage.waits]):
+        with pytest.raises(AudioFxError, match=f"'{waiting[0]}' needs the whole file"):
+            build(plan, pipe.config, options)
+        return
+    session = onnxruntime.InferenceSession(build(plan, pipe.config, options).SerializeToString())
+    runner = Runner(session, plan, pipe.config, options)
+    ragged = [5000, 1234, plan.min_samples + 160] if options.lengths else [5000, 5000]
+    for lengths in ([plan.min_samples], [7321], ragged):
+        batch = [speech()[3000 * (row + 1) :][:length] for row, length in enumerate(lengths)]
+        for samples, outputs in zip(batch, runner.run(batch), strict=True):
+            assert_same(*outputs.values(), pipe.run(samples), 1e-4)
+
+
+def test_export_passes_its_own_check(pipe, tmp_path):
+    model = pipe.export_onnx(tmp_path / "model.onnx", lengths=True)
+    assert model.max_error <= model.tolerance
+    assert model.size == (tmp_path / "model.onnx").stat().st_size
