@@ -35,7 +35,7 @@ class Extraction(NamedTuple):
 
 class Workers(NamedTuple):
     pool: Executor
-    count: int
+    threads: int
 
 
 class _Map(Stream):
@@ -58,7 +58,7 @@ class _Map(Stream):
         running: deque[Future[Block]] = deque()
         for block in blocks:
             running.append(self._workers.pool.submit(self._apply, block))
-            if len(running) > self._workers.count:
+            if len(running) > self._workers.threads:
                 yield running.popleft().result()
         while running:
             yield running.popleft().result()

@@ -48,7 +48,8 @@ class Options(BaseModel):
                 raise ValueError(f"unknown key '{typed}'. {suggest(key, fields)}")
             if key in respelled:
                 raise ValueError(f"the key '{key}' is given twice.")
-            words, types = _accepted(fields[key].annotation)
+            annotation: Any = fields[key].annotation
+            words, types = _accepted(annotation)
             if isinstance(value, bool) and bool not in types:
                 raise ValueError(f"{key} cannot be {str(value).lower()}.")
             if value is None and type(None) not in types:

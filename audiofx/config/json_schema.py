@@ -6,12 +6,13 @@ from pydantic.json_schema import models_json_schema
 
 from audiofx.audio.options import AudioOptions
 from audiofx.config.draft import Document
+from audiofx.schema import Options
 from audiofx.stages import STAGES
 from audiofx.storage.options import OutputOptions
 
 
 def json_schema() -> dict[str, Any]:
-    models = [Document, AudioOptions, OutputOptions, *STAGES.values()]
+    models: list[type[Options]] = [Document, AudioOptions, OutputOptions, *STAGES.values()]
     _, shared = models_json_schema([(model, "validation") for model in models])
     definitions = shared["$defs"]
 

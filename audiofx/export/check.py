@@ -56,7 +56,7 @@ def check(
         _numpy(plan, samples, name)  # unlike a probe, the user's file must be usable
     quiet = onnxruntime.SessionOptions()
     quiet.log_severity_level = 4
-    agreements = []
+    agreements: list[Agreement] = []
     try:
         session = onnxruntime.InferenceSession(model, quiet, ["CPUExecutionProvider"])
         runner = Runner(session, plan, config, options)

@@ -15,7 +15,7 @@ _KNEE_HERTZ, _KNEE_MEL, _LOG_STEP = 1000.0, 15.0, np.log(6.4) / 27
 def to_mel(hertz: ArrayLike, scale: MelScale) -> Floats:
     hertz = np.asarray(hertz, np.float64)
     if scale != "slaney":
-        return 1127 * np.log1p(hertz / 700)
+        return np.asarray(1127 * np.log1p(hertz / 700))
     above = np.log(np.maximum(hertz / _KNEE_HERTZ, 1)) / _LOG_STEP
     return np.asarray(np.minimum(hertz / _KNEE_HERTZ, 1) * _KNEE_MEL + above)
 

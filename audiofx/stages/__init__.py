@@ -12,6 +12,8 @@ from audiofx.stages.scaling import Clamp, Db, Gain, Log, Quantize
 from audiofx.stages.synthesis import Istft, Upsample
 from audiofx.stages.temporal import Deltas, Pad, Preemphasis, Stack, Window
 
+__all__ = ["KINDS", "STAGES", "Stage"]
+
 STAGES: dict[str, type[Stage]] = {
     "gain": Gain,
     "level": Level,

@@ -153,7 +153,7 @@ class Stft(SlidingStage):
         return frames + self.dither * rng.standard_normal(frames.shape, np.float32), rng
 
     def _remove_mean(self, frames: Block) -> Block:
-        return np.subtract(frames, frames.mean(axis=1, keepdims=True))
+        return np.asarray(frames - frames.mean(axis=1, keepdims=True))
 
     def transform(self, frames: Block) -> Block:
         if self.preemphasis:

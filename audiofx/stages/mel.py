@@ -172,7 +172,7 @@ class Dct(FrameStage):
         return self.source.mixed(self.matrix.shape[1])
 
     def apply(self, block: Block) -> Block:
-        return np.matmul(block, self.matrix)
+        return np.asarray(block @ self.matrix)
 
     def export(self, graph: Graph, x: Value) -> Value:
         return x @ self.matrix

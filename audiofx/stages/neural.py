@@ -172,7 +172,7 @@ class Linear(FrameStage):
         return self.source.mixed(len(self._affine[1]))
 
     def apply(self, block: Block) -> Block:
-        return np.add(block @ self._affine[0], self._affine[1])
+        return np.asarray(block @ self._affine[0] + self._affine[1])
 
     def export(self, graph: Graph, x: Value) -> Value:
         return x @ self._affine[0] + self._affine[1]

@@ -208,7 +208,8 @@ class L2Norm(FrameStage):
         return self.source.but(unit="value")
 
     def apply(self, block: Block) -> Block:
-        return np.divide(block, np.maximum(np.linalg.norm(block, axis=-1, keepdims=True), SILENCE))
+        lengths: Block = np.linalg.norm(block, axis=-1, keepdims=True)
+        return np.asarray(block / np.maximum(lengths, SILENCE))
 
     def export(self, graph: Graph, x: Value) -> Value:
         return x / graph.Max(graph.Sqrt(graph.reduce("Sum", x * x, [-1])), SILENCE)

@@ -87,7 +87,7 @@ class _Summary(Stream):
     def _including(self, block: Block) -> Block:
         mode, so_far = self._pool.mode, block[0] if self._value is None else self._value
         if mode == "max":
-            return np.maximum(so_far, block.max(axis=0))
+            return np.asarray(np.maximum(so_far, block.max(axis=0)))
         if mode == "last":
             return np.where(self._pool.ran_backward(), so_far, block[-1])
         self._moments.add(block)
