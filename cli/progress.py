@@ -26,7 +26,7 @@ def span(seconds: float) -> str:
 
 def status(state: Progress, elapsed: float) -> str:
     parts = [f"{state.files:,}/{state.total_files:,} files"] if state.total_files > 1 else []
-    parts += [f"{span(state.seconds)} of audio", f"{state.seconds / elapsed:,.0f}x real time"]
+    parts += [f"{span(state.seconds)} of audio", f"{state.seconds / elapsed:,.0f}x"]
     if 0 < state.weight <= state.total_weight:
         parts.append(f"{span(elapsed * (state.total_weight / state.weight - 1))} left")
     return "  ".join(parts)
@@ -59,6 +59,8 @@ class _Bar:
             live = Live(console=stderr(), auto_refresh=False, transient=True, redirect_stdout=False)
             self._live = self._resources.enter_context(live)
         line = Table.grid(padding=(0, 2))
-        bar = ProgressBar(state.total_weight or None, state.weight, width=16)
+        line.add_column()
+        line.add_column(no_wrap=True)
+        bar = ProgressBar(state.total_weight or None, state.weight, width=12)
         line.add_row(bar, status(state, elapsed))
         self._live.update(line, refresh=True)

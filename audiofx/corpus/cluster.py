@@ -64,6 +64,8 @@ def _connect(address: str, processes: int, resources: ExitStack) -> Any:
             host="127.0.0.1",
             dashboard_address=None,
             scheduler_kwargs={"dashboard_address": "127.0.0.1:0", "dashboard": False},
+            # Ctrl-C is the driver's to handle.
+            preload=["import signal\nsignal.signal(signal.SIGINT, lambda *_: None)"],
             silence_logs=logging.CRITICAL,
         )
         address = resources.enter_context(cluster).scheduler_address

@@ -26,6 +26,8 @@ from audiofx.storage.writers import FileWriter, ShardWriter, subfolders
 REPORT_SECONDS = 0.1
 UNKNOWN_SIZE = 100_000
 """What a command's output is taken to weigh."""
+BAD_NAME = errno.ENAMETOOLONG, errno.EINVAL, errno.EILSEQ, errno.EISDIR, errno.ENOTDIR, errno.EEXIST
+"""The failures to write that are one id's fault, not the disk's."""
 
 Batch = list[Recording]
 
@@ -55,7 +57,7 @@ class Job:
     def run(self, batch: Batch, send: Callable[[Report], None]) -> None:
         with warnings.catch_warnings(record=True) as caught, spools_in(self.folder / WORK):
             warnings.simplefilter("always", AudioFxWarning)
-            _Shift(self, send, caught).run(batch)
+            _BatchRun(self, send, caught).run(batch)
 
 
 class MixedRates(UsageError):
@@ -108,9 +110,7 @@ def _cut(recording: Recording, options: AudioOptions) -> tuple[float, float | No
     return recording.start + options.start, min(limits, default=None)
 
 
-class _Shift:
-    """The work on one batch."""
-
+class _BatchRun:
     def __init__(
         self, job: Job, send: Callable[[Report], None], caught: list[warnings.WarningMessage]
     ) -> None:
@@ -125,6 +125,9 @@ class _Shift:
         self._finished: dict[str, list[Row]] = {}
         self._report = Report()
         self._reported_at = time.monotonic()
+        self._unweighed = 0.0
+        """The part of the current recording's weight that is not yet reported."""
+        self._per_sample = 0.0
 
     def run(self, batch: Batch) -> None:
         with ExitStack() as cleanup:
@@ -181,11 +184,13 @@ class _Shift:
         try:
             about, outputs = extract_item(self._job.pipeline, audio, self._job.threads, advance)
             row = source_row(recording, item_id, "ok") | about
+            if len(outputs) > 1:
+                row["outputs"] = {name: {} for name in outputs}
             for name, (tensor, own) in outputs.items():
-                row |= own if len(outputs) == 1 else {"shape": own["shape"]}
-                if len(outputs) > 1:
-                    row.setdefault("outputs", {})[name] = own
-                self._writers[name].add(item_id, tensor, own if len(outputs) > 1 else row)
+                place = row["outputs"][name] if len(outputs) > 1 else row
+                place.update(own)
+                row["shape"] = own["shape"]
+                self._writers[name].add(item_id, tensor, place)
         except Exception as error:
             return self._failure(recording, item_id, error)
         if self._caught:
@@ -195,7 +200,7 @@ class _Shift:
 
     def _failure(self, recording: Recording, item_id: str, error: Exception) -> Row:
         """Raises `error` again unless it concerns this item alone."""
-        bad_name = getattr(error.__cause__, "errno", None) in _BAD_NAME
+        bad_name = getattr(error.__cause__, "errno", None) in BAD_NAME
         if isinstance(error, MixedRates) or (isinstance(error, OutputError) and not bad_name):
             raise error
         self._caught.clear()
@@ -219,16 +224,6 @@ class _Shift:
             self._finished = {}
         self._send(self._report)
         self._report, self._reported_at = Report(), time.monotonic()
-
-
-_BAD_NAME = (
-    errno.ENAMETOOLONG,
-    errno.EINVAL,
-    errno.EILSEQ,
-    errno.EISDIR,
-    errno.ENOTDIR,
-    errno.EEXIST,
-)
 
 
 @contextmanager

@@ -7,9 +7,11 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import BinaryIO
 
+from audiofx.storage.archives import Ark
 from audiofx.storage.atomic import atomic_write, commit, discard, open_draft, writing
 from audiofx.storage.collect import Tensor
-from audiofx.storage.formats import FORMATS, Ark, Format
+from audiofx.storage.format import Format
+from audiofx.storage.formats import FORMATS
 from audiofx.storage.manifest import WORK, Row
 from audiofx.storage.metadata import Metadata, encode
 from audiofx.storage.stored import sidecar_of

@@ -10,8 +10,9 @@ from hypothesis import strategies as st
 
 from audiofx.errors import InputError, UsageError
 from audiofx.storage import load_features
+from audiofx.storage.archives import Parquet
 from audiofx.storage.collect import Tensor
-from audiofx.storage.formats import FORMATS, Parquet, read_array
+from audiofx.storage.formats import FORMATS, read_array
 
 
 def in_chunks(array, size):
@@ -122,6 +123,13 @@ def test_a_foreign_file_has_no_metadata(tmp_path):
     stored = load_features(tmp_path / "a.npz")
     assert (stored.metadata, stored.times()) == (None, None)
     np.testing.assert_array_equal(stored.values(), noise(3, 2))
+
+
+def test_a_foreign_safetensors_file(tmp_path):
+    arrays = {"before": noise(7, dtype="float64"), "features": noise(3, 2, dtype="complex64")}
+    safetensors.numpy.save_file(arrays, tmp_path / "a.safetensors", {"by": "another"})
+    found = load_features(tmp_path / "a.safetensors").array
+    np.testing.assert_array_equal(found, arrays["features"], strict=True)
 
 
 def test_a_newer_sidecar_is_refused(tmp_path):

@@ -1,0 +1,134 @@
+"""The formats that hold many items in one file."""
+
+import re
+import struct
+from math import prod
+from pathlib import Path
+from typing import IO, Any
+from urllib.parse import quote
+
+import numpy as np
+
+from audiofx.errors import InputError, import_extra
+from audiofx.spec import Block
+from audiofx.storage.collect import Tensor
+from audiofx.storage.format import Format, mapped, write_tensor
+
+
+class Ark(Format):
+    """Kaldi's binary archive of matrices or vectors."""
+
+    sharded = True
+    dtypes = "float32"
+    max_axes = 2
+    _size = 0
+
+    @staticmethod
+    def key(item_id: str) -> str:
+        """Kaldi ends a key at white space, so that is percent-encoded."""
+        return re.sub(r"[\s%]", lambda match: quote(match[0]), item_id)
+
+    def add(self, key: str, tensor: Tensor) -> int:
+        label = f"{self.key(key)} ".encode(errors="surrogateescape")
+        header = b"\0BFM " if len(tensor.shape) == 2 else b"\0BFV "
+        header += b"".join(struct.pack("<bi", 4, length) for length in tensor.shape)
+        write_tensor(self.file, label + header, tensor)
+        position = self._size + len(label)
+        self._size = position + len(header) + tensor.nbytes
+        return position
+
+    @staticmethod
+    def read(path: Path, position: int | None) -> Block:
+        with path.open("rb") as file:
+            file.seek(file.read(4096).find(b" ") + 1 if position is None else position)
+            if not (kind := re.fullmatch(b"\0B([FD])([MV]) ", file.read(5))):
+                raise ValueError("it holds no binary, uncompressed matrix or vector")
+            lengths = file.read(10 if kind[2] == b"M" else 5)
+            shape = tuple(length for _, length in struct.iter_unpack("<bi", lengths))
+            start = file.tell()
+        array = mapped(path, "<f4" if kind[1] == b"F" else "<f8", shape, start)
+        if position is None and start + array.nbytes < path.stat().st_size:
+            raise _several_items(path)
+        return array
+
+
+class Parquet(Format):
+    """A row holds an item's id, its shape and its values in C order.
+
+    An item of more than PART_VALUES goes on in further rows, whose `part` counts up from 1.
+    """
+
+    sharded = True
+    dtypes = r"(float|u?int)\d+"
+    PART_VALUES = 1 << 20
+    GROUP_VALUES = 1 << 16
+    """A row group is the least that can be read, so it ends after this many values."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        super().__init__(file)
+        self._writer: Any = None
+        self._group: list[tuple[str, tuple[int, ...], int, Block]] = []
+        self._grouped_values = 0
+        self._rows = 0
+
+    @classmethod
+    def check(cls, shape: tuple[int, ...], dtype: np.dtype[Any]) -> None:
+        import_extra("pyarrow.parquet", "parquet")
+        super().check(shape, dtype)
+
+    def add(self, key: str, tensor: Tensor) -> int:
+        position = self._rows
+        key = key.encode(errors="backslashreplace").decode()
+        for part, values in enumerate(tensor.parts(self.PART_VALUES)):
+            self._group.append((key, tensor.shape, part, values))
+            self._grouped_values += values.size
+            self._rows += 1
+            if self._grouped_values >= self.GROUP_VALUES:
+                self._write_group()
+        return position
+
+    def finish(self) -> None:
+        if self._group:
+            self._write_group()
+        self._writer.close()
+
+    def _write_group(self) -> None:
+        import pyarrow as pa
+        from pyarrow.parquet import ParquetWriter
+
+        ids, shapes, parts, values = zip(*self._group, strict=True)
+        offsets = np.cumsum([0, *map(len, values)], dtype=np.int32)
+        lists = pa.ListArray.from_arrays(offsets, np.concatenate(values))
+        table = pa.table({"id": ids, "shape": shapes, "part": parts, "values": lists})
+        if self._writer is None:
+            self._writer = ParquetWriter(
+                self.file, table.schema, use_dictionary=False, write_statistics=["id"]
+            )
+        self._writer.write_table(table)
+        self._group, self._grouped_values = [], 0
+
+    @staticmethod
+    def read(path: Path, position: int | None) -> Block:
+        parquet = import_extra("pyarrow.parquet", "parquet")
+        parts: list[Block] = []
+        shape: list[int] = []
+        row = position or 0
+        with parquet.ParquetFile(path) as file:
+            for group in range(file.num_row_groups):
+                if row >= (count := file.metadata.row_group(group).num_rows):
+                    row -= count
+                    continue
+                table = file.read_row_group(group, use_threads=False)
+                shape = table["shape"][row].as_py()
+                parts.append(table["values"][row].values.to_numpy())
+                # A part that is not an item's last fills its group.
+                row = 0
+                if sum(map(len, parts)) >= prod(shape):
+                    break
+            if position is None and len(parts) < file.metadata.num_rows:
+                raise _several_items(path)
+        return np.concatenate(parts).reshape(shape)
+
+
+def _several_items(path: Path) -> InputError:
+    return InputError(f"{path} holds several items. Read its folder with audiofx.FeatureSet.")
