@@ -117,6 +117,9 @@ class Lstm(Stage):
         steps = lengths and graph.Expand(graph.Max(lengths, 1), x.size(0)).astype(np.int32)
         x = x.transpose(1, 0, 2)
         for layer in self.layers:
+            if steps and layer.direction != "forward":
+                x = _export_ragged(graph, x, layer, steps.astype(np.int64))
+                continue
             hidden = layer.R.shape[2]
             states = [graph.state(name, ("batch", hidden)) for name in "hc" if carry]
             initial = [graph.Unsqueeze(state, [0]) for state, _ in states]
@@ -128,6 +131,17 @@ class Lstm(Stage):
                 keep(graph.Where(graph.lengths_of(x) > 0, graph.Squeeze(latest, [0]), state))
             x = x.transpose(0, 2, 1, 3).reshape(0, 0, -1)
         return x.transpose(1, 0, 2)
+
+
+def _export_ragged(graph: Graph, x: Value, layer: LstmLayer, steps: Value) -> Value:
+    """OpenVINO starts a reverse pass in the padding, so each row is turned round instead."""
+    passes = []
+    for index, backward in enumerate(_BACKWARD[layer.direction]):
+        weights = layer.W[[index]], layer.R[[index]], layer.B[[index]]
+        rows = graph.ReverseSequence(x, steps) if backward else x
+        rows = graph.Squeeze(graph.LSTM(rows, *weights, hidden_size=layer.R.shape[2]), [1])
+        passes.append(graph.ReverseSequence(rows, steps) if backward else rows)
+    return graph.Concat(*passes, axis=2)
 
 
 def _scan(recurrence: Recurrence) -> Scan[tuple[Block, Block] | None]:

@@ -20,6 +20,9 @@ from audiofx.weights import layer_norm_weights
 
 SILENCE = 1e-12
 """A level at or below this is no sound at all, and is not raised."""
+ROUNDING = 1e-4
+"""A file whose every deviation is under this share of its largest mean is constant. What varies
+in the cepstrum of silence is rounding, and must not be scaled up."""
 
 
 class Level(Stage):
@@ -142,8 +145,9 @@ class Normalize(Stage):
         moments = Moments()
         for block in spool:
             moments.add(block if self.per_bin else block.reshape(-1))
-        std = moments.deviation(self.ddof) + self.epsilon if self.variance else 1.0
-        return (((block - moments.mean) / std).astype(np.float32) for block in spool)
+        mean, varies = moments.mean, moments.deviation().max() > ROUNDING * abs(moments.mean).max()
+        scale = varies / (moments.deviation(self.ddof) + self.epsilon if self.variance else 1.0)
+        return (((block - mean) * scale).astype(np.float32) for block in spool)
 
     def export(self, graph: Graph, x: Value) -> Value:
         if not self.waits:
@@ -151,15 +155,21 @@ class Normalize(Stage):
         axes = range(0) if self.per_bin else range(2, self.rank)
         # Without its first value a constant band is exactly 0, whatever the rounding of a mean.
         first = x.slice(1, 0, 1)
-        x = x - (graph.reduce("Max", first, axes) if axes else first)
-        x = x - graph.over_time("Mean", x, self.rank, axes)
-        if not self.variance:
-            return x
+        first = graph.reduce("Max", first, axes) if axes else first
+        x = x - first
+        x = x - (rest := graph.over_time("Mean", x, self.rank, axes))
         variance = graph.over_time("Mean", x * x, self.rank, axes)
+        widest, largest = (
+            graph.reduce("Max", figures, range(1, self.rank))
+            for figures in (graph.Sqrt(variance), graph.Abs(first + rest))
+        )
+        varies = (widest > largest * ROUNDING).astype(np.float32)
+        if not self.variance:
+            return x * varies
         if self.ddof:
             count = graph.count(x, self.rank) * (1 if self.per_bin else self.source.row_size)
             variance = variance * (count / graph.Max(count - 1, 1.0))
-        return x / (graph.Sqrt(variance) + self.epsilon)
+        return x * (varies / (graph.Sqrt(variance) + self.epsilon))
 
 
 class LayerNorm(FrameStage):

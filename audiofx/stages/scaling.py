@@ -13,7 +13,7 @@ from audiofx import ops
 from audiofx.engine.builder import Value
 from audiofx.engine.graph import Graph
 from audiofx.engine.streams import Replay, Step
-from audiofx.errors import AudioFxWarning, UsageError
+from audiofx.errors import AudioFxWarning, InputError, UsageError
 from audiofx.spec import Block, Spec
 from audiofx.stages.base import FEATURES, FrameStage, NotNegative, Number, Positive
 from audiofx.storage.spool import Spool
@@ -214,6 +214,8 @@ class Quantize(FrameStage):
         limits = np.iinfo(self.dtype)
         low, high = ((end - self.zero_point) * self.scale for end in (limits.min, limits.max))
         if not (block.min() >= low - self.scale and block.max() <= high + self.scale):
+            if not np.isfinite(block).all():  # integers would hide it
+                raise InputError(f"The values before stage '{self.name}' overflow float32.")
             warnings.warn(
                 f"Stage '{self.name}' clips values outside {low:g} to {high:g}. "
                 "Raise its scale or move its zero_point.",
