@@ -16,13 +16,15 @@ from audiofx.storage import Stored
 from audiofx.storage.runs import runs_of
 
 _EXCERPT_VALUES = 1 << 18
+_MOST_BINS = 8193
+"""A longer axis is time."""
 _TRANSPOSED = Cause("transposed", "One is transposed: [frames, bins] against [bins, frames].")
 
 
 class Difference(NamedTuple):
     largest: float
     mean: float
-    index: tuple[int, ...]
+    where: tuple[int, ...]
     """Of the largest, in A with its time axis first."""
 
 
@@ -52,7 +54,7 @@ class _View(NamedTuple):
 def compare(a: Stored, b: Stored, atol: float) -> Comparison:
     difference, causes = _diagnose(a, b, atol)
     times = a.times()
-    time = float(times[difference.index[0]]) if difference and times is not None else None
+    time = float(times[difference.where[0]]) if difference and times is not None else None
     configs = [stored.metadata["config"] for stored in (a, b) if stored.metadata]
     return Comparison(difference, time, causes, differences(*configs) if len(configs) > 1 else [])
 
@@ -88,7 +90,8 @@ def _views(stored: Stored, like: Stored | None = None) -> list[_View]:
     if values.ndim < 2:
         return [_View(values.reshape(1, -1), False), _View(values.reshape(-1), False)]
     views = [_View(np.moveaxis(values, axis, 0), axis == -1) for axis in (-2, -1)]
-    return sorted(views, key=lambda view: -len(view.rows))
+    likely, other = sorted(views, key=lambda view: -len(view.rows))
+    return [likely, other] if len(likely.rows) <= _MOST_BINS else [likely]
 
 
 def _not_finite(rows: Block, name: str) -> Iterator[Cause]:
@@ -116,11 +119,7 @@ def _explain(
     views_a: list[_View], views_b: list[_View], atol: float
 ) -> tuple[Difference | None, list[Cause]]:
     pairs = [(a, b) for a, b in product(views_a, views_b) if a.rows[0].size == b.rows[0].size]
-    if not pairs:
-        a, b = min(product(views_a, views_b), key=lambda p: abs(len(p[0].rows) - len(p[1].rows)))
-        sizes = f"A has {a.rows[0].size} values a frame and B has {b.rows[0].size}"
-        return None, [Cause("bins", f"{sizes}: n_fft, n_mels, n_mfcc, deltas or channels.")]
-    guesses = []
+    guesses = [(1, _bin_causes(views_a[0].rows, views_b[0].rows))]
     for a, b in pairs:
         layout = [_TRANSPOSED] * (a.time_is_last != b.time_is_last)
         lag = find_lag(a.rows, b.rows)
@@ -129,8 +128,15 @@ def _explain(
             if (values := explain_values(*_excerpts(x, y), atol)) is not None:
                 frames = _frame_causes(len(a.rows), len(b.rows), whole)
                 return _measure(x, y, max(whole, 0)), [*layout, *frames, *values]
-        guesses.append((lag is None, layout * bool(lag) + _guess(a.rows, b.rows, lag)))
-    return None, min(guesses, key=lambda guess: guess[0])[1]
+        guess = _guess(a.rows, b.rows, lag)
+        guesses.append((0, layout + guess) if lag else (2, guess))
+    return None, min((guess for guess in guesses if guess[1]), key=lambda guess: guess[0])[1]
+
+
+def _bin_causes(a: Block, b: Block) -> list[Cause]:
+    sizes = f"A has {a[0].size} values a frame and B has {b[0].size}"
+    cause = Cause("bins", f"{sizes}: n_fft, n_mels, n_mfcc, deltas or channels.")
+    return [cause] * (a[0].size != b[0].size)
 
 
 def _excerpts(a: Block, b: Block) -> tuple[Block, Block]:
@@ -141,7 +147,8 @@ def _excerpts(a: Block, b: Block) -> tuple[Block, Block]:
         ends = np.arange(-2 * EDGE_FRAMES, 2 * EDGE_FRAMES) % len(a)
         spread = np.arange(count) * len(a) // count
         chosen = np.unique(np.concatenate([ends, worst[-4 * EDGE_FRAMES :], spread]))
-        a, b = a[chosen], b[chosen]
+        bounds = [*chosen.tolist(), len(a)]
+        a, b = (np.array([run[0].copy() for run in runs_of(z, bounds)]) for z in (a, b))
     return a.reshape(len(a), -1), b.reshape(len(b), -1)
 
 
@@ -162,7 +169,10 @@ def _frame_causes(frames_a: int, frames_b: int, lag: float) -> list[Cause]:
 
 def _guess(a: Block, b: Block, lag: Lag | None) -> list[Cause]:
     """What can be said when no frame of one array is a frame of the other."""
-    if lag and abs(lag.fraction) > 0.04:
+    # A wider window also meets each onset a little sooner, but it changes no frame count.
+    if lag and len(a) == len(b) and abs(lag.whole) <= 1:
+        return [_unknown(True)]
+    if lag and abs(lag.fraction) > 0.08:
         return _frame_causes(len(a), len(b), lag.whole + lag.fraction)
     if lag:
         return [*_frame_causes(len(a), len(b), lag.whole), _unknown(True)]
@@ -174,8 +184,8 @@ def _guess(a: Block, b: Block, lag: Lag | None) -> list[Cause]:
 
 def _unknown(same_sound: bool) -> Cause:
     advice = (
-        "They rise and fall together, so check the window, the mel scale and range, pre-emphasis "
-        "and the resampler."
+        "They rise and fall together, so check the window, the mel scale and range, power against "
+        "magnitude, pre-emphasis, the resampler and a shift of less than a frame."
         if same_sound
         else "Check that they come from the same audio."
     )

@@ -9,8 +9,8 @@ from audiofx.spec import Block
 
 _BANDS = 16
 _EXCERPT_FRAMES = 1 << 14
-_SAME_SOUND = 0.5
-"""The correlation above which two arrays are taken to describe the same sound."""
+_SAME_SOUND = 0.25
+"""How far above chance two arrays correlate if they describe the same sound."""
 
 
 class Lag(NamedTuple):
@@ -31,10 +31,11 @@ def find_lag(a: Block, b: Block) -> Lag | None:
     best = int(scores.argmax())
     whole = best if best < len(x) else best - size
     x, y = overlap(x, y, whole)
-    if len(x) < 7 or scores[best] <= _SAME_SOUND * np.linalg.norm(x) * np.linalg.norm(y):
+    needed = _SAME_SOUND + 2 / np.sqrt(max(len(x), 1))
+    if len(x) < 7 or scores[best] <= needed * np.linalg.norm(x) * np.linalg.norm(y):
         return None
     before, peak, after = scores[best - 1], scores[best], scores[(best + 1) % size]
-    vertex = (after - before) / (2 * (2 * peak - before - after) or 1)
+    vertex = (after - before) / (2 * (peak - min(before, after)) or 1)
     return Lag(whole, float(vertex))
 
 

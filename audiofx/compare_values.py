@@ -65,12 +65,14 @@ def explain_values(a: Block, b: Block, atol: float) -> list[Cause] | None:
         return [Cause("rounding", text)]
     if (rest := _locate(a, b, max(atol, error.max() / 1000))) is not None:
         return rest
+    if not (a.std() and b.std()):
+        return None
     for cause, predicted, actual in _laws(a, b):
         # A law must account for nearly all of the difference, and of the values' own spread.
         tolerance = min(float(actual.std()) / 300, float(error.max()) / 30)
         if (rest := _locate(predicted, actual, tolerance)) is not None:
             return [cause, *rest]
-    return None
+    return _roughly_squared(a, b)
 
 
 def _locate(a: Block, b: Block, tolerance: float) -> list[Cause] | None:
@@ -131,7 +133,8 @@ def _laws(a: Block, b: Block) -> Iterator[_Law]:
     if len(a) >= 2 * EDGE_FRAMES:
         lines = np.array([_line(x, y) for x, y in zip(a.T, b.T, strict=True)])
         text = "Each band has its own factor: normalisation by band, or a lifter."
-        yield _Law(Cause("band-scale", text), lines[:, 0] * a + lines[:, 1], b)
+        if np.median(np.abs(lines[:, 0] - 1)) > 1e-3:
+            yield _Law(Cause("band-scale", text), lines[:, 0] * a + lines[:, 1], b)
 
 
 def _laws_of_logs(a: Block, b: Block) -> Iterator[_Law]:
@@ -140,7 +143,7 @@ def _laws_of_logs(a: Block, b: Block) -> Iterator[_Law]:
     if ln_a is not None and ln_b is not None:
         slope, offset = _line(ln_a, ln_b)
         text = f"B is A to the power {slope:.4g}. {_hint(slope, _POWERS, '')}".strip()
-        yield _Law(Cause("factor", text), slope * ln_a + offset, ln_b)
+        yield _Law(Cause("factor", text), np.where(a + b, slope * ln_a + offset, ln_b), ln_b)
         yield from _band_offsets(ln_a, ln_b, "a gain")
     for ln_x, y, law in ((ln_a, b, "B = {} x ln(A)"), (ln_b, a, "A = {} x ln(B)")):
         if ln_x is not None:
@@ -156,9 +159,28 @@ def _band_offsets(a: Block, b: Block, what: str) -> Iterator[_Law]:
     offsets = np.nanmedian(np.where(loud, b - a, np.nan), axis=0)
     if len(offsets) > 1 and np.abs(offsets[1:]).max() < abs(offsets[0]) / 1000:
         text = f"Only the first column is offset, by {offsets[0]:.4g}: in an MFCC, that is a gain."
-    else:
+    elif np.median(np.abs(offsets)) > 0:
         text = f"Each band has {what} of its own: the mel filters' norm, or a mean taken off."
+    else:
+        return
     yield _Law(Cause("band-offset", text), a + offsets, b)
+
+
+def _roughly_squared(a: Block, b: Block) -> list[Cause] | None:
+    """Under a filterbank the law is not exact: a sum of squares is not the square of a sum."""
+    linear = all(x.min() >= 0 and x.max() > 20 * np.median(x) for x in (a, b))
+    x, y = (np.log(np.maximum(z, 1e-45)) for z in (a, b)) if linear else (a, b)
+    loud = np.flatnonzero(x.min(axis=1) > x.min())  # frames above the floor
+    if len(loud) < EDGE_FRAMES:
+        return None
+    x, y = (z[loud] - z[loud].mean(axis=0) for z in (x, y))
+    slope = np.vdot(x, y) / (np.vdot(x, x) or 1)
+    fits = np.linalg.norm(y - slope * x) < np.linalg.norm(y) / 5
+    for power, hint in _POWERS.items():
+        if fits and math.isclose(slope, power, rel_tol=0.08):
+            law = f"A to the power {power:g}" if linear else f"{power:g} x A"
+            return [Cause("factor", f"B is roughly {law}, band by band. {hint}")]
+    return None
 
 
 def _loud(x: Block) -> Block:

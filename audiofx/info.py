@@ -75,7 +75,8 @@ def _folder(features: FeatureSet) -> Facts:
             if row["status"] == "ok":
                 seconds += row["duration"]
                 for stage, output in zip(features.stages, outputs_of(row), strict=True):
-                    sizes = zip(shapes.get(stage, output["shape"]), output["shape"], strict=True)
+                    known = shapes.setdefault(stage, output["shape"])
+                    sizes = zip(known, output["shape"], strict=True)
                     shapes[stage] = [size if size == other else None for size, other in sizes]
     header, paths = features.metadata, (features.path / name for name in files)
     return {

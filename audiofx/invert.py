@@ -15,7 +15,7 @@ from audiofx.ops.griffin_lim import griffin_lim, unmix
 from audiofx.ops.short_time import overlap
 from audiofx.pipeline import Pipeline
 from audiofx.spec import Block
-from audiofx.stages import Stage
+from audiofx.stages.base import Stage
 from audiofx.stages.fourier import Stft
 from audiofx.stages.mel import Mel
 from audiofx.stages.normalization import Level, Normalize
@@ -27,6 +27,8 @@ from audiofx.storage.atomic import atomic_write
 from audiofx.storage.runs import runs_of
 from audiofx.weights import load_weights
 
+RUN_SAMPLES = 1 << 18
+"""Frames are undone in runs that hold about this many samples."""
 _MAGNITUDE_KEYS = {"spectrum", "energy", "epsilon", "preemphasis", "remove_dc_offset"}
 """The keys of an `stft` stage that no longer matter once its magnitudes are recovered."""
 _FAINT_WEIGHT = 1e-4
@@ -50,9 +52,11 @@ def invert(stored: Stored, path: Path, *, iterations: int, subtype: str) -> Inve
     lengths = [about["samples"]]
     for stage in stages:
         lengths.append(stage.count(lengths[-1]))
+    frames = max(32, RUN_SAMPLES // next(s.n_fft for s in stages if isinstance(s, Stft)))
 
     def samples_of(rows: Block) -> Iterable[Block]:
-        blocks: Iterable[Block] = map(stored.restore, runs_of(rows))
+        runs = runs_of(rows, range(0, len(rows) + frames, frames))
+        blocks: Iterable[Block] = map(stored.restore, runs)
         for stage, length in reversed(list(zip(stages, lengths, strict=False))):
             for step in _undo(stage, length, iterations):
                 blocks = step.feed(blocks, True) if isinstance(step, Stream) else map(step, blocks)
@@ -166,15 +170,13 @@ def _overlap_add(stft: Stft, length: int) -> list[Step]:
 def _magnitude(stft: Stft, block: Block) -> Block:
     bins = stft.n_fft // 2 + 1
     block = block[:, stft.energy :][:, :bins]
-    power = {"magnitude": np.square, "power": np.asarray, "db": _from_db}[stft.spectrum](block)
+    power = np.square(block) if stft.spectrum == "magnitude" else block
+    if stft.spectrum == "db":
+        power = 10 ** (block / 10)
     # Pre-emphasis within a frame is, but for its first sample, a filter.
     tilt = np.abs(1 - stft.preemphasis * np.exp(-2j * np.pi * np.arange(bins) / stft.n_fft))
     magnitude: Block = np.sqrt(np.maximum(power - stft.epsilon, 0)) / np.maximum(tilt, 0.01)
     return magnitude.astype(np.float32)
-
-
-def _from_db(block: Block) -> Block:
-    return np.power(10, block / 10)
 
 
 class _Phases(Stream):

@@ -35,24 +35,34 @@ class Picture:
     axes: tuple[str, str]
     """What the columns and the bins stand for."""
 
+    @property
+    def signed(self) -> bool:
+        """Whether the values swing about zero, as samples and cepstra do and spectra do not."""
+        if self.frequencies is not None or self.unit not in ("Amplitude", "Value"):
+            return False
+        return bool(0.25 < np.mean(self.values < 0) < 0.75)
+
     def limits(self) -> tuple[float, float]:
         """A range for colours that neither digital silence nor a few outliers can stretch."""
-        finite = self.values[np.isfinite(self.values)]
+        # An MFCC's first coefficient dwarfs the others.
+        values = self.values[..., 1:] if self.frequencies is None and self.bins > 1 else self.values
+        finite = values[np.isfinite(values)]
         low, high, peak = np.percentile(finite, [2, 98, 100]) if finite.size else (0, 0, 0)
         if self.unit == "dB":
             low, high = max(low, peak - DB_RANGE), peak
-        elif self.unit.startswith("log"):
+        elif self.frequencies is not None:
             high = peak
+        elif self.signed:
+            low, high = -max(-low, high), max(-low, high)
         return float(low), float(high if high > low else low + 1)
 
     def levels(self, width: int, height: int) -> Block:
         """The first channel stretched to `[height, width]`, top row first, from 0 to 1."""
         low, high = self.limits()
         image = np.nan_to_num((self.values[0].T[::-1] - low) / (high - low)).clip(0, 1)
-        rows, columns = image.shape
-        return image[
-            np.ix_(np.arange(height) * rows // height, np.arange(width) * columns // width)
-        ]
+        rows = np.arange(height) * len(image) // height
+        columns = np.arange(width) * image.shape[1] // width
+        return np.asarray(image[np.ix_(rows, columns)])
 
 
 def picture_of(stored: Stored, width: int, height: int) -> Picture:
@@ -127,8 +137,10 @@ def _columns(stored: Stored, rows: int, width: int) -> tuple[list[int], tuple[fl
     """The rows at the edges of the columns, and the time that they span."""
     about = stored.metadata or {}
     step, first = about.get("time_step") or 1, about.get("time_offset") or 0
-    times = stored.times() if about.get("time_jumps") else None
-    steps = rows if times is None else round((times[-1] - first) / step) + 1
+    steps, times = rows, stored.times() if about.get("time_jumps") else None
+    if times is not None:
+        step = float(np.median(np.diff(times)))
+        steps = round((times[-1] - first) / step) + 1
     edges = np.arange(min(steps, width) + 1) * steps // min(steps, width)
     bounds = edges if times is None else np.searchsorted(times, first + (edges - 0.5) * step)
     bounds[-1] = rows

@@ -71,16 +71,13 @@ def draw(stored: Stored) -> "Figure":
 
 def _image(panel: "Axes", values: Block, picture: Picture) -> "AxesImage":
     low, high = picture.limits()
-    signed = picture.unit == "Amplitude"
-    if signed:
-        low, high = -max(-low, high), max(-low, high)
     panel.set(xlabel=picture.axes[0], ylabel=picture.axes[1])
     return panel.imshow(
         values.T,
         extent=(*picture.span, *_bin_axis(panel.yaxis, picture)),
         origin="lower",
         aspect="auto",
-        cmap="RdBu_r" if signed else "magma",
+        cmap="RdBu_r" if picture.signed else "magma",
         vmin=low,
         vmax=high,
         interpolation="nearest",
@@ -111,5 +108,5 @@ def _bin_axis(axis: "Axis", picture: Picture) -> tuple[float, float]:
             place = float(np.interp(tick, hz, np.arange(len(hz))))
             if not places or min(places) - place > len(hz) / 14:
                 places[place] = f"{tick:.0f}"
-        axis.set_ticks(list(places), list(places.values()))
+        axis.set_ticks(sorted(places), [places[place] for place in sorted(places)])
     return -0.5, picture.bins - 0.5

@@ -45,7 +45,7 @@ class Embeddings:
         return _unit_length(self.ids, self.vectors - mean, "equals the mean")
 
     def matrix(self) -> Block:
-        return np.clip(self.vectors @ self.vectors.T, -1, 1)
+        return np.asarray(self.vectors @ self.vectors.T).clip(-1, 1)
 
     def neighbours(self, count: int) -> Iterator[list[tuple[str, float]]]:
         """For each item the nearest others, best first. The whole matrix is never held."""

@@ -1,0 +1,108 @@
+import numpy as np
+import pytest
+import soundfile
+from hypothesis import given
+from hypothesis import strategies as st
+
+from audiofx import Pipeline
+from audiofx.corpus.single import write_file
+from audiofx.picture import picture_of
+from audiofx.plot import draw, save_plot
+from audiofx.storage import Stored, load_features
+
+POWER = {"stft": {"spectrum": "power"}}
+
+
+@pytest.fixture
+def beep(tmp_path):
+    """Features of three seconds whose first channel has a 2 kHz beep around 2 s."""
+    time = np.arange(48_000) / 16_000
+    left = np.sin(2 * np.pi * 2000 * time) * np.exp(-(((time - 2) / 0.05) ** 2)) / 2
+    soundfile.write(tmp_path / "beep.wav", np.stack([left, 0 * left], axis=1), 16_000)
+
+    def beep(stages, settings=None, name="a.npy"):
+        settings = {"output.path": str(tmp_path / name), **(settings or {})}
+        pipeline = Pipeline.from_dict({"stages": stages}, settings)
+        write_file(pipeline, str(tmp_path / "beep.wav"), pipeline.config.output, 1, lambda _: None)
+        return load_features(tmp_path / name)
+
+    return beep
+
+
+def brightest(panel):
+    """The seconds and Hz that a reader would take from the axes."""
+    (image,) = panel.images
+    pixels, (left, right, bottom, top) = image.get_array(), image.get_extent()
+    row, column = np.argwhere(pixels == pixels.max()).mean(axis=0) + 0.5
+    height = bottom + (top - bottom) * row / pixels.shape[0]
+    labels = [float(label.get_text().replace("\u2212", "-")) for label in panel.get_yticklabels()]
+    hz = np.interp(height, panel.get_yticks(), labels)
+    return left + (right - left) * column / pixels.shape[1], hz
+
+
+@pytest.mark.parametrize(
+    ("stages", "settings", "unit"),
+    [
+        ([{"stft": {}}], {}, "dB"),
+        ([{"stft": {"n_fft": 2048, "hop_length": 16, "center": False}}], {}, "dB"),
+        ([POWER, {"mel": {}}], {"audio.start": 1.5, "output.layout": "feature-first"}, "dB"),
+        ([POWER, {"mel": {"scale": "htk"}}, {"log": {"base": 10}}], {}, "log, base 10"),
+        ([POWER, {"db": {}}, {"quantize": {"scale": 1}}], {"audio.channels": "each"}, "dB"),
+    ],
+)
+def test_the_axes_are_true(beep, stages, settings, unit):
+    *panels, bar = draw(beep(stages, settings)).axes
+    assert len(panels) == 1 + ("audio.channels" in settings)
+    assert brightest(panels[0]) == (pytest.approx(2, abs=0.008), pytest.approx(2000, rel=0.03))
+    assert (panels[-1].get_xlabel(), panels[0].get_ylabel()) == ("Time (s)", "Frequency (Hz)")
+    assert bar.get_ylabel() == unit
+
+
+def test_every_kind_of_spectrum_shows_the_same_decibels(beep):
+    pictures = [
+        picture_of(beep([{"stft": {"spectrum": kind}}], name=f"{kind}.npy"), 50, 20)
+        for kind in ("db", "complex", "magnitude", "power")
+    ]
+    for picture in pictures[1:]:
+        np.testing.assert_allclose(
+            picture.values.clip(-90), pictures[0].values.clip(-90), atol=0.01
+        )
+
+
+def test_dropped_rows_leave_a_gap(beep):
+    stored = beep([POWER])
+    jumped = Stored(stored.path, stored.array, {**stored.metadata, "time_jumps": [[100, 10.8]]})
+    picture = picture_of(jumped, 130, 10)
+    assert picture.span == pytest.approx((0, 13), abs=0.005)
+    assert np.isnan(picture.values[0, 9:108]).all()
+    assert np.nanargmax(picture.values[0].max(axis=1)) in (119, 120)
+
+
+def test_a_pooled_vector_and_samples_are_lines(beep):
+    (panel,) = draw(beep([POWER, {"pool": {}}])).axes
+    values, edges, _ = panel.patches[0].get_data()
+    assert edges[values.argmax()] < 2000 < edges[values.argmax() + 1]
+    (panel,) = draw(beep([{"gain": {}}])).axes
+    seconds, amplitude = panel.lines[0].get_data()
+    assert (seconds[amplitude.argmax()], amplitude.max()) == pytest.approx((2, 0.25), abs=0.005)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_name_is_not_mathtext(beep, tmp_path):
+    save_plot(beep([POWER], name="$\\oops$ 声.npy"), tmp_path / "a.svg")
+    assert "$\\oops$ 声.npy" in (tmp_path / "a.svg").read_text(encoding="utf-8")
+
+
+@pytest.mark.filterwarnings("error")
+@given(
+    st.lists(st.sampled_from([1, 2, 9, 30]), max_size=4),
+    st.sampled_from(["float16", "float64", "int8", "complex64"]),
+)
+def test_any_foreign_array_has_a_picture(tmp_path, shape, dtype):
+    array = np.random.default_rng(0).normal(0, 9, shape).astype(dtype)
+    picture = picture_of(Stored(tmp_path / "a.npy", array, None), 20, 10)
+    low, high = picture.limits()
+    assert low < high
+    assert np.isfinite(picture.values).all()
+    assert picture.values.shape[1] <= 20
+    assert picture.axes[0] != "Time (s)"
