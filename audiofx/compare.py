@@ -10,7 +10,7 @@ import numpy as np
 from audiofx.compare_frames import Lag, find_lag, overlap, stretch_alike
 from audiofx.compare_values import EDGE_FRAMES, Cause, explain_values
 from audiofx.config import differences
-from audiofx.errors import InputError
+from audiofx.errors import InputError, UsageError
 from audiofx.spec import Block
 from audiofx.storage import Stored
 from audiofx.storage.runs import runs_of
@@ -52,6 +52,8 @@ class _View(NamedTuple):
 
 
 def compare(a: Stored, b: Stored, atol: float) -> Comparison:
+    if not 0 <= atol < np.inf:
+        raise UsageError(f"--atol is {atol}, but should be a number from 0.")
     difference, causes = _diagnose(a, b, atol)
     times = a.times()
     time = float(times[difference.where[0]]) if difference and times is not None else None

@@ -16,9 +16,7 @@ if TYPE_CHECKING:
 @click.command(epilog="Example: audiofx compare ours.npy theirs.npy --atol 1e-3")
 @click.argument("a", type=click.Path(readable=False, path_type=Path))
 @click.argument("b", type=click.Path(readable=False, path_type=Path))
-@click.option(
-    "--atol", type=click.FloatRange(0), default=1e-4, help="The largest difference that agrees."
-)
+@click.option("--atol", default=1e-4, help="The largest difference that agrees.")
 @json_option
 @quiet_option
 def command(a: Path, b: Path, atol: float, as_json: bool, quiet: bool) -> None:

@@ -100,6 +100,7 @@ def test_compare():
     assert [cause["kind"] for cause in about["causes"]] == ["floor"]
     assert "db.top_db: none != 40" in audiofx("compare a.npy b.npy", 1).stdout
     assert facts("compare a.npy b.npy --atol 200")["agree"]
+    assert "--atol" in audiofx("compare a.npy b.npy --atol nan", 2).stderr
 
 
 def test_plot():
