@@ -140,6 +140,8 @@ def _roles(header: tuple[str, ...]) -> dict[str, int]:
     for role, choices in (("path", _PATH_COLUMNS), ("id", _ID_COLUMNS)):
         if best := next((choice for choice in choices if choice in names), None):
             roles[role] = names.index(best)
+    if {"id", "source", "status", "samples"}.issubset(names):
+        roles["path"] = names.index("source")  # in audiofx's manifest, `file` holds the features
     for index, name in enumerate(names):
         if match := _TIME_COLUMN.fullmatch(name):
             role = _TIME_ROLES.get(match[1], match[1])

@@ -83,6 +83,12 @@ def test_a_nemo_duration_cuts_only_with_an_offset(read):
     assert read(text, "train.json") == [("a.wav", None, 0, None), ("a.wav", None, 0, 3.1)]
 
 
+def test_a_feature_folders_manifest_lists_its_sources(read):
+    row = {"id": "a", "source": "/a.wav", "status": "ok", "samples": 9, "file": "a.npy"}
+    assert read(json.dumps(row), "manifest.jsonl") == [("/a.wav", "a", 0, None)]
+    assert read("source,file\nweb,a.wav\n") == whole("a.wav")
+
+
 def test_common_voice_has_its_clips_folder_and_stray_quotes(read, tmp_path):
     (tmp_path / "clips").mkdir()
     text = 'client_id\tpath\tsentence\tage\nc\ta.mp3\t"Stop, he said\t\nc\tb.mp3\t"Go" now\t\n'
