@@ -1,0 +1,86 @@
+"""A model that is wrong never appears."""
+
+import sys
+
+import numpy as np
+import onnx
+import pytest
+import soundfile
+
+from audiofx.engine.graph import Graph
+from audiofx.errors import AudioFxWarning, InputError, OutputError, UsageError
+from audiofx.stages.scaling import Gain
+from tests.front_ends import preset
+from tests.support import RATE, pipeline, speech
+
+FAULTS = {
+    "differs from NumPy": lambda graph, x: x * 1.001,
+    "gives NaN": lambda graph, x: x * x / x,
+    "a batch": lambda graph, x: x * 0 + x.slice(0, 0, 1),
+    "fails the ONNX checker": lambda graph, x: graph.NoSuchOperator(x),
+    "cannot run the model": lambda graph, x: x.reshape(0, -1, 7).reshape(0, -1),
+}
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "model.onnx"
+
+
+@pytest.mark.parametrize("message", FAULTS)
+def test_a_failing_check_keeps_the_earlier_file(message, path, monkeypatch):
+    monkeypatch.setattr(Gain, "export", lambda self, graph, x: FAULTS[message](graph, x))
+    with pytest.raises(OutputError, match=message):
+        pipeline("gain").export_onnx(path)
+    assert list(path.parent.iterdir()) == []
+
+    path.write_text("earlier")
+    with pytest.raises(OutputError):
+        pipeline("gain").export_onnx(path)
+    assert path.read_text() == "earlier"
+
+
+def test_the_check_sees_padding_that_leaks(path, monkeypatch):
+    monkeypatch.setattr(Graph, "masked", lambda self, x, rank, fill=0: x)
+    with pytest.raises(OutputError, match="a batch"):
+        preset("parakeet").export_onnx(path, lengths=True)
+
+
+@pytest.mark.parametrize("name", ["whisper", "librosa-mfcc"])
+@pytest.mark.parametrize(
+    "peak",
+    [
+        lambda graph, x: graph.reduce("Max", x, [0, 1, 2]),
+        lambda graph, x: graph.reduce("Max", x, [2]),
+    ],
+    ids=["of the batch", "of the frame"],
+)
+def test_the_check_sees_a_floor_below_the_wrong_peak(peak, name, path, monkeypatch):
+    monkeypatch.setattr(Graph, "over_time", lambda graph, kind, x, *_: peak(graph, x))
+    with pytest.raises(OutputError, match="differs from NumPy"):
+        preset(name).export_onnx(path)
+
+
+def test_the_users_audio_is_checked_too(path, tmp_path, monkeypatch):
+    loud = tmp_path / "loud.wav"
+    soundfile.write(loud, 0.99 * speech() / np.abs(speech()).max(), RATE)
+    monkeypatch.setattr(Gain, "export", lambda self, graph, x: graph.Clip(x, -0.6, 0.6))
+    pipeline("gain").export_onnx(path)
+    with pytest.raises(OutputError, match=r"loud\.wav"):
+        pipeline("gain").export_onnx(path, check_with=loud)
+
+
+def test_the_users_audio_must_be_usable_and_is_never_overwritten(path, tmp_path):
+    beep = tmp_path / "beep.wav"
+    soundfile.write(beep, speech()[:100], RATE)
+    with pytest.raises(InputError, match=r"beep\.wav is too short"):
+        preset("whisper").export_onnx(path, check_with=beep)
+    with pytest.raises(UsageError, match="is an input"):
+        preset("whisper").export_onnx(beep, check_with=beep)
+
+
+def test_without_onnxruntime_it_warns_and_writes(path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "onnxruntime", None)
+    with pytest.warns(AudioFxWarning, match="onnxruntime is not installed"):
+        assert preset("whisper").export_onnx(path).max_error is None
+    onnx.checker.check_model(path, full_check=True)

@@ -1,0 +1,96 @@
+"""The audio that presets are tried on, and how near a preset must come to its reference."""
+
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+import audiofx
+from tests.references import parakeet_logs
+from tests.support import ROOT
+
+LN_80_DB = float(np.log(1e8))
+
+
+class Tolerance(NamedTuple):
+    limit: float
+    measure: str = "difference"
+    """Or `share` (of the peak), or `cosine` (1 minus it)."""
+    depth: float = np.inf
+    """80 dB in the feature's unit. Further below the peak, float32 rounding decides the values."""
+
+    def error(self, actual, expected):
+        assert actual.shape == expected.shape
+        assert np.isfinite(actual).all()
+        if self.measure == "cosine":
+            a, b = actual.astype(float), expected.astype(float)
+            return 1 - a @ b / (np.linalg.norm(a) * np.linalg.norm(b))
+        if self.measure == "share":
+            return np.abs(actual - expected).max() / max(np.abs(expected).max(), 1e-30)
+        floor = expected.max() - self.depth
+        return np.abs(np.maximum(actual, floor) - np.maximum(expected, floor)).max()
+
+
+TOLERANCES = {
+    "ast": Tolerance(5e-3, depth=LN_80_DB / 9.1379948),
+    "hifigan": Tolerance(5e-3, depth=LN_80_DB / 2),
+    "kaldi-fbank": Tolerance(5e-3, depth=LN_80_DB),
+    "kaldi-mfcc": Tolerance(2e-2),
+    "librosa-mel": Tolerance(1e-5, "share"),
+    "librosa-mfcc": Tolerance(2e-2),
+    "paddle-logmel": Tolerance(2e-2, depth=80),
+    "paddle-mfcc": Tolerance(2e-2),
+    "panns": Tolerance(2e-2, depth=80),
+    "parakeet": Tolerance(5e-3),
+    "resemblyzer": Tolerance(1e-4, "cosine"),
+    "speaker": Tolerance(1e-4, "cosine"),
+    "torchaudio-mel": Tolerance(1e-5, "share"),
+    "vggish": Tolerance(5e-3, depth=LN_80_DB / 2),
+    "whisper": Tolerance(2e-4),
+    "whisper-30s": Tolerance(2e-4),
+    "whisper-v3": Tolerance(2e-4),
+}
+KINDS = ["synthetic", "speech", "music", "silence", "boundaries"]
+
+preset = cache(audiofx.Pipeline.load)
+
+
+def rate_of(name):
+    return preset(name).config.audio.target_rate
+
+
+@cache
+def read(path, rate):
+    samples, _ = audiofx.read_audio(path, sample_rate=rate, duration=20)
+    return samples
+
+
+def recordings(kind, rate, request, hop=160):
+    """Clips of one of the `KINDS`. Without real audio, speech and music skip the test."""
+    synthetic = [read(path, rate) for path in sorted(ROOT.glob("samples/speech/*-1.flac"))]
+    if kind == "synthetic":
+        return synthetic
+    if kind == "silence":
+        return [np.zeros(rate, np.float32)]
+    if kind == "boundaries":  # cut in mid-speech, at every place where a frame count can step
+        steps = {0, hop // 2, 400 % hop}
+        lengths = [40 * hop + step + off for step in steps for off in (-1, 0, 1)]
+        return [synthetic[0][rate // 4 :][:length] for length in lengths]
+    paths = sorted((request.getfixturevalue("data") / kind).rglob("*.*"))
+    return [read(path, rate) for path in paths[:: -(-len(paths) // 8)]]
+
+
+def worst_error(name, reference, kind, request, overrides=None):
+    """The largest error of a preset against `reference(samples)` on one kind of audio."""
+    pipeline = audiofx.Pipeline.load(name, overrides) if overrides else preset(name)
+    hop = next(stage.hop_length for stage in pipeline.config.stages if stage.name == "stft")
+    clips = recordings(kind, rate_of(name), request, hop)
+    return max(_error(name, clip, pipeline.run(clip), reference(clip)) for clip in clips)
+
+
+def _error(name, clip, actual, expected):
+    if name == "parakeet":  # once normalised, a value no longer shows how far below the peak it lay
+        logs = parakeet_logs(clip)
+        loud = logs >= logs.max() - LN_80_DB
+        actual, expected = actual[loud], expected[loud]
+    return TOLERANCES[name].error(actual, expected)

@@ -1,0 +1,108 @@
+"""Every preset against a light reference. tests/conformance has the makers' own code."""
+
+from functools import partial
+
+import numpy as np
+import pytest
+
+import audiofx
+from audiofx.config.presets import presets
+from tests.front_ends import KINDS, TOLERANCES, preset, rate_of, worst_error
+from tests.references import REFERENCES, kaldi_fbank
+from tests.support import RATE, ROOT, speech
+
+pytestmark = [
+    pytest.mark.filterwarnings("error::audiofx.AudioFxWarning"),
+    pytest.mark.filterwarnings("ignore:Empty filters detected"),  # librosa, of torchaudio's bank
+]
+
+
+def test_every_preset_has_a_tolerance_a_reference_and_a_row_in_the_docs():
+    assert set(TOLERANCES) == set(presets())
+    assert set(presets()) - set(REFERENCES) == {"resemblyzer", "speaker"}  # these need weights
+    page = (ROOT / "docs" / "presets.md").read_text()
+    assert [name for name in presets() if f"| `{name}` |" not in page] == []
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("name", REFERENCES)
+def test_preset_equals_its_reference(name, kind, request):
+    assert worst_error(name, REFERENCES[name], kind, request) <= TOLERANCES[name].limit
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("name", ["kaldi-fbank", "kaldi-mfcc"])
+def test_kaldi_without_snip_edges(name, kind, request):
+    reference = partial(REFERENCES[name], snip_edges=False)
+    error = worst_error(name, reference, kind, request, {"stft.snip_edges": False})
+    assert error <= TOLERANCES[name].limit
+
+
+@pytest.mark.parametrize("length", [80, 119, 120, 239, 240, 399])
+def test_kaldi_mirrors_a_clip_shorter_than_a_frame(length):
+    samples = speech()[4000 : 4000 + length]
+    actual = audiofx.Pipeline.load("kaldi-fbank", {"stft.snip_edges": False}).run(samples)
+    assert TOLERANCES["kaldi-fbank"].error(actual, kaldi_fbank(samples, snip_edges=False)) <= 5e-3
+
+
+@pytest.mark.parametrize(
+    ("name", "overrides", "length", "frames"),
+    [
+        ("whisper", {"stft.drop_last": False}, 224_800, 1406),
+        ("kaldi-fbank", {}, 224_800, 1403),
+        ("kaldi-fbank", {"stft.snip_edges": False}, 224_800, 1405),
+        ("whisper", {}, 160_000, 1000),
+        ("whisper-30s", {}, 1, 3000),
+        ("whisper-30s", {}, 500_000, 3000),
+        ("ast", {}, 400, 1024),
+        ("ast", {}, 224_800, 1024),
+        ("hifigan", {}, 25_600, 100),
+    ],
+)
+def test_frame_counts(name, overrides, length, frames):
+    assert len(audiofx.Pipeline.load(name, overrides).run(np.resize(speech(), length))) == frames
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    {
+        "whisper": -1.5,
+        "kaldi-fbank": -15.9424,
+        "vggish": -4.6052,
+        "panns": -100,
+        "parakeet": 0,
+    }.items(),
+)
+def test_digital_silence(name, value):
+    features = preset(name).run(np.zeros(rate_of(name), np.float32))
+    np.testing.assert_allclose(features, value, rtol=1e-5)
+
+
+def test_a_single_frame_normalises_to_zeros():
+    np.testing.assert_array_equal(preset("parakeet").run(speech()[4000:4160]), np.zeros((1, 80)))
+
+
+@pytest.mark.parametrize("name", ["whisper", "parakeet", "librosa-mfcc"])
+def test_a_loud_neighbour_changes_nothing(name):
+    quiet = 1e-3 * speech()
+    alone = preset(name).run(quiet)
+    both = audiofx.Pipeline.load(name, {"audio.channels": "each"}).run(np.stack([speech(), quiet]))
+    np.testing.assert_array_equal(both[1], alone)
+
+
+def dithered(samples, seed=0):
+    return audiofx.Pipeline.load("kaldi-fbank", {"stft.dither": 1, "stft.seed": seed}).run(samples)
+
+
+def test_dither_has_kaldis_statistics():
+    silence = np.zeros(60 * RATE, np.float32)
+    actual, expected = dithered(silence), kaldi_fbank(silence, dither=1)
+    # Kaldi's noise is not seeded, so the bounds lie far outside what 6,000 frames scatter by.
+    np.testing.assert_allclose(actual.mean(axis=0), expected.mean(axis=0), atol=0.15)
+    np.testing.assert_allclose(actual.std(axis=0), expected.std(axis=0), rtol=0.15)
+    assert abs(actual.mean() - expected.mean()) < 0.02
+
+
+def test_dither_follows_its_seed():
+    np.testing.assert_array_equal(dithered(speech(), seed=1), dithered(speech(), seed=1))
+    assert not np.array_equal(dithered(speech(), seed=1), dithered(speech(), seed=2))
