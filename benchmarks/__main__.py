@@ -1,0 +1,11 @@
+"""python -m benchmarks [PART...]: prints the tables of docs/benchmarks.md."""
+
+import os
+import sys
+from importlib import import_module
+
+PARTS = ["features", "models", "processes", "speaker_accuracy"]
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+for part in sys.argv[1:] or PARTS:
+    import_module(f"benchmarks.{part}").main()

@@ -1,0 +1,124 @@
+"""Whole processes, from start to exit, beside the scripts that people write."""
+
+import shutil
+import tempfile
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+import soundfile
+
+from audiofx import FeatureSet
+from benchmarks.harness import (
+    AUDIOFX,
+    RATE,
+    Usage,
+    agree,
+    cells,
+    peer,
+    process,
+    speech,
+    speech_folder,
+    table,
+)
+
+
+def recording(path: Path, minutes: int) -> Path:
+    with soundfile.SoundFile(path, "w", RATE, 1, "PCM_16") as file:
+        for _ in range(minutes // 10):
+            file.write(speech(600))
+    return path
+
+
+def clips(folder: Path, count: int) -> Path:
+    halves = speech(1200).reshape(-1, RATE // 2)
+    for index in range(count):
+        (path := folder / f"{index // 1000}" / f"{index}.wav").parent.mkdir(
+            parents=True, exist_ok=True
+        )
+        soundfile.write(path, halves[index % len(halves)], RATE, "PCM_16")
+    return folder
+
+
+def _versus(
+    title: str, ours: Sequence[object], script: str, source: Path, work: Path, share: float
+) -> list[str]:
+    """The best of three turns each, and a fourth to watch the memory."""
+    outputs = {
+        name: work / name / ("out" if source.is_dir() else "out.npy")
+        for name in ("audiofx", "peer")
+    }
+    commands = {
+        "audiofx": [AUDIOFX, *ours, source, "-o", outputs["audiofx"]],
+        "peer": peer(script, source, outputs["peer"]),
+    }
+
+    def fresh(name: str, watch: bool = False) -> Usage:
+        shutil.rmtree(work / name, ignore_errors=True)
+        (work / name).mkdir()
+        return process(*commands[name], watch=watch)
+
+    turns = [{name: fresh(name).seconds for name in commands} for _ in range(3)]
+    memory = [fresh(name, watch=True) for name in commands]
+    if source.is_dir():
+        for item, features in FeatureSet(outputs["audiofx"]).items():
+            agree(
+                title,
+                {"audiofx": features, "peer": np.load(outputs["peer"] / f"{item}.npy")},
+                share,
+            )
+    else:
+        agree(title, {name: np.load(path) for name, path in outputs.items()}, share)
+    best = {name: min(turn[name] for turn in turns) for name in commands}
+    peaks = [f"{max(usage.driver_mb, usage.total_mb):.0f}" for usage in memory]
+    return [title, *cells(best, list(best), unit=1), " / ".join(peaks)]
+
+
+def _peer_rows(work: Path) -> Iterator[list[str]]:
+    short, whisper = min(speech_folder().rglob("*.flac")), ["run", "whisper"]
+    yield _versus("`stft`, one short file; librosa", ["stft"], "librosa_stft", short, work, 1e-5)
+    for title, source in {
+        "one hour": recording(work / "hour.wav", 60),
+        "the speech folder": speech_folder(),
+        "3,000 half-second clips": clips(work / "clips", 3000),
+    }.items():
+        yield _versus(
+            f"`run whisper`, {title}; librosa", whisper, "librosa_whisper", source, work, 2e-4
+        )
+    # The two treat silence and level differently, so the embeddings are only alike.
+    title = "`embed`, the speech folder; Resemblyzer"
+    yield _versus(title, ["embed"], "resemblyzer_embed", speech_folder(), work, 1.0)
+
+
+def _long_rows(work: Path) -> Iterator[list[str]]:
+    for minutes in (10, 60, 600):
+        source = recording(work / "long.wav", minutes)
+        usages = [
+            process(AUDIOFX, *command, source, "-o", work / f"{command[0]}.npy", watch=True)
+            for command in (["run", "whisper"], ["embed"])
+        ]
+        yield [f"{minutes} minutes", *(f"{u.seconds:.1f} s, {u.driver_mb:.0f} MB" for u in usages)]
+
+
+def _corpus_rows(work: Path) -> Iterator[list[str]]:
+    for count in (10_000, 100_000):
+        command = (
+            AUDIOFX,
+            "run",
+            "whisper",
+            clips(work / "many", count),
+            "-o",
+            work / f"out-{count}",
+        )
+        first, again = process(*command, watch=True), process(*command, watch=True)
+        yield [f"{count:,}", *(f"{u.seconds:.1f} s, {u.driver_mb:.0f} MB" for u in (first, again))]
+
+
+def main() -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        work, header = Path(folder), ["Case; peer", "audiofx", "Peer", "Peak memory (MB)"]
+        process(AUDIOFX, "fetch", "speaker")
+        table("Whole processes, on all cores (s)", header, _peer_rows(work))
+        table("One long file", ["Length", "`run whisper`", "`embed`"], _long_rows(work))
+        header = ["Half-second clips", "`run whisper`, driver's memory", "Rerun, nothing to do"]
+        table("Many files", header, _corpus_rows(work))
