@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import cache, partial
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -12,6 +12,7 @@ import numpy as np
 from audiofx.audio import Audio
 from audiofx.engine.streams import Clock, Stream
 from audiofx.errors import InputError, UsageError
+from audiofx.ops.finite import all_finite
 from audiofx.plan import Plan
 from audiofx.spec import Block, Timing
 
@@ -27,10 +28,9 @@ FEED_SAMPLES = 1 << 21
 """A file is fed in portions long enough to fill a batch of windows."""
 MAX_THREADS = 256
 
-
-class Extraction(NamedTuple):
-    samples: int
-    timings: dict[str, Timing | None]
+# glibc hands freed memory back to the system, and faults it in again for the next block, until it
+# has once freed something larger. That would triple the time of an STFT.
+np.empty(8 << 20, np.uint8)
 
 
 class Workers(NamedTuple):
@@ -73,7 +73,7 @@ class _Tap(Stream):
 
     def feed(self, blocks: Iterable[Block], final: bool) -> Iterator[Block]:
         for block in blocks:
-            if not _finite(block):
+            if not all_finite(block):
                 raise InputError(
                     f"{self._label}: the values of stage '{self._name}' overflow float32. "
                     "Check that the samples lie in [-1, 1], and any gain or weights."
@@ -81,11 +81,6 @@ class _Tap(Stream):
             self.rows += len(block)
             self._deliver(block)
             yield block
-
-
-def _finite(block: Block) -> bool:
-    # One BLAS pass settles nearly every block; only huge values need a closer look.
-    return bool(np.isfinite(np.vdot(block, block)) or np.isfinite(block).all())
 
 
 class Chain:
@@ -130,7 +125,7 @@ class Chain:
     def _check_counts(self) -> None:
         for name, taps in self._taps.items():
             counts = {tap.rows for tap in taps} or {0}
-            if not self._plan.rows(name, self.samples):
+            if 0 in counts and not self._plan.rows(name, self.samples):
                 raise InputError(
                     f"{self._label} is too short: {self.samples} samples at "
                     f"{self._plan.sample_rate} Hz, and this pipeline needs "
@@ -145,16 +140,13 @@ class Chain:
                     "gate. Take one at a time, with channels: 0."
                 )
 
-    def timings(self) -> dict[str, Timing | None]:
-        """In seconds from the first sample, once the last block was fed."""
-        return {name: self._timing(name, taps[0]) for name, taps in self._taps.items()}
-
-    def _timing(self, name: str, tap: _Tap) -> Timing | None:
-        spec = self._plan.outputs[name]
+    def timing(self, name: str, start: float) -> Timing | None:
+        """Once the last block was fed. `start` is the first sample's time."""
+        spec, tap = self._plan.outputs[name], self._taps[name][0]
         if not spec.timed:
             return None
         if not spec.retimed:
-            return Timing(spec.time_offset, spec.time_step)
+            return Timing(start + spec.time_offset, spec.time_step)
         streams = self._channels[0]
         clocks: list[Clock] = [s.clock for s in streams[: streams.index(tap)] if s.clock]
         times = spec.time_offset + spec.time_step * np.arange(tap.rows, dtype=np.float64)
@@ -162,7 +154,7 @@ class Chain:
             times = clock(times)
         step = float(times[-1] - times[0]) / (len(times) - 1) if tap.rows > 1 else spec.time_step
         regular = np.allclose(np.diff(times), step, rtol=1e-6, atol=1e-9)
-        return Timing(float(times[0]), step, None if regular else times)
+        return Timing(start + float(times[0]), step, None if regular else start + times)
 
 
 def extract(
@@ -171,18 +163,15 @@ def extract(
     sink: Sink,
     threads: int = 1,
     progress: Callable[[int], None] | None = None,
-) -> Extraction:
+) -> Chain:
     """Run a whole recording through a plan."""
-    with _workers(threads) as workers:
+    with nullcontext() if threads == 1 else _workers(threads) as workers:
         chain = Chain(plan, audio.name, sink, workers)
         for portion, final in _portions(audio):
             chain.feed(portion, final)
             if progress:
                 progress(sum(block.shape[1] for block in portion))
-    timings = {
-        name: timing and timing.later(audio.start) for name, timing in chain.timings().items()
-    }
-    return Extraction(chain.samples, timings)
+    return chain
 
 
 def _portions(audio: Audio) -> Iterator[tuple[list[Block], bool]]:
@@ -200,12 +189,9 @@ def _portions(audio: Audio) -> Iterator[tuple[list[Block], bool]]:
 
 
 @contextmanager
-def _workers(threads: int) -> Iterator[Workers | None]:
+def _workers(threads: int) -> Iterator[Workers]:
     if not isinstance(threads, int) or not 1 <= threads <= MAX_THREADS:
         raise UsageError(f"threads is {threads!r}, but should be from 1 to {MAX_THREADS}.")
-    if threads == 1:
-        yield None
-        return
     with _blas().limit(limits=1), ThreadPoolExecutor(threads) as pool:
         yield Workers(pool, threads)
 

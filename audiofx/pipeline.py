@@ -2,23 +2,29 @@
 
 from collections.abc import Callable, Mapping
 from os import PathLike
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from audiofx.audio import Audio, Conditioner, audio_of_array, open_audio
-from audiofx.chain import Chain, Extraction, Sink, extract
+from audiofx.chain import Chain, Sink, extract
 from audiofx.config import Config, Draft
 from audiofx.engine.graph import DftForm
 from audiofx.errors import UsageError
 from audiofx.plan import Plan
 from audiofx.results import Features, Results
+from audiofx.spec import Timing
 from audiofx.stages.neural import Lstm
 from audiofx.weights import Weights, load_weights
 
 if TYPE_CHECKING:
     from audiofx.export import Exported
+
+
+class Extraction(NamedTuple):
+    samples: int
+    timings: dict[str, Timing | None]
 
 
 class Pipeline:
@@ -118,7 +124,9 @@ class Pipeline:
         threads: int = 1,
         progress: Callable[[int], None] | None = None,
     ) -> Extraction:
-        return extract(self.plan(audio.sample_rate), audio, sink, threads, progress)
+        chain = extract(self.plan(audio.sample_rate), audio, sink, threads, progress)
+        timings = {name: chain.timing(name, audio.start) for name in self.output_names}
+        return Extraction(chain.samples, timings)
 
     @property
     def output_names(self) -> tuple[str, ...]:

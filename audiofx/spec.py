@@ -22,10 +22,6 @@ class Timing(NamedTuple):
     times: NDArray[np.float64] | None = None
     """Every row's time, where `offset` and `step` do not give it."""
 
-    def later(self, seconds: float) -> "Timing":
-        times = None if self.times is None else self.times + seconds
-        return Timing(self.offset + seconds, self.step, times)
-
 
 @dataclass(frozen=True, eq=False)
 class Spec:

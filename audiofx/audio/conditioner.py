@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from audiofx.audio.arrays import ChannelAxis, Samples, as_array, to_float
 from audiofx.audio.options import MAX_RATE, AudioOptions
 from audiofx.errors import AudioFxWarning, InputError, UsageError
+from audiofx.ops.finite import all_finite
 
 MAX_UPSAMPLING = 100
 ENDLESS = 1 << 62
@@ -118,10 +119,9 @@ class Conditioner:
         return block[self._wanted : self._wanted + 1]
 
     def _check_finite(self, block: Samples, position: int) -> None:
-        finite = np.isfinite(block)
-        if finite.all():
+        if all_finite(block):
             return
-        index = int(finite.all(axis=0).argmin())
+        index = int(np.isfinite(block).all(axis=0).argmin())
         value = "NaN" if np.isnan(block[:, index]).any() else "infinity"
         sample = position + index
         raise InputError(

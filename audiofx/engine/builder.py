@@ -134,12 +134,12 @@ class Builder:
 
 def larger(a: Any, b: Any) -> Any:
     """The maximum of integers, arrays or graph values, so that one formula serves all three."""
-    if isinstance(a, Value):
-        return a.builder.node("Max", a, b)
-    return max(a, b) if isinstance(a, int) else np.maximum(a, b)
+    if type(a) is int:
+        return a if a > b else b
+    return a.builder.node("Max", a, b) if isinstance(a, Value) else np.maximum(a, b)
 
 
 def smaller(a: Any, b: Any) -> Any:
-    if isinstance(a, Value):
-        return a.builder.node("Min", a, b)
-    return min(a, b) if isinstance(a, int) else np.minimum(a, b)
+    if type(a) is int:
+        return a if a < b else b
+    return a.builder.node("Min", a, b) if isinstance(a, Value) else np.minimum(a, b)

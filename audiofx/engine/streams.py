@@ -1,6 +1,6 @@
 """The steps that remember something between blocks. One of each exists for each running stream."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from typing import Generic, TypeVar
@@ -17,7 +17,7 @@ Clock = Callable[[NDArray[np.float64]], NDArray[np.float64]]
 """Maps times in a stage's output to times in its input."""
 
 
-class Stream(ABC):
+class Stream:
     clock: Clock | None = None
     """Set by a stream that drops or stretches rows, once it knows how."""
 
@@ -42,8 +42,9 @@ class Slicer(Stream):
     def feed(self, blocks: Iterable[Block], final: bool) -> Iterator[Block]:
         for block in blocks:
             self._rows.append(block)
-            ready = self._ready()
-            yield from self._cut(ready - (ready - self._done) % self._batch)
+            if len(self._rows) >= self._sliding.stop(self._done + self._batch):
+                ready = self._ready()
+                yield from self._cut(ready - (ready - self._done) % self._batch)
         yield from self._cut(self._sliding.count(len(self._rows)) if final else self._ready())
 
     def _ready(self) -> int:

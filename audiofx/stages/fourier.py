@@ -12,11 +12,15 @@ from audiofx.engine.dft import Spectrum, short_time_dft
 from audiofx.engine.graph import Graph
 from audiofx.engine.sliding import PadMode, Sliding
 from audiofx.engine.streams import Scan, Slicer, Step
-from audiofx.ops.short_time import CACHE_VALUES, frames_of, transform
+from audiofx.ops.short_time import frames_of, transform
 from audiofx.ops.tapers import Taper, taper
 from audiofx.spec import Block, Spec
 from audiofx.stages.base import NotNegative, Size, SlidingStage
 from audiofx.stages.scaling import Logarithm
+
+FFT_VALUES = 1 << 18
+"""Samples in a block of frames. Fewer spend more time between NumPy's calls, which on threads is
+time spent waiting for the interpreter; more leave the cache."""
 
 _DECIBELS = Logarithm(floor=1e-10, factor=10 / np.log(10))
 
@@ -124,7 +128,7 @@ class Stft(SlidingStage):
 
     @property
     def batch(self) -> int:
-        return max(CACHE_VALUES // max(self.n_fft, self.hop_length), 16)
+        return max(FFT_VALUES // max(self.n_fft, self.hop_length), 8)
 
     def infer(self) -> Spec:
         frequencies = np.arange(self.bins) * self.source.sample_rate / self.n_fft
