@@ -143,6 +143,18 @@ def test_a_row_that_is_too_short_has_no_frames(path):
     assert not outputs["features"][1:].any()
 
 
+def test_an_empty_last_chunk_brings_the_remaining_frames(path):
+    pipe = pipeline(*LOGMEL)
+    ports = pipe.export_onnx(path, streaming=True).inputs
+    rows, count = (name for name in ports if name.startswith("state_"))
+    zeros = {rows: np.zeros((1, ports[rows][1]), np.float32), count: np.zeros(1, np.int64)}
+    first = run(path, speech()[:8000], last=np.array([False]), **zeros)
+    state = {name: first[f"next_{name}"] for name in zeros}
+    rest = run(path, speech()[:0], last=np.array([True]), **state)["features"][0]
+    assert len(rest) == 2
+    assert_close(np.concatenate([first["features"][0], rest]), pipe.run(speech()[:8000]), 1e-4)
+
+
 def test_metadata_holds_a_config_that_runs(path):
     preset("whisper").export_onnx(path)
     metadata = {entry.key: entry.value for entry in onnx.load(path).metadata_props}
