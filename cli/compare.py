@@ -9,7 +9,7 @@ from audiofx.cli.display import bracketed, print_json, print_table
 from audiofx.cli.options import json_option, quiet_option
 
 if TYPE_CHECKING:
-    from audiofx.compare import Comparison
+    from audiofx.analysis.compare import Comparison
     from audiofx.storage import Stored
 
 
@@ -24,7 +24,7 @@ def command(a: Path, b: Path, atol: float, as_json: bool, quiet: bool) -> None:
 
     The exit status is 0 if they agree, and 1 if they differ. They need not come from audiofx.
     """
-    from audiofx.compare import compare
+    from audiofx.analysis.compare import compare
     from audiofx.storage import load_features
 
     first, second = load_features(a), load_features(b)

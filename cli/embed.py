@@ -4,7 +4,6 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from audiofx.cli.extraction import extract
 from audiofx.cli.options import (
     config_options,
     extraction_options,
@@ -26,6 +25,8 @@ if TYPE_CHECKING:
 @config_options
 def command(inputs: tuple[str, ...], preset: str, sequence: bool, **options: Any) -> None:
     """Speaker embedding from a trained LSTM: [256]."""
+    from audiofx.cli.extraction import extract
+
     pipeline = load_pipeline(preset, options)
     if sequence:
         options["settings"] += (f"output.stages='{_before_pooling(pipeline)}'",)

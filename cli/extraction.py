@@ -18,12 +18,14 @@ from audiofx.cli.summary import tell_dry_run, tell_problems, tell_result
 from audiofx.corpus.inputs import is_one_file
 from audiofx.corpus.single import stem_of, write_file, write_pipe
 from audiofx.corpus.workers import available_cpus
-from audiofx.errors import UsageError, import_extra
+from audiofx.errors import UsageError
 from audiofx.pipeline import Pipeline
 from audiofx.storage import load_features
 from audiofx.storage.formats import FORMATS, format_of
 
 FOLDER_ONLY = ("prune", "shard", "scheduler")
+USEFUL_THREADS = 4
+"""On one file, more threads wait for the decoder and only cost memory."""
 
 
 def extract(
@@ -41,7 +43,7 @@ def extract(
         raise UsageError("Folders, lists, segments and several files need a folder: -o FOLDER.")
     if given := [name for name in FOLDER_ONLY if options[name]]:
         raise UsageError(f"--{given[0]} is for runs into a folder: -o FOLDER.")
-    threads = options["threads"] or options["jobs"] or available_cpus()
+    threads = options["threads"] or min(options["jobs"] or available_cpus(), USEFUL_THREADS)
     default = f"{stem_of(inputs[0])}.{command}.{pipeline.config.output.format}"
     if options["dry_run"]:
         _dry_run_one(pipeline, inputs[0], str(output or default), options)
@@ -72,8 +74,9 @@ def _to_file(
     if options["format"] not in (None, format):
         raise UsageError(f"{path} does not go with --format {options['format']}. Leave one out.")
     if options["plot"]:
-        # Before the work, in case matplotlib is missing.
-        import_extra("matplotlib", "plot")
+        from audiofx.analysis.plot import check_plot
+
+        check_plot(options["plot"])  # before the work
     output = pipeline.config.output.model_copy(update={"path": str(path), "format": format})
     with progress_bar(options["quiet"]) as watch:
         files = write_file(pipeline, source, output, threads, watch)
@@ -81,13 +84,15 @@ def _to_file(
     if not options["quiet"]:
         for name, about in files.items():
             what = f"{about['dtype']} {bracketed(about['shape'])}"
+            if about["time_step"]:
+                what += f" at {1 / about['time_step']:.5g} rows a second"
             say(f"Wrote {name}: {what}, from {span(about['duration'])} of audio.")
         if is_terminal():
             from audiofx.cli.preview import show
 
             show(last)
     if options["plot"]:
-        from audiofx.plot import save_plot
+        from audiofx.analysis.plot import save_plot
 
         save_plot(load_features(last), options["plot"])
     if options["as_json"]:

@@ -4,7 +4,6 @@ from typing import Any
 
 import click
 
-from audiofx.cli.extraction import extract
 from audiofx.cli.options import (
     extraction_options,
     given,
@@ -22,5 +21,7 @@ from audiofx.cli.options import (
 @settings_option
 def command(inputs: tuple[str, ...], **options: Any) -> None:
     """Cut audio into overlapping frames: [frames, frame_length]."""
+    from audiofx.cli.extraction import extract
+
     stages = [{"frame": given(options, "frame_length hop_length")}]
     extract(load_pipeline({"stages": stages}, options), inputs, "frames", options)

@@ -16,8 +16,8 @@ _UNITS = {"duration": "s", "start": "s", "time_offset": "s", "time_step": "s", "
 @click.argument("path", type=click.Path(readable=False, path_type=Path))
 @json_option
 def command(path: Path, as_json: bool) -> None:
-    """Describe audio, features, a feature folder or an exported model."""
-    from audiofx.info import describe
+    """Describe audio, features, a feature folder or a model."""
+    from audiofx.analysis.info import describe
 
     facts = {"path": str(path), **describe(path)}
     if as_json:

@@ -36,7 +36,7 @@ def command(
     A complex STFT comes back exactly. Other spectra have lost their phases, which Griffin-Lim
     estimates.
     """
-    from audiofx.invert import invert
+    from audiofx.analysis.invert import invert
     from audiofx.storage import load_features
 
     output = output or Path(f"{features.stem}.inverted.wav")

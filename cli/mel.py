@@ -4,7 +4,6 @@ from typing import Any
 
 import click
 
-from audiofx.cli.extraction import extract
 from audiofx.cli.options import extraction_options, inputs_argument, load_pipeline, settings_option
 from audiofx.cli.spectral import mel_options, mel_stages
 
@@ -15,6 +14,8 @@ from audiofx.cli.spectral import mel_options, mel_stages
 @extraction_options
 @settings_option
 def command(inputs: tuple[str, ...], **options: Any) -> None:
-    """Log-mel spectrogram, with Paddle's defaults: [frames, n_mels]."""
+    """Log-mel spectrogram, as Paddle's: [frames, n_mels]."""
+    from audiofx.cli.extraction import extract
+
     stages = mel_stages(options)
     extract(load_pipeline({"stages": stages}, options), inputs, "mel", options)

@@ -4,7 +4,6 @@ from typing import Any
 
 import click
 
-from audiofx.cli.extraction import extract
 from audiofx.cli.options import extraction_options, inputs_argument, load_pipeline, settings_option
 from audiofx.cli.spectral import mel_options, mel_stages
 
@@ -16,6 +15,8 @@ from audiofx.cli.spectral import mel_options, mel_stages
 @extraction_options
 @settings_option
 def command(inputs: tuple[str, ...], **options: Any) -> None:
-    """Mel cepstral coefficients, with Paddle's defaults: [frames, n_mfcc]."""
+    """Mel cepstrum, as Paddle's: [frames, n_mfcc]."""
+    from audiofx.cli.extraction import extract
+
     stages = [*mel_stages(options), {"dct": {"n_mfcc": options["n_mfcc"]}}]
     extract(load_pipeline({"stages": stages}, options), inputs, "mfcc", options)

@@ -116,7 +116,8 @@ _output_options = group(
 _corpus_options = group(
     option("-j", "--jobs", type=click.IntRange(1, 1024), shown="the CPUs available",
            help="Processes for a folder or list."),
-    option("--threads", type=click.IntRange(1, 256), help="Threads for each file."),
+    option("--threads", type=click.IntRange(1, 256), shown="1; up to 4 for a single file",
+           help="Threads for each file."),
     click.option("--force", is_flag=True, help="Replace features made with other settings."),
     click.option("--prune", is_flag=True, help="Delete features whose source is gone."),
     option("--shard", metavar="I/N", callback=_shard, help="Do only part I of N, from 0."),

@@ -22,8 +22,8 @@ from audiofx.cli.options import json_option, option, quiet_option
 @quiet_option
 def command(path: Path, output: Path | None, item: str | None, as_json: bool, quiet: bool) -> None:
     """Draw features, with axes in seconds and Hz."""
+    from audiofx.analysis.plot import save_plot
     from audiofx.errors import UsageError, suggest
-    from audiofx.plot import save_plot
     from audiofx.storage import FeatureSet, load_features
 
     if item is None and not path.is_dir():

@@ -7,8 +7,8 @@ from rich.color import Color
 from rich.style import Style
 from rich.text import Text
 
+from audiofx.analysis.picture import picture_of
 from audiofx.cli.display import is_terminal, stderr
-from audiofx.picture import picture_of
 from audiofx.storage import load_features
 
 COLUMNS, LINES = 96, 8

@@ -1,4 +1,4 @@
-"""audiofx run"""
+"""`audiofx run`."""
 
 from typing import Any
 
@@ -7,7 +7,7 @@ import click
 from audiofx.cli.options import complete_config, config_options, extraction_options, load_pipeline
 
 
-@click.command("run")
+@click.command(epilog="Example: audiofx run whisper recordings/ -o features/")
 @click.argument("config", shell_complete=complete_config)
 @click.argument("inputs", nargs=-1, metavar="[INPUT]...", type=click.Path(readable=False))
 @config_options

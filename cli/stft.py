@@ -4,7 +4,6 @@ from typing import Any
 
 import click
 
-from audiofx.cli.extraction import extract
 from audiofx.cli.options import extraction_options, inputs_argument, load_pipeline, settings_option
 from audiofx.cli.spectral import stft_options, stft_stages
 
@@ -16,5 +15,7 @@ from audiofx.cli.spectral import stft_options, stft_stages
 @settings_option
 def command(inputs: tuple[str, ...], **options: Any) -> None:
     """Short-time Fourier transform: [frames, bins]."""
+    from audiofx.cli.extraction import extract
+
     stages = stft_stages(options)
     extract(load_pipeline({"stages": stages}, options), inputs, "stft", options)

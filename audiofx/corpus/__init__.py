@@ -1,0 +1,1 @@
+"""Finding inputs, running many of them, and resuming."""

@@ -99,7 +99,7 @@ def _kaldi_segments(path: Path, recordings: Iterator[Entry]) -> Iterator[Entry]:
 
 def _absolute(name: str, folder: str) -> str:
     # os.path, because pathlib would take most of the time on a million rows.
-    source = os.path.join(folder, os.path.expanduser(name))  # noqa: PTH111, PTH118
+    source = os.path.join(folder, os.path.expanduser(name))
     if "\\" in name and not os.path.lexists(source):
         return _absolute(name.replace("\\", "/"), folder)
     # Behind a link, `..` is not the folder that the text suggests.

@@ -55,7 +55,8 @@ class Spool:
 
     def __init__(self, blocks: Iterable[Block] = ()) -> None:
         self._folder = spool_folder()
-        self._file = tempfile.SpooledTemporaryFile(MEMORY_BYTES, dir=self._folder)  # noqa: SIM115
+        folder = os.fspath(self._folder) if self._folder else None
+        self._file = tempfile.SpooledTemporaryFile(MEMORY_BYTES, dir=folder)  # noqa: SIM115
         weakref.finalize(self, self._file.close)
         self._rows = 0
         self._template: Block = np.empty((1, 0))

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
 
-from audiofx import similarity
+from audiofx.analysis import similarity
+from audiofx.analysis.similarity import gather
 from audiofx.errors import InputError, UsageError
-from audiofx.similarity import gather
 
 
 @pytest.fixture

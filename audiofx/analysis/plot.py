@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from audiofx.analysis.picture import Picture, picture_of
 from audiofx.errors import AudioFxWarning, UsageError, import_extra
-from audiofx.picture import Picture, picture_of
 from audiofx.spec import Block
 from audiofx.storage import Stored
 from audiofx.storage.atomic import atomic_write

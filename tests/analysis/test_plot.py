@@ -5,9 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from audiofx import Pipeline
+from audiofx.analysis.picture import picture_of
+from audiofx.analysis.plot import draw, save_plot
 from audiofx.corpus.single import write_file
-from audiofx.picture import picture_of
-from audiofx.plot import draw, save_plot
 from audiofx.storage import Stored, load_features
 
 POWER = {"stft": {"spectrum": "power"}}

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from audiofx.compare_frames import Lag, find_lag, overlap, stretch_alike
-from audiofx.compare_values import EDGE_FRAMES, Cause, explain_values
+from audiofx.analysis.compare_frames import Lag, find_lag, overlap, stretch_alike
+from audiofx.analysis.compare_values import EDGE_FRAMES, Cause, explain_values
 from audiofx.config import differences
 from audiofx.errors import InputError, UsageError
 from audiofx.spec import Block

@@ -1,0 +1,46 @@
+# Each target makes the environment that it needs.
+PYTHON ?= python3
+BIN := .venv/bin
+FULL := .venv-references/bin
+
+.PHONY: demo test lint docs conformance bench
+
+demo: .venv/ready
+	$(BIN)/audiofx explain configs/examples/demo.yaml
+	$(BIN)/audiofx run configs/examples/demo.yaml -o out/demo --force
+	$(BIN)/audiofx similarity out/demo/embedding
+	$(BIN)/audiofx export-onnx configs/examples/demo.yaml -o out/demo.onnx
+
+test: .venv/ready-test
+	$(BIN)/pytest -q -n auto --maxprocesses 8
+
+lint: .venv/ready-test
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+docs: .venv/ready-test
+	$(BIN)/python scripts/make_reference.py
+	$(BIN)/audiofx run whisper samples/speech/low-1.flac -o out/low.npy --plot docs/whisper.png
+
+conformance: .venv-references/ready
+	$(FULL)/pytest -q tests/conformance
+
+bench: .venv-references/ready
+	$(FULL)/python -m benchmarks $(PARTS)
+
+.venv/ready: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install -q -e ".[onnxruntime]"
+	touch $@
+
+.venv/ready-test: .venv/ready
+	$(BIN)/pip install -q -e ".[test,lint]"
+	touch $@
+
+.venv-references/ready: pyproject.toml $(wildcard tests/conformance/requirements*.txt)
+	$(PYTHON) -m venv .venv-references
+	$(FULL)/pip install -q -e ".[test]" -r tests/conformance/requirements.txt
+	$(FULL)/pip install -q --no-deps -r tests/conformance/requirements-no-deps.txt
+	touch $@

@@ -1,0 +1,1 @@
+"""What the commands do with stored features: describe, compare, draw and invert them."""
