@@ -1,30 +1,24 @@
 """The Python API: one config, run on a file, an array or a live stream, or exported."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from os import PathLike
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from audiofx.audio import Audio, Conditioner, audio_of_array, open_audio
-from audiofx.chain import Chain, Sink, extract
+from audiofx.audio import Conditioner, audio_of_array, open_audio
+from audiofx.chain import Chain, extract
 from audiofx.config import Config, Draft
 from audiofx.engine.graph import DftForm
 from audiofx.errors import UsageError
 from audiofx.plan import Plan
 from audiofx.results import Features, Results
-from audiofx.spec import Timing
-from audiofx.stages.neural import Lstm
+from audiofx.spec import Block
 from audiofx.weights import Weights, load_weights
 
 if TYPE_CHECKING:
     from audiofx.export import Exported
-
-
-class Extraction(NamedTuple):
-    samples: int
-    timings: dict[str, Timing | None]
 
 
 class Pipeline:
@@ -112,29 +106,10 @@ class Pipeline:
         }
 
     def plan(self, sample_rate: int) -> Plan:
+        """The shapes at the rate that the stages will see. Nothing is computed."""
         if sample_rate not in self._plans:
             self._plans[sample_rate] = Plan(self.config, sample_rate, self._load)
         return self._plans[sample_rate]
-
-    def extract(
-        self,
-        audio: Audio,
-        sink: Sink,
-        *,
-        threads: int = 1,
-        progress: Callable[[int], None] | None = None,
-    ) -> Extraction:
-        chain = extract(self.plan(audio.sample_rate), audio, sink, threads, progress)
-        timings = {name: chain.timing(name, audio.start) for name in self.output_names}
-        return Extraction(chain.samples, timings)
-
-    @property
-    def output_names(self) -> tuple[str, ...]:
-        return self.config.output_names
-
-    @property
-    def untrained(self) -> list[str]:
-        return [str(s.name) for s in self.config.stages if isinstance(s, Lstm) and s.untrained]
 
     def __repr__(self) -> str:
         return f"<Pipeline {' -> '.join(str(stage.name) for stage in self.config.stages)}>"
@@ -186,7 +161,7 @@ class LiveStream:
         self._finished = True
         return self._feed(self._conditioner.finish())
 
-    def _feed(self, block: np.ndarray[Any, Any]) -> Features:
+    def _feed(self, block: Block) -> Features:
         self._chain.feed([block] if block.size else [], self._finished)
         return self._results.take(len(block))
 

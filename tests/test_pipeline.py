@@ -6,6 +6,7 @@ import soundfile
 
 from audiofx import AudioFxError, Pipeline
 from audiofx.audio import open_audio
+from audiofx.chain import extract
 from tests.support import RATE, ROOT, assert_close, pipeline, speech, streamed
 
 LOGMEL = [{"stft": {"n_fft": 400, "hop_length": 160, "spectrum": "power"}}, "mel", "log"]
@@ -13,8 +14,8 @@ LOGMEL = [{"stft": {"n_fft": 400, "hop_length": 160, "spectrum": "power"}}, "mel
 
 def timing(pipe, path):
     with open_audio(path, pipe.config.audio) as audio:
-        (found,) = pipe.extract(audio, lambda *_: None).timings.values()
-    return found
+        chain = extract(pipe.plan(audio.sample_rate), audio, lambda *_: None)
+    return chain.timing(*pipe.config.output_names, audio.start)
 
 
 def test_a_file_an_array_and_a_resampled_stream_agree(samples):
@@ -76,7 +77,7 @@ def test_dither_is_seeded_and_ignores_blocking():
 
 
 def test_too_short_gives_the_minimum():
-    with pytest.raises(AudioFxError, match="too short: 120 samples .* needs 257"):
+    with pytest.raises(AudioFxError, match=r"too short: 120 samples .* needs 257"):
         pipeline("stft").run(speech()[:120])
 
 

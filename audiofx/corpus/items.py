@@ -4,7 +4,9 @@ from collections.abc import Callable
 from typing import Any
 
 from audiofx.audio import Audio
+from audiofx.chain import extract
 from audiofx.pipeline import Pipeline
+from audiofx.stages.neural import Lstm
 from audiofx.storage.collect import Collector, Tensor
 from audiofx.storage.metadata import VERSION, Metadata, describe_output, describe_timing
 from audiofx.storage.options import OutputOptions
@@ -21,7 +23,9 @@ def describe_run(pipeline: Pipeline, inputs: list[str], output: OutputOptions) -
         "audiofx": __version__,
         "config": config,
         "weights": pipeline.fetch(),
-        "untrained": pipeline.untrained,
+        "untrained": [
+            s.name for s in pipeline.config.stages if isinstance(s, Lstm) and s.untrained
+        ],
     }
 
 
@@ -41,18 +45,18 @@ def extract_item(
     pipeline: Pipeline, audio: Audio, threads: int, progress: Callable[[int], None]
 ) -> tuple[Metadata, dict[str, tuple[Tensor, Metadata]]]:
     """Facts about the audio and, by stage, the features with facts about them."""
-    specs = pipeline.plan(audio.sample_rate).outputs
-    collector = Collector(specs, pipeline.config.output, audio.name)
-    extraction = pipeline.extract(audio, collector, threads=threads, progress=progress)
+    plan = pipeline.plan(audio.sample_rate)
+    collector = Collector(plan.outputs, pipeline.config.output, audio.name)
+    chain = extract(plan, audio, collector, threads, progress)
     about = {
         "sample_rate": audio.sample_rate,
         "start": audio.start,
-        "samples": extraction.samples,
-        "duration": extraction.samples / audio.sample_rate,
+        "samples": chain.samples,
+        "duration": chain.samples / audio.sample_rate,
     }
     outputs = {}
-    for name in pipeline.output_names:
+    for name in plan.outputs:
         tensor = collector.tensor(name, channel_count(pipeline, audio))
-        timing = describe_timing(extraction.timings[name])
+        timing = describe_timing(chain.timing(name, audio.start))
         outputs[name] = tensor, {"shape": list(tensor.shape), **timing}
     return about, outputs

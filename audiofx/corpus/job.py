@@ -119,7 +119,7 @@ class _BatchRun:
         self._sharded = FORMATS[format].sharded
         self._writers = {
             name: (ShardWriter if self._sharded else FileWriter)(job.folder, subfolder, format)
-            for name, subfolder in subfolders(job.pipeline.output_names).items()
+            for name, subfolder in subfolders(job.pipeline.config.output_names).items()
         }
         self._rates: set[int] = set()
         self._finished: dict[str, list[Row]] = {}

@@ -75,7 +75,7 @@ class CorpusRun:
         self._folder = Folder(output.resolve())
         self._output = pipeline.config.output.model_copy(update={"path": str(self._folder.path)})
         self._header = describe_run(pipeline, self._inputs, self._output)
-        self._header |= {"stages": list(pipeline.output_names), "rates": {}}
+        self._header |= {"stages": list(pipeline.config.output_names), "rates": {}}
         self._records: Records = {}
         self._rates: dict[int, str] = {}
 

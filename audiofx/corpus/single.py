@@ -8,6 +8,7 @@ from typing import BinaryIO
 import numpy as np
 
 from audiofx.audio import Audio, open_audio
+from audiofx.chain import extract
 from audiofx.corpus.items import describe_outputs, describe_run, extract_item
 from audiofx.corpus.progress import Progress, Watcher
 from audiofx.errors import UsageError
@@ -26,7 +27,7 @@ def write_file(
     pipeline: Pipeline, source: str, output: OutputOptions, threads: int, watch: Watcher
 ) -> dict[Path, Metadata]:
     """Write `output.path` or, for several outputs, `<name>.<stage>.<extension>` for each."""
-    path, names = Path(str(output.path)), pipeline.output_names
+    path, names = Path(str(output.path)), pipeline.config.output_names
     paths = {
         name: path.with_suffix(f".{name}{path.suffix}") if len(names) > 1 else path
         for name in names
@@ -54,7 +55,7 @@ def write_pipe(
 ) -> None:
     """Write each row as it comes, as `bare` values or CSV. Other formats wait for the end."""
     output = pipeline.config.output
-    if len(pipeline.output_names) > 1:
+    if len(pipeline.config.output_names) > 1:
         raise UsageError("Only one output fits in a pipe. Name one in output.stages, or give -o.")
     by_row = output.layout == "time-first" and pipeline.config.audio.channels != "each"
     if bare and not by_row:
@@ -66,7 +67,7 @@ def write_pipe(
         progress = _follow(audio, watch)
         if bare or (by_row and output.format == "csv"):
             sink = _row_sink(pipeline, audio, pipe, bare)
-            pipeline.extract(audio, sink, threads=threads, progress=progress)
+            extract(pipeline.plan(audio.sample_rate), audio, sink, threads, progress)
             return
         ((tensor, _),) = extract_item(pipeline, audio, threads, progress)[1].values()
     with writing("stdout"):

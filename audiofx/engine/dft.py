@@ -16,6 +16,7 @@ from audiofx.errors import UsageError
 
 MAX_KERNEL_BYTES = 256 << 20
 AUTO_KERNEL_BYTES = 16 << 20
+SMALL_KERNEL_BYTES = 350_000
 
 
 class Spectrum(NamedTuple):
@@ -46,7 +47,7 @@ def short_time_dft(graph: Graph, signal: Value, window: NDArray[np.float64], hop
     """`signal` is `[batch, samples]` and holds a whole number of frames of `len(window)`."""
     n_fft = len(window)
     phases = 1 if graph.dft == "conv" else _best_phases(n_fft, hop, graph.dft == "factored")
-    kernel_bytes = 4 * n_fft * (n_fft // phases + 2)
+    kernel_bytes = _kernel_bytes(n_fft, phases)
     if graph.dft == "native" or (graph.dft == "auto" and kernel_bytes > AUTO_KERNEL_BYTES):
         return _native(graph, signal, window, hop)
     if kernel_bytes > MAX_KERNEL_BYTES:
@@ -59,13 +60,18 @@ def short_time_dft(graph: Graph, signal: Value, window: NDArray[np.float64], hop
     return _factored(graph, signal, window, hop, phases)
 
 
+def _kernel_bytes(n_fft: int, phases: int) -> int:
+    return 4 * (n_fft * (n_fft // phases + 2) + 4 * phases**2)
+
+
 def _best_phases(n_fft: int, hop: int, must_factor: bool) -> int:
-    def cost(phases: int) -> float:
-        """Multiplications a sample, with the copies as their measured equivalent."""
+    def cost(phases: int) -> tuple[float, float]:
+        """First the weights' size, unless they are small anyway. Then the time, as measured."""
+        size = max(_kernel_bytes(n_fft, phases), SMALL_KERNEL_BYTES)
         if phases == 1:
-            return np.inf if must_factor else n_fft
-        laying_out_frames = 60 if hop % phases else 0
-        return 2 * n_fft / phases + 2 * phases + 20 + laying_out_frames
+            return np.inf if must_factor else size, n_fft
+        laying_out_frames = 100 if hop % phases else 0
+        return size, n_fft / phases + 3 * phases + 20 + laying_out_frames
 
     return min((n for n in range(1, n_fft // 2 + 1) if n_fft % n == 0), key=cost, default=1)
 

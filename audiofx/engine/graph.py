@@ -6,7 +6,6 @@ for each row of the batch, and streaming.
 """
 
 from collections.abc import Callable, Sequence
-from math import gcd
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -67,11 +66,13 @@ class Graph(Builder):
 
     def frames(self, x: Value, size: int, hop: int, shape: tuple[int, ...] = ()) -> Value:
         """What `slide` returned, as `[batch, windows, size, *shape]`."""
-        run = gcd(size, hop)  # gathering runs of rows is far faster than gathering each
-        runs = x.reshape(0, -1, run, *shape)
-        starts = self.arange(0, (x.size(1) - (size - hop)) // hop) * (hop // run)
-        indices = starts.reshape(-1, 1) + np.arange(size // run)
-        return runs.take(indices, axis=1).reshape(0, -1, size, *shape)
+        depth = -(-size // hop)  # gathering whole hops is far faster than gathering each row
+        if spare := depth * hop - size:
+            x = self._pad_time(x, 0, spare, len(shape) + 2)
+        hops = x.reshape(0, -1, hop, *shape)
+        indices = self.arange(0, hops.size(1) - (depth - 1)).reshape(-1, 1) + np.arange(depth)
+        windows = hops.take(indices, axis=1).reshape(0, -1, depth * hop, *shape)
+        return windows.slice(2, 0, size) if spare else windows
 
     def slide(self, x: Value, sliding: Sliding, shape: tuple[int, ...] = ()) -> Value:
         """The padded rows that the windows cover, exactly. `shape` is that of one row."""
@@ -98,15 +99,20 @@ class Graph(Builder):
     def _padded(self, x: Value, sliding: Sliding, after: Value, rank: int) -> Value:
         before, rows = max(sliding.before, 0), x.size(1)
         if sliding.mode == "constant":
-            rest = [0] * (rank - 2)
-            pads = self.integers(0, before, *rest, 0, after, *rest)
-            return self.Pad(self.masked(x, rank, sliding.value), pads, float(sliding.value))
+            x = self.masked(x, rank, sliding.value)
+            return self._pad_time(x, before, after, rank, sliding.value)
 
         def edge(start: int | Value, stop: int | Value) -> Value:
             return x.take(sliding.source_of(self.arange(start, stop), rows), axis=1)
 
         head = [edge(-before, 0)] if before else []
         return self.Concat(*head, x, edge(rows, rows + after), axis=1)
+
+    def _pad_time(
+        self, x: Value, before: int, after: int | Value, rank: int, value: float = 0
+    ) -> Value:
+        rest = [0] * (rank - 2)
+        return self.Pad(x, self.integers(0, before, *rest, 0, after, *rest), float(value))
 
     def _slide_chunk(self, x: Value, sliding: Sliding, shape: tuple[int, ...]) -> Value:
         """Always covers one window at least, as runtimes refuse empty tensors."""

@@ -1,6 +1,7 @@
 """From a plan to an ONNX model."""
 
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Annotated, Any, NamedTuple, Self
 
 import numpy as np
@@ -14,7 +15,9 @@ from audiofx.engine.graph import DftForm, Graph
 from audiofx.errors import UsageError
 from audiofx.plan import Plan
 from audiofx.schema import Options
+from audiofx.stages import KINDS
 from audiofx.version import __version__
+from audiofx.weights import is_local
 
 FORMAT_VERSION = 1
 LEAST_IR_VERSION = 8
@@ -149,6 +152,10 @@ def signature(values: Iterable[onnx.ValueInfoProto]) -> dict[str, list[int | str
 def _metadata(plan: Plan, config: Config) -> dict[str, str]:
     stored = config.to_dict()
     stored["output"]["path"] = None
+    for entry, stage in zip(stored["stages"], config.stages, strict=True):
+        if stage.weights_source and is_local(stage.weights_source):
+            # A model is passed around, and where its maker keeps files is no part of it.
+            entry[KINDS[type(stage)]][stage.weights_key] = Path(stage.weights_source).name
     return {
         "audiofx_version": __version__,
         "format_version": str(FORMAT_VERSION),
