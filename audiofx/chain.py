@@ -46,19 +46,20 @@ class _Map(Stream):
         self._workers = workers
 
     def _apply(self, block: Block) -> Block:
-        with np.errstate(all="ignore"):  # the tap reports overflow, once and by name
-            for function in self.functions:
-                block = function(block)
+        for function in self.functions:
+            block = function(block)
         return block
 
     def feed(self, blocks: Iterable[Block], final: bool) -> Iterator[Block]:
-        if not self._workers:
-            yield from map(self._apply, blocks)
-            return
+        if self._workers:
+            return self._on_threads(blocks, self._workers)
+        return map(self._apply, blocks)
+
+    def _on_threads(self, blocks: Iterable[Block], workers: Workers) -> Iterator[Block]:
         running: deque[Future[Block]] = deque()
         for block in blocks:
-            running.append(self._workers.pool.submit(self._apply, block))
-            if len(running) > self._workers.threads:
+            running.append(workers.pool.submit(self._apply, block))
+            if len(running) > 2 * workers.threads:
                 yield running.popleft().result()
         while running:
             yield running.popleft().result()
@@ -113,7 +114,7 @@ class Chain:
         if blocks and not self._channels:
             self._channels = [self._streams(channel) for channel in range(len(blocks[0]))]
         self.samples += sum(block.shape[1] for block in blocks)
-        with np.errstate(all="ignore"):
+        with np.errstate(all="ignore"):  # the tap reports overflow, once and by name
             for channel, streams in enumerate(self._channels):
                 rows: Iterable[Block] = [block[channel] for block in blocks if block.shape[1]]
                 for stream in streams:
@@ -192,8 +193,12 @@ def _portions(audio: Audio) -> Iterator[tuple[list[Block], bool]]:
 def _workers(threads: int) -> Iterator[Workers]:
     if not isinstance(threads, int) or not 1 <= threads <= MAX_THREADS:
         raise UsageError(f"threads is {threads!r}, but should be from 1 to {MAX_THREADS}.")
-    with _blas().limit(limits=1), ThreadPoolExecutor(threads) as pool:
-        yield Workers(pool, threads)
+    pool = ThreadPoolExecutor(threads, initializer=partial(np.seterr, all="ignore"))
+    with _blas().limit(limits=1):
+        try:
+            yield Workers(pool, threads)
+        finally:
+            pool.shutdown(cancel_futures=True)
 
 
 @cache

@@ -45,7 +45,12 @@ class Slicer(Stream):
             if len(self._rows) >= self._sliding.stop(self._done + self._batch):
                 ready = self._ready()
                 yield from self._cut(ready - (ready - self._done) % self._batch)
-        yield from self._cut(self._sliding.count(len(self._rows)) if final else self._ready())
+                self._forget()
+        if final:
+            yield from self._cut(self._sliding.count(len(self._rows)))
+        else:
+            yield from self._cut(self._ready())
+            self._forget()
 
     def _ready(self) -> int:
         return 0 if self._sliding.waits else self._sliding.ready(len(self._rows))
@@ -56,7 +61,10 @@ class Slicer(Stream):
             start = sliding.start(self._done)
             self._done = min(windows, self._done + self._batch)
             yield self._read(start, sliding.stop(self._done))
+
+    def _forget(self) -> None:
         if isinstance(self._rows, _Recent):
+            sliding = self._sliding
             needed = len(self._rows) if self._done == sliding.at_most else sliding.start(self._done)
             self._rows.forget(min(needed, len(self._rows) - sliding.history))
 
