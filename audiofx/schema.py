@@ -2,7 +2,8 @@
 
 from collections.abc import Mapping
 from functools import cache
-from typing import Any, Literal, Self, get_args, get_origin
+from itertools import pairwise
+from typing import Any, Literal, Self, cast, get_args, get_origin
 
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
@@ -14,6 +15,20 @@ def canonical(word: object) -> str:
     return str(word).strip().lower().replace("-", "_")
 
 
+def _describe_keys(schema: dict[str, Any], model: type) -> None:
+    """Give each key its docstring. pydantic can, but would parse the source at every import."""
+    import ast
+    import inspect
+
+    for owner in reversed(model.__mro__[: model.__mro__.index(Options)]):
+        (definition,) = ast.parse(inspect.getsource(owner)).body
+        for statements in pairwise(cast(ast.ClassDef, definition).body):
+            match statements:
+                case ast.AnnAssign(ast.Name(key)), ast.Expr(ast.Constant(str(text))):
+                    if key in schema["properties"]:
+                        schema["properties"][key]["description"] = " ".join(text.split())
+
+
 class Options(BaseModel):
     """A mapping in a config, whose fields are its keys."""
 
@@ -23,7 +38,7 @@ class Options(BaseModel):
         allow_inf_nan=False,
         coerce_numbers_to_str=True,
         defer_build=True,
-        use_attribute_docstrings=True,
+        json_schema_extra=_describe_keys,
     )
 
     @classmethod

@@ -14,6 +14,7 @@ import click
 from audiofx.audio import open_audio
 from audiofx.cli.display import bracketed, is_terminal, print_json, say
 from audiofx.cli.progress import progress_bar, span
+from audiofx.cli.startup import before_long_work
 from audiofx.cli.summary import tell_dry_run, tell_problems, tell_result
 from audiofx.corpus.inputs import is_one_file
 from audiofx.corpus.single import stem_of, write_file, write_pipe
@@ -31,6 +32,7 @@ USEFUL_THREADS = 4
 def extract(
     pipeline: Pipeline, inputs: Sequence[str], command: str, options: dict[str, Any]
 ) -> None:
+    before_long_work()
     inputs = list(inputs or pipeline.config.input)
     if not inputs:
         raise UsageError("There is no input. Name a file, a folder or a list, or set `input`.")

@@ -1,8 +1,6 @@
 """The `audiofx` program: finds the command, and turns expected failures into an exit status."""
 
 import logging
-import os
-import sys
 import warnings
 from importlib import import_module
 from typing import Any
@@ -10,6 +8,7 @@ from typing import Any
 import click
 
 from audiofx.cli.display import fail, say, warn
+from audiofx.cli.startup import before_imports
 from audiofx.errors import AudioFxError, AudioFxWarning, UsageError
 from audiofx.version import __version__
 
@@ -81,7 +80,5 @@ def cli() -> None:
 
 
 def main() -> None:
-    # audiofx spreads its own work, by --jobs and --threads. BLAS reads these as NumPy loads.
-    for library in ("OMP_NUM", "OPENBLAS_NUM", "MKL_NUM", "VECLIB_MAXIMUM"):
-        os.environ[f"{library}_THREADS"] = "1"
-    cli(sys.argv[1:], prog_name="audiofx")
+    before_imports()
+    cli(prog_name="audiofx")

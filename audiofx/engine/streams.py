@@ -84,6 +84,9 @@ class Slicer(Stream):
         if self._sliding.mode == "constant":
             last = self._rows.read(rows - 1, rows)
             return np.full((stop - start, *last.shape[1:]), self._sliding.value, last.dtype)
+        near, far = (self._sliding.source_of(position, rows) for position in (start, stop - 1))
+        if near - far == stop - 1 - start and self._sliding.mode != "wrap":  # one mirror image
+            return self._rows.read(far, near + 1)[::-1]
         sources = self._sliding.source_of(np.arange(start, stop), rows)
         first = int(sources.min())
         padding: Block = self._rows.read(first, int(sources.max()) + 1)[sources - first]
@@ -142,7 +145,7 @@ class Replay(Stream):
             self._spool.append(block)
         if final and len(self._spool):
             yield from self._replay(self._spool)
-            self._spool = Spool()
+            self._spool.close()
 
 
 class Retime(Replay):

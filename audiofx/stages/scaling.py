@@ -170,12 +170,13 @@ class Clamp(FrameStage):
         return self.below_max is not None
 
     def apply(self, block: Block) -> Block:
-        return np.clip(block, self.min, self.max) if self._fixed else block
+        return np.clip(block, self.min, self.max)
 
     def steps(self) -> list[Step]:
+        steps: list[Step] = [self.apply] if self._fixed else []
         if self.below_max is None:
-            return [self.apply]
-        return [self.apply, Replay(partial(_near_peak, depth=self.below_max))]
+            return steps
+        return [*steps, Replay(partial(_near_peak, depth=self.below_max))]
 
     def export(self, graph: Graph, x: Value) -> Value:
         if self._fixed:

@@ -1,9 +1,6 @@
 """Files that appear whole or not at all."""
 
-# pathlib would cost as much as writing a short clip's features.
-# ruff: noqa: PTH
-
-import os
+import os  # pathlib would cost as much as writing a short clip's features
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path

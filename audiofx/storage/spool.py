@@ -57,7 +57,7 @@ class Spool:
         self._folder = spool_folder()
         folder = os.fspath(self._folder) if self._folder else None
         self._file = tempfile.SpooledTemporaryFile(MEMORY_BYTES, dir=folder)  # noqa: SIM115
-        weakref.finalize(self, self._file.close)
+        self.close = weakref.finalize(self, self._file.close)
         self._rows = 0
         self._template: Block = np.empty((1, 0))
         for block in blocks:

@@ -1,0 +1,23 @@
+"""Settings of the whole process, which suit a command and would not suit a library."""
+
+import atexit
+import gc
+import os
+
+_USUAL_THRESHOLD = gc.get_threshold()[0]
+
+
+def before_imports() -> None:
+    # audiofx spreads its own work, by --jobs and --threads. BLAS reads these as NumPy loads.
+    for library in ("OMP_NUM", "OPENBLAS_NUM", "MKL_NUM", "VECLIB_MAXIMUM"):
+        os.environ[f"{library}_THREADS"] = "1"
+    # Imports make many objects and no garbage. Looking for some, then and at exit, would take a
+    # fifth of a short command's time.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
+
+
+def before_long_work() -> None:
+    if gc.get_threshold()[0] != _USUAL_THRESHOLD:
+        gc.freeze()
+        gc.set_threshold(_USUAL_THRESHOLD)
