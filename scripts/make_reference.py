@@ -38,8 +38,7 @@ def keys_table(model: type[Options]) -> str:
             default = schema.get("default")
             shown = "" if default in (None, []) else f"`{json.dumps(default).strip(chr(34))}`"
             shown = "required" if model.model_fields[key].is_required() else shown
-            meaning = " ".join(schema["description"].split())
-            rows.append(f"| `{key}` | {values_of(schema)} | {shown} | {meaning} |")
+            rows.append(f"| `{key}` | {values_of(schema)} | {shown} | {schema['description']} |")
     return "\n".join(
         ["| Key | Values | Default | Meaning |", "|---|---|---|---|", *rows] * bool(rows)
     )

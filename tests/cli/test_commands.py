@@ -1,0 +1,151 @@
+"""The shorthands, and the commands that work on a config."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import librosa
+import numpy as np
+import pytest
+import soundfile
+from click.testing import CliRunner
+
+from audiofx import Pipeline
+from audiofx.cli.main import COMMANDS, cli
+from audiofx.storage import load_features
+from tests.support import RATE, assert_close, speech
+
+
+@pytest.fixture(autouse=True)
+def workplace(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    soundfile.write("talk.wav", speech(), RATE, "FLOAT")
+
+
+def run(line, status=0):
+    result = CliRunner().invoke(cli, line.split(), catch_exceptions=False)
+    assert result.exit_code == status, result.output
+    return result
+
+
+def test_frames():
+    run("frames talk.wav --frame-length 400 --hop-length 160")
+    expected = librosa.util.frame(speech(), frame_length=400, hop_length=160, axis=0)
+    np.testing.assert_array_equal(np.load("talk.frames.npy"), expected)
+
+
+def test_stft():
+    run("stft talk.wav --n-fft 256 --win-length 200 --window Hamming --no-center --normalized")
+    keys = {"n_fft": 256, "hop_length": 64, "win_length": 200, "window": "hamming"}
+    assert_close(np.load("talk.stft.npy"), librosa.stft(speech(), center=False, **keys).T / 16)
+
+
+def test_mel_and_mfcc():
+    keys = {"n_fft": 512, "hop_length": 128, "pad_mode": "reflect", "n_mels": 64, "fmin": 50}
+    power = librosa.feature.melspectrogram(y=speech(), sr=RATE, **keys)
+    run("mel talk.wav --no-log")
+    assert_close(np.load("talk.mel.npy"), power.T)
+    run("mel talk.wav --top-db 40")
+    assert_close(np.load("talk.mel.npy"), librosa.power_to_db(power, top_db=40).T)
+    run("mfcc talk.wav")
+    cepstrum = librosa.feature.mfcc(S=librosa.power_to_db(power, top_db=None), n_mfcc=40)
+    assert_close(np.load("talk.mfcc.npy"), cepstrum.T)
+
+
+def test_embed_tells_voices_apart():
+    speaker = Pipeline.load("speaker")
+    run("embed talk.wav")
+    same, other = (speaker.run(speech(name)) for name in ("low-2", "high-1"))
+    embedding = np.load("talk.embed.npy")
+    assert np.linalg.norm(embedding) == pytest.approx(1)
+    assert embedding @ same > embedding @ other + 0.1
+    assert embedding @ speaker.run(speech() / 30) > 0.9999
+
+
+def test_sequence_rows_keep_their_time_across_silence():
+    gap = np.zeros(20 * RATE, np.float32)
+    soundfile.write("gaps.wav", np.concatenate([gap, speech(), gap, speech()]), RATE, "FLOAT")
+    run("embed gaps.wav --sequence")
+    stored, length = load_features("gaps.embed.npy"), len(speech()) / RATE
+    times = stored.times()
+    assert stored.array.shape == (len(times), 256)
+    assert ((times % (20 + length) > 19.7) | (times % (20 + length) < 0.3)).all()
+    assert times[0] < 22 < 40 + length < times[-1]
+
+
+@pytest.mark.parametrize(
+    "line, status, message",
+    [
+        ("mel absent.wav", 1, "absent.wav"),
+        ("mel text.wav", 1, "text.wav"),
+        ("embed silent.wav", 1, "silent.wav has no sound"),
+        ("stft talk.wav --duration 0.001", 1, "too short: 16 samples"),
+        ("mel talk.wav --f-max 9000", 2, "above half the sample rate"),
+        ("mel talk.wav --no-log --top-db 80", 2, "--no-log"),
+        ("stft talk.wav --win-length 600", 2, "win_length 600 exceeds n_fft 512"),
+        ("run whisper talk.wav --set mel.n_mel=3", 2, "Did you mean 'n_mels'?"),
+        ("run whisper talk.wav --set n_mels", 2, "STAGE.KEY=VALUE"),
+        ("run whisper talk.wav --weights w.npz", 2, "--set STAGE.weights"),
+        ("run backwards.yaml talk.wav -o folder", 2, "stage 1 (mel)"),
+        ("run talk.wav whisper", 2, "not UTF-8 text"),
+        ("export-onnx backwards.yaml", 2, "--sample-rate"),
+        ("export-onnx whisper --streaming", 2, "'clamp' needs the whole file"),
+        ("export-onnx whisper --opset 11", 2, "opset"),
+        ("export-onnx backwards.yaml -o backwards.yaml", 2, "is the config"),
+        ("presets wisper", 2, "Did you mean 'whisper'?"),
+    ],
+)
+def test_failures_are_a_sentence_and_leave_nothing(line, status, message):
+    Path("text.wav").write_text("not audio\n")
+    Path("backwards.yaml").write_text("stages: [mel, stft]")
+    soundfile.write("silent.wav", np.zeros(RATE), RATE)
+    before = sorted(Path().iterdir())
+    result = run(line, status)
+    assert message in result.stderr
+    assert not result.stdout
+    assert sorted(Path().iterdir()) == before
+
+
+def test_a_printed_preset_is_the_preset():
+    names = json.loads(run("presets --json").stdout)
+    assert "kaldi-fbank" in names
+    Path("copy.yaml").write_text(run("presets kaldi-fbank").stdout)
+    assert Pipeline.load("copy.yaml").to_dict() == Pipeline.load("kaldi-fbank").to_dict()
+
+
+def test_explain_gives_the_real_shapes():
+    stages = json.loads(run("explain whisper talk.wav --json").stdout)["stages"]
+    assert stages[-1]["shape"] == list(Pipeline.load("whisper").run("talk.wav").shape)
+    assert [stage["name"] for stage in stages if stage["waits"]] == ["clamp"]
+    assert "[frames, 80]" in run("explain whisper").stdout
+    assert "[3000, 80]" in run("explain whisper-30s").stdout
+
+
+def test_export_says_what_the_model_lacks():
+    said = run("export-onnx kaldi-fbank --set stft.dither=1").stderr
+    assert all(words in said for words in ("16000 Hz", "dither", "--lengths", "Largest error"))
+    assert Path("model.onnx").exists()
+
+
+def test_help_has_examples_and_imports_no_numpy():
+    script = f"""
+import sys
+from click.testing import CliRunner
+from audiofx.cli.main import cli
+for command in [[], *([name] for name in {COMMANDS})]:
+    assert "Example: audiofx" in CliRunner().invoke(cli, [*command, "--help"]).output, command
+assert "numpy" not in sys.modules
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+
+
+def test_the_shell_completes_presets():
+    shell = {
+        "_AUDIOFX_COMPLETE": "bash_complete",
+        "COMP_WORDS": "audiofx run kal",
+        "COMP_CWORD": "2",
+    }
+    result = CliRunner().invoke(cli, env=shell, prog_name="audiofx")
+    assert result.stdout.split() == ["plain,kaldi-fbank", "plain,kaldi-mfcc"]
