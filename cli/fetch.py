@@ -14,13 +14,16 @@ from audiofx.cli.options import (
 )
 
 
-@click.command(epilog="Example: AUDIOFX_CACHE=/shared/cache audiofx fetch speaker")
+@click.command(epilog="Example: audiofx fetch speaker")
 @click.argument("config", shell_complete=complete_config)
 @config_options
 @json_option
 @quiet_option
 def command(config: str, as_json: bool, quiet: bool, **options: Any) -> None:
-    """Put a config's weights in the cache, for use offline."""
+    """Put a config's weights in the cache, for use offline.
+
+    AUDIOFX_CACHE moves the cache.
+    """
     pipeline = load_pipeline(config, options)
     digests = pipeline.fetch()
     if as_json:
