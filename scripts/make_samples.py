@@ -9,7 +9,7 @@ import soundfile
 import soxr
 
 SAMPLES = Path(__file__).parents[1] / "samples"
-VOICES = {"low": "en-us+m3", "high": "en-gb+f4", "scottish": "en-gb-scotland+m7"}
+VOICES = {"low": "en-us+m3", "high": "en-us+steph", "soft": "en-us+Annie"}
 SENTENCES = [
     "A window slides along the sound, and every step becomes a frame.",
     "Quiet vowels and sharp clicks leave very different pictures behind.",
