@@ -1,4 +1,4 @@
-"""audiofx stats"""
+"""`audiofx stats`."""
 
 from pathlib import Path
 
@@ -8,7 +8,7 @@ from audiofx.cli.display import print_json, say
 from audiofx.cli.options import json_option, quiet_option
 
 
-@click.command("stats")
+@click.command(epilog="Example: audiofx stats features/ -o stats.json")
 @click.argument("folder", type=click.Path(path_type=Path))
 @click.option(
     "-o",

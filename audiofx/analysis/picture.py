@@ -162,8 +162,12 @@ def _extremes(run: Block) -> Block:
 
 
 def _label(unit: str, stored: Stored) -> str:
-    if unit == "log" and stored.metadata:
-        logs = [stage["log"] for stage in stored.metadata["config"]["stages"] if "log" in stage]
-        base = logs[0].get("base", "e")
-        return f"log, base {base if base == 'e' else format(base, 'g')}"
-    return {"db": "dB", "samples": "Amplitude", "frames": "Amplitude"}.get(unit, "Value")
+    about = stored.metadata or {}
+    if unit in ("log", "value") and about.get("frequencies"):
+        for stage in about["config"]["stages"]:
+            if "log" in stage or "db" in stage:
+                base = stage.get("log", {}).get("base")
+                scale = f"log, base {base if base == 'e' else format(base, 'g')}" if base else "dB"
+                return scale if unit == "log" else f"{scale}, normalised"
+    labels = {"db": "dB", "log": "log", "samples": "Amplitude", "frames": "Amplitude"}
+    return labels.get(unit, "Value")

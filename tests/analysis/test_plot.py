@@ -47,6 +47,7 @@ def brightest(panel):
         ([{"stft": {"n_fft": 2048, "hop_length": 16, "center": False}}], {}, "dB"),
         ([POWER, {"mel": {}}], {"audio.start": 1.5, "output.layout": "feature-first"}, "dB"),
         ([POWER, {"mel": {"scale": "htk"}}, {"log": {"base": 10}}], {}, "log, base 10"),
+        ([POWER, "mel", "db", {"normalize": {"mean": 3}}], {}, "dB, normalised"),
         ([POWER, {"db": {}}, {"quantize": {"scale": 1}}], {"audio.channels": "each"}, "dB"),
     ],
 )

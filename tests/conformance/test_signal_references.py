@@ -121,7 +121,7 @@ def test_istft_past_the_end_follows_torch(rng):
 
 @pytest.mark.parametrize("reference", [in_paddle, in_torch])
 def test_speech_and_silence(samples, reference):
-    clip, _ = soundfile.read(samples / "speech" / "scottish-1.flac", dtype="float32")
+    clip, _ = soundfile.read(samples / "speech" / "soft-1.flac", dtype="float32")
     x, options = np.pad(clip, 2000), {"hop_length": 160, "window": ops.hann_window(400)}
     spectrum = reference("stft", x, 400, **options)
     assert_close(signal.stft(x, 400, **options), spectrum)
