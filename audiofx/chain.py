@@ -1,10 +1,12 @@
 """The one execution path. An array, a file and a live stream are all blocks fed to a chain."""
 
+import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
-from contextlib import contextmanager, nullcontext
-from functools import cache, partial
+from contextlib import ExitStack, contextmanager, nullcontext
+from functools import cached_property, partial
+from numbers import Integral
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -191,18 +193,41 @@ def _portions(audio: Audio) -> Iterator[tuple[list[Block], bool]]:
 
 @contextmanager
 def _workers(threads: int) -> Iterator[Workers]:
-    if not isinstance(threads, int) or not 1 <= threads <= MAX_THREADS:
+    if not isinstance(threads, Integral) or not 1 <= threads <= MAX_THREADS:
         raise UsageError(f"threads is {threads!r}, but should be from 1 to {MAX_THREADS}.")
     pool = ThreadPoolExecutor(threads, initializer=partial(np.seterr, all="ignore"))
-    with _blas().limit(limits=1):
+    with _BLAS.on_one_thread():
         try:
             yield Workers(pool, threads)
         finally:
             pool.shutdown(cancel_futures=True)
 
 
-@cache
-def _blas() -> "ThreadpoolController":
-    from threadpoolctl import ThreadpoolController
+class _Blas:
+    """Its thread count is the whole process's, so the last call to leave restores it."""
 
-    return ThreadpoolController()
+    def __init__(self) -> None:
+        self._lock, self._limit, self._calls = threading.Lock(), ExitStack(), 0
+
+    @cached_property
+    def _controller(self) -> "ThreadpoolController":
+        from threadpoolctl import ThreadpoolController
+
+        return ThreadpoolController()
+
+    @contextmanager
+    def on_one_thread(self) -> Iterator[None]:
+        with self._lock:
+            if not self._calls:
+                self._limit.enter_context(self._controller.limit(limits=1))
+            self._calls += 1
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._calls -= 1
+                if not self._calls:
+                    self._limit.close()
+
+
+_BLAS = _Blas()

@@ -1,17 +1,19 @@
 """The Python API: one config, run on a file, an array or a live stream, or exported."""
 
+import warnings
 from collections.abc import Mapping
+from dataclasses import replace
 from os import PathLike
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from audiofx.audio import Conditioner, audio_of_array, open_audio
+from audiofx.audio import AudioOptions, Conditioner, audio_of_array, open_audio
 from audiofx.chain import Chain, extract
 from audiofx.config import Config, Draft
 from audiofx.engine.graph import DftForm
-from audiofx.errors import UsageError
+from audiofx.errors import AudioFxWarning, UsageError
 from audiofx.plan import Plan
 from audiofx.results import Features, Results
 from audiofx.spec import Block
@@ -25,6 +27,8 @@ class Pipeline:
     """A list of stages and the audio options before them. Threads may share one, and it pickles."""
 
     def __init__(self, config: Config) -> None:
+        if not isinstance(config, Config):
+            raise UsageError("Make a pipeline with Pipeline.load or Pipeline.from_dict.")
         self.config = config
         self._weights: dict[str, Weights] = {}
         self._plans: dict[int, Plan] = {}
@@ -93,8 +97,15 @@ class Pipeline:
         options = ModelOptions.parse(
             {"dft": dft, "lengths": lengths, "streaming": streaming, "opset": opset}
         )
-        overrides = {"audio.sample_rate": self._rate(sample_rate)}
-        config = self.from_dict(self.to_dict(), overrides).config
+        audio, rate = self.config.audio, _checked_rate(self._rate(sample_rate))
+        if audio.target_rate not in (None, rate):
+            warnings.warn(
+                f"A model does not resample, so at {rate} Hz its features are not those of the "
+                f"config at {audio.target_rate} Hz. Leave out sample_rate to keep them.",
+                AudioFxWarning,
+                stacklevel=2,
+            )
+        config = replace(self.config, audio=audio.model_copy(update={"sample_rate": rate}))
         return export(config, self._load, options, path, check_with)
 
     def fetch(self) -> dict[str, str]:
@@ -108,7 +119,7 @@ class Pipeline:
     def plan(self, sample_rate: int) -> Plan:
         """The shapes at the rate that the stages will see. Nothing is computed."""
         if sample_rate not in self._plans:
-            self._plans[sample_rate] = Plan(self.config, sample_rate, self._load)
+            self._plans[sample_rate] = Plan(self.config, _checked_rate(sample_rate), self._load)
         return self._plans[sample_rate]
 
     def __repr__(self) -> str:
@@ -140,6 +151,12 @@ class Pipeline:
         return self.config
 
 
+def _checked_rate(sample_rate: object) -> int:
+    if not (rate := AudioOptions.parse({"sample_rate": sample_rate}).target_rate):
+        raise UsageError(f"sample_rate is {sample_rate!r}, but should be a number of Hz.")
+    return rate
+
+
 class LiveStream:
     """Joined along time, what `push` and `finish` return is what `Pipeline.run` returns."""
 
@@ -147,24 +164,25 @@ class LiveStream:
         self._conditioner = conditioner
         self._results = Results(plan, channel_axis)
         self._chain = Chain(plan, "the stream", self._results.add)
-        self._finished = False
+        self._closed = False
 
     def push(self, samples: ArrayLike) -> Features:
         """The rows that these samples complete, perhaps none."""
         self._check_open()
         # Callers reuse their buffers, and the chain keeps what it has not used yet.
-        return self._feed(np.array(self._conditioner.push(samples)))
+        return self._feed(np.array(self._conditioner.push(samples)), final=False)
 
     def finish(self) -> Features:
         """The remaining rows, among them all of any stage that waits for the end."""
         self._check_open()
-        self._finished = True
-        return self._feed(self._conditioner.finish())
+        return self._feed(self._conditioner.finish(), final=True)
 
-    def _feed(self, block: Block) -> Features:
-        self._chain.feed([block] if block.size else [], self._finished)
+    def _feed(self, block: Block, final: bool) -> Features:
+        self._closed = True  # stays so if a stage fails, as the rows on their way are then lost
+        self._chain.feed([block] if block.size else [], final)
+        self._closed = final
         return self._results.take(len(block))
 
     def _check_open(self) -> None:
-        if self._finished:
-            raise UsageError("This stream has finished. Start another with pipeline.stream().")
+        if self._closed:
+            raise UsageError("This stream has finished or failed. Start another with stream().")

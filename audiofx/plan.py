@@ -3,8 +3,12 @@
 from bisect import bisect_left
 from collections.abc import Callable
 from functools import cached_property
+from typing import Protocol
 
 from audiofx.config import Config
+from audiofx.engine.builder import Value
+from audiofx.engine.graph import Graph
+from audiofx.engine.streams import Step
 from audiofx.errors import UsageError
 from audiofx.spec import Spec
 from audiofx.stages import Stage
@@ -17,15 +21,27 @@ ENDLESS = 1 << 50
 """More samples than any recording has."""
 
 
+class Unit(Protocol):
+    """A stage, or several fused."""
+
+    @property
+    def name(self) -> str | None: ...
+
+    def steps(self) -> list[Step]: ...
+
+    def export(self, graph: Graph, x: Value) -> Value: ...
+
+
 class Plan:
     def __init__(self, config: Config, sample_rate: int, load: Callable[[str], Weights]) -> None:
         self.sample_rate = sample_rate
         self.stages: list[Stage] = []
-        spec = Spec.of_audio(sample_rate)
+        spec, most_rows = Spec.of_audio(sample_rate), ENDLESS
         for stage, place in zip(config.stages, config.places, strict=True):
             try:
                 self.stages.append(stage.bind(spec, load))
                 spec = _within_limits(self.stages[-1].spec)
+                most_rows = _most_rows(self.stages[-1], most_rows)
             except UsageError as error:
                 raise UsageError(f"{place}: {error}") from None
         specs = {str(stage.name): stage.spec for stage in self.stages}
@@ -61,9 +77,9 @@ class Plan:
         return self.minimum(str(self.needed[-1].name))
 
     @cached_property
-    def units(self) -> list[Stage | PowerMel]:
+    def units(self) -> list[Unit]:
         """What runs and is exported: the needed stages, with neighbours fused where that pays."""
-        units: list[Stage | PowerMel] = []
+        units: list[Unit] = []
         for stage in self.needed:
             if (
                 isinstance(stage, Mel)
@@ -75,6 +91,15 @@ class Plan:
             else:
                 units.append(stage)
         return units
+
+
+def _most_rows(stage: Stage, most_in: int) -> int:
+    if not (most_out := stage.count(most_in)):
+        raise UsageError(
+            f"no recording gives it more than {most_in:,} rows, which are too few. "
+            "Make it shorter, or the stages before it longer."
+        )
+    return most_out
 
 
 def _within_limits(spec: Spec) -> Spec:

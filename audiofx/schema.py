@@ -1,5 +1,6 @@
 """The base of every part of a config: frozen, strict about keys, lenient about spelling."""
 
+import re
 from collections.abc import Mapping
 from functools import cache
 from itertools import pairwise
@@ -67,13 +68,13 @@ class Options(BaseModel):
             words, types = _accepted(annotation)
             if isinstance(value, bool) and bool not in types:
                 raise ValueError(f"{key} cannot be {str(value).lower()}.")
-            if value is None and type(None) not in types:
-                if "none" not in words:
-                    continue  # an empty value leaves the default
-                value = "none"
-            elif isinstance(value, str):
-                unset = canonical(value) == "none" and type(None) in types
-                value = words.get(canonical(value), None if unset else value)
+            if value is None or isinstance(value, str):
+                if (word := canonical(value)) in words:
+                    value = words[word]
+                elif word == "none":  # empty, null, or Python's None
+                    if type(None) not in types:
+                        continue  # leaves the default
+                    value = None
             respelled[key] = value
         return respelled
 
@@ -92,15 +93,20 @@ def _accepted(annotation: Any) -> tuple[dict[str, str], set[Any]]:
 def _explain(error: ValidationError) -> str:
     problems = error.errors()
     first = problems[0]
-    key = first["loc"][0] if first["loc"] else ""
+    # A location also holds list indices and the names of a union's members.
+    key = ".".join(part for part in map(str, first["loc"]) if part.isidentifier())
     if first["type"] == "value_error":
         return (f"{key}: " if key else "") + str(first["ctx"]["error"])
-    if first["type"] == "missing":
+    if first["type"] == "missing" and isinstance(first["loc"][-1], str):
         return f"the key '{key}' is required."
     # A union reports once for each of its members.
-    rules = dict.fromkeys(
-        problem["msg"].removeprefix("Input should be ").partition(", unable")[0]
-        for problem in problems
-        if problem["loc"][:1] == first["loc"][:1]
-    )
-    return f"{key} is {first['input']!r:.60}, but should be {' or '.join(rules)}."
+    rules = dict.fromkeys(_rule(p["msg"]) for p in problems if p["loc"][:1] == first["loc"][:1])
+    should = " or ".join(rules).replace(" or be ", " or ")
+    return f"{key} is {first['input']!r:.60}, but should {should}."
+
+
+def _rule(message: str) -> str:
+    """One of pydantic's messages, as what follows "should"."""
+    rule = re.sub(r"^\w+ should |(, unable| after validation).*", "", message)
+    rule = rule.replace("a valid tuple", "a list").replace("Field required", "have more items")
+    return re.sub(r"[\d.]{20,}", lambda digits: f"{float(digits[0]):g}", rule)

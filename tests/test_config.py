@@ -1,7 +1,7 @@
 import jsonschema
 import pytest
 
-from audiofx import AudioFxError, Pipeline
+from audiofx import AudioFxError, AudioFxWarning, Pipeline
 from audiofx.config import differences, dump_yaml, presets, read_yaml
 from audiofx.config.json_schema import json_schema
 from tests.support import RATE, ROOT
@@ -45,6 +45,8 @@ def load(tmp_path):
         CLEAN.replace("mel: {}", "mel"),
         CLEAN.replace("mel: {}", "mel:"),
         CLEAN.replace("mel: {}", "mel: {n_mels: , f_max: None}"),
+        CLEAN.replace("mel: {}", "mel: {name: None}"),
+        CLEAN.replace("400,", "400, win_length: None,"),
         CLEAN.replace("  - ", "  "),
         "version: '1'\n" + CLEAN,
     ],
@@ -75,6 +77,16 @@ def test_as_people_type_it(load, text):
         (CLEAN.replace("mel: {}", "mel: 80"), r"stage 2 \(mel\): expected keys and values"),
         (CLEAN.replace("mel: {}", "mel: {name: stft}"), r"the name 'stft' is taken"),
         (CLEAN.replace("mel: {}", "mel: {name: ../up}"), r"name is '../up'"),
+        (CLEAN.replace("hann", "null"), r"hann, or rectangular for no window"),
+        (CLEAN.replace("hann", "None"), r"hann, or rectangular for no window"),
+        (CLEAN.replace("400", "400, n_mels: 80"), r"'n_mels', which belongs under 'mel'"),
+        (CLEAN.replace("1.0e-10", "0"), r"floor is 0, .* equal to 1e-37\.$"),
+        (CLEAN + "  - pad: {pads: 5}", r"pads is 5, but should be a list"),
+        (CLEAN + "  - pad: {pads: [5]}", r"pads is \[5\], but should have more items"),
+        (CLEAN + "  - pad: {pads: [0, 1, 0, 1]}", r"but should have at most 2 items\.$"),
+        (CLEAN + "  - lstm: {untrained: {num_layers: 0}}", r"untrained\.num_layers is 0"),
+        (CLEAN + "  - lstm: {weights: ''}", r"weights is '', but should have at least 1"),
+        (CLEAN + "  - normalize: {stats: ''}", r"stats is ''"),
         (CLEAN + "output: {stages: [mels]}", r"output: there is no stage 'mels'.*'mel'"),
         (CLEAN + "  - lstm", r"stage 4 \(lstm\): give either weights"),
         ("version: 2\nnovelty: 1\n" + CLEAN, r"version 2.*Upgrade"),
@@ -115,11 +127,24 @@ def test_mistakes_are_named(load, text, message):
         ("[frame, quantize, relu]", r"Make quantize the last"),
         ("[stft: {n_fft: 65536, hop_length: 1}]", r"values a second"),
         ("[pad: {length: 100000000000}]", r"limit"),
+        ("[pad: {length: 100}, stft]", r"stage 2 \(stft\): no recording gives it more than 100"),
+        ("[stft: {win_length: 1}]", r"window of 1 is all zeros"),
+        ("[frame, normalize: {mean: []}]", r"mean has 0 values"),
     ],
 )
 def test_impossible_pipelines(load, stages, message):
     with pytest.raises(ValueError, match=message):
         load(f"stages: {stages}").run([0.0] * 9000, RATE)
+
+
+def test_a_second_logarithm_warns(load):
+    with pytest.warns(AudioFxWarning, match="logarithms already"):
+        load(CLEAN + "  - db").plan(RATE)
+
+
+def test_a_dict_may_hold_path_objects(tmp_path):
+    config = Pipeline.from_dict({"extends": presets()["whisper"], "input": tmp_path}).to_dict()
+    assert config == {**Pipeline.load("whisper").to_dict(), "input": [str(tmp_path)]}
 
 
 def test_extends_merges_mappings_and_appends_stages(load, tmp_path):

@@ -1,12 +1,14 @@
 import pickle
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 import soundfile
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from audiofx import AudioFxError, Pipeline
 from audiofx.audio import open_audio
-from audiofx.chain import extract
+from audiofx.chain import _workers, extract
 from tests.support import RATE, ROOT, assert_close, pipeline, speech, streamed
 
 LOGMEL = [{"stft": {"n_fft": 400, "hop_length": 160, "spectrum": "power"}}, "mel", "log"]
@@ -86,6 +88,47 @@ def test_too_short_gives_the_minimum():
 def test_overflow_is_an_error_not_a_nan(last):
     with pytest.raises(AudioFxError, match="overflow"):
         pipeline(*LOGMEL, last).run(speech() * 1e30)
+
+
+def test_a_stream_that_lost_rows_does_not_go_on():
+    stream = pipeline(*LOGMEL).stream()
+    with pytest.raises(AudioFxError, match="overflow"):
+        stream.push(speech() * 1e30)
+    with pytest.raises(AudioFxError, match="finished or failed"):
+        stream.push(speech())
+
+
+@pytest.mark.parametrize(
+    "call, message",
+    [
+        (lambda: Pipeline("whisper"), "Pipeline.load"),
+        (lambda: Pipeline.load({"stages": ["stft"]}), "from_dict"),
+        (lambda: Pipeline.load("whisper", ["mel.n_mels=128"]), "overrides is"),
+        (lambda: Pipeline.load("whisper", {"mel.name": None}), "the name 'None'"),
+        (lambda: pipeline("stft").plan(0), "sample_rate is 0"),
+        (lambda: pipeline("stft").plan(None), "sample_rate is None"),
+        (lambda: pipeline("stft").run(speech(), threads=0), "threads is 0"),
+    ],
+)
+def test_wrong_arguments_are_named(call, message):
+    with pytest.raises(AudioFxError, match=message):
+        call()
+
+
+def test_threads_share_a_pipeline():
+    whisper, expected = Pipeline.load("whisper"), Pipeline.load("whisper").run(speech())
+    with ThreadPoolExecutor(3) as pool:
+        for result in pool.map(lambda n: whisper.run(speech(), threads=n), np.arange(6) % 2 + 1):
+            np.testing.assert_array_equal(result, expected)
+
+
+def test_overlapping_calls_give_blas_its_threads_back():
+    with threadpool_limits(2):
+        before, first, second = threadpool_info(), _workers(2), _workers(2)
+        first.__enter__()
+        with second:
+            first.__exit__(None, None, None)
+        assert threadpool_info() == before
 
 
 def test_a_pipeline_pickles_after_use():

@@ -1,7 +1,7 @@
 """A config as it was written: `extends` and overrides apply here, before defaults are filled in."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path
@@ -21,7 +21,7 @@ from audiofx.weights import is_local
 
 MAX_STAGES = 256
 MAX_EXTENDS = 16
-_RESERVED = {"audio", "output", "lengths", "last"}
+_RESERVED = {"audio", "output", "lengths", "last", "none"}
 
 
 class Document(Options):
@@ -37,10 +37,16 @@ class Document(Options):
     stages: Any = None
     output: Any = None
 
+    @field_validator("extends", mode="before")
+    @classmethod
+    def _path_as_text(cls, path: Any) -> Any:
+        return os.fspath(path) if isinstance(path, PathLike) else path
+
     @field_validator("input", mode="before")
     @classmethod
     def _one_or_many(cls, inputs: Any) -> Any:
-        return inputs if isinstance(inputs, list | tuple) else [inputs]
+        many = inputs if isinstance(inputs, list | tuple) else [inputs]
+        return [cls._path_as_text(path) for path in many]
 
 
 @dataclass
@@ -62,10 +68,22 @@ class Section:
         for key, value in zip(respelled, keys.values(), strict=True):
             if respelled.count(key) > 1:
                 raise UsageError(f"{self.place}: the key '{key}' is given twice.")
+            if stage and key not in stage.model_fields:
+                self._refuse_misplaced(key, stage.model_fields)
             if key == path_key and value and isinstance(value, str | PathLike):
                 value = os.fspath(value)
                 value = _absolute(value, folder) if not stage or is_local(value) else value
             self.keys[key] = value
+
+    def _refuse_misplaced(self, key: str, own: Iterable[str]) -> None:
+        """Other libraries take the STFT's, the filterbank's and the rate's keys in one call."""
+        sections: dict[str, type[Options]] = {"audio": AudioOptions, **STAGES}
+        owners = [name for name, options in sections.items() if key in options.model_fields]
+        if len(owners) == 1:
+            raise UsageError(
+                f"{self.place}: unknown key '{key}', which belongs under '{owners[0]}'. "
+                f"This stage takes: {', '.join(own)}."
+            )
 
 
 @dataclass
@@ -79,6 +97,10 @@ class Draft:
     @classmethod
     def load(cls, source: str | PathLike[str], folder: Path = Path(), depth: int = 0) -> Self:
         """A file if there is one of that name, else a preset."""
+        if not isinstance(source, str | PathLike):
+            raise UsageError(
+                f"Expected a preset's name or a path, not {source!r:.60}. Give a dict to from_dict."
+            )
         label = os.fspath(source)
         path = folder / os.path.expanduser(label)
         if not path.suffix and len(Path(label).parts) <= 1 and not os.path.isfile(path):
@@ -126,7 +148,7 @@ class Draft:
             raise UsageError(f"{place}: unknown stage '{typed}'. {suggest(kind, STAGES)}")
         stage = Section(kind, f"{place} ({kind})")
         stage.update(keys, folder)
-        if stage.keys.get("name") is None:
+        if canonical(stage.keys.get("name")) == "none":
             names = (f"{kind}_{n}" if n > 1 else kind for n in range(1, MAX_STAGES + 1))
             stage.keys["name"] = next(name for name in names if name not in self.sections)
         self.stages.append(stage)
@@ -139,8 +161,10 @@ class Draft:
 
     def override(self, overrides: Mapping[str, Any]) -> Self:
         """Each key is `STAGE.KEY`, `audio.KEY` or `output.KEY`."""
+        if not isinstance(overrides, Mapping):
+            raise UsageError(f"overrides is {overrides!r:.60}. Write {{'mel.n_mels': 128}}.")
         for target, value in overrides.items():
-            name, _, key = target.partition(".")
+            name, _, key = str(target).partition(".")
             if not key:
                 raise UsageError(f"Cannot set '{target}': write STAGE.KEY, such as mel.n_mels.")
             if not (section := self.sections.get(canonical(name))):

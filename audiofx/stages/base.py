@@ -24,6 +24,7 @@ Width = Annotated[int, Field(ge=1, le=4096)]
 Positive = Annotated[float, Field(ge=1e-37, le=1e37)]
 NotNegative = Annotated[float, Field(ge=0, le=1e37)]
 Number = Annotated[float, Field(ge=-1e37, le=1e37)]
+File = Annotated[str, Field(min_length=1)]
 
 FEATURES: tuple[Form, ...] = ("frames", "windows", "pooled")
 REAL: tuple[Form, ...] = ("samples", *FEATURES)

@@ -1,7 +1,7 @@
 """From samples to frames and spectra."""
 
 from functools import cached_property
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,8 +12,10 @@ from audiofx.engine.dft import Spectrum, short_time_dft
 from audiofx.engine.graph import Graph
 from audiofx.engine.sliding import PadMode, Sliding
 from audiofx.engine.streams import Scan, Slicer, Step
+from audiofx.errors import UsageError
 from audiofx.ops.short_time import frames_of, transform
 from audiofx.ops.tapers import Taper, taper
+from audiofx.schema import canonical
 from audiofx.spec import Block, Spec
 from audiofx.stages.base import NotNegative, Size, SlidingStage
 from audiofx.stages.scaling import Logarithm
@@ -95,6 +97,14 @@ class Stft(SlidingStage):
     epsilon: NotNegative = 0.0
     """Added to the power, before any root or logarithm."""
 
+    @model_validator(mode="before")
+    @classmethod
+    def _named_window(cls, keys: Any) -> Any:
+        """None is our default, but no window at all to Paddle, torch and ONNX."""
+        if isinstance(keys, dict) and canonical(keys.get("window", "")) == "none":
+            raise ValueError("window has no value. Write hann, or rectangular for no window.")
+        return keys
+
     @model_validator(mode="after")
     def _agree(self) -> Self:
         if self.win_length > self.n_fft:
@@ -131,6 +141,10 @@ class Stft(SlidingStage):
         return max(FFT_VALUES // max(self.n_fft, self.hop_length), 8)
 
     def infer(self) -> Spec:
+        if self.weights.max() < 1e-9:
+            raise UsageError(
+                f"a {self.window} window of {self.win_length} is all zeros. Raise win_length."
+            )
         frequencies = np.arange(self.bins) * self.source.sample_rate / self.n_fft
         return self.sliding.timed(self.source).but(
             shape=(self.bins + self.energy,),

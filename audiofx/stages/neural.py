@@ -14,7 +14,7 @@ from audiofx.errors import UsageError
 from audiofx.ops.recurrent import Recurrence
 from audiofx.schema import Options
 from audiofx.spec import Block, Spec
-from audiofx.stages.base import FEATURES, FrameStage, Stage
+from audiofx.stages.base import FEATURES, File, FrameStage, Stage
 from audiofx.storage.spool import Spool
 from audiofx.weights import LstmLayer, linear_weights, lstm_layers, untrained_lstm
 
@@ -36,7 +36,7 @@ class Lstm(Stage):
     accepts = ("frames", "windows")
     weights_key = "weights"
 
-    weights: str | None = None
+    weights: File | None = None
     """A safetensors, npz or ONNX file, `hf://owner/repo/file`, or `ge2e`. It sets the sizes."""
     prefix: str | None = None
     """Which LSTM of the file, if it holds several."""
@@ -169,7 +169,7 @@ class Linear(FrameStage):
     accepts = FEATURES
     weights_key = "weights"
 
-    weights: Annotated[str, Field(min_length=1)]
+    weights: File
     """A safetensors or npz file, `hf://owner/repo/file`, or `ge2e`."""
     prefix: str | None = None
     """Which layer of the file, if it holds several."""

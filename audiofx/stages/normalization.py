@@ -14,7 +14,7 @@ from audiofx.engine.streams import Replay, Step
 from audiofx.errors import UsageError
 from audiofx.ops.moments import Moments
 from audiofx.spec import Block, Spec
-from audiofx.stages.base import FEATURES, FrameStage, Number, Positive, Stage
+from audiofx.stages.base import FEATURES, File, FrameStage, Number, Positive, Stage
 from audiofx.storage.spool import Spool
 from audiofx.weights import layer_norm_weights
 
@@ -91,7 +91,7 @@ class Normalize(Stage):
     """A fixed mean: one number, or one a bin."""
     std: Positive | tuple[Positive, ...] | None = None
     """A fixed deviation: one number, or one a bin."""
-    stats: str | None = None
+    stats: File | None = None
     """A file from `audiofx stats`."""
     variance: bool = True
     """False only takes off the mean."""
@@ -114,7 +114,8 @@ class Normalize(Stage):
 
     @cached_property
     def _fixed(self) -> tuple[Block, Block]:
-        mean, std = np.asarray(self.mean or 0, np.float32), np.asarray(self.std or 1, np.float32)
+        mean = np.asarray(0 if self.mean is None else self.mean, np.float32)
+        std = np.asarray(1 if self.std is None else self.std, np.float32)
         if self.stats:
             mean = self.loaded.tensor("mean")
             std = np.maximum(self.loaded.tensor("std"), self.epsilon)
@@ -178,7 +179,7 @@ class LayerNorm(FrameStage):
     accepts = FEATURES
     weights_key = "weights"
 
-    weights: str | None = None
+    weights: File | None = None
     """A learned scale and bias; none unless given."""
     prefix: str | None = None
     """Which layer of the file, if it holds several."""

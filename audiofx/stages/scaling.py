@@ -60,10 +60,17 @@ class Logarithm(NamedTuple):
         return x + self.shift if self.shift else x
 
 
-def _refuse_logged(source: Spec) -> None:
+def _check_logarithm_input(source: Spec) -> None:
     if source.unit in ("db", "frames"):
         gets = "decibels" if source.unit == "db" else "frames of samples"
         raise UsageError(f"it gets {gets}, which are often negative. Give it spectrum: power.")
+    if source.unit == "log":
+        warnings.warn(
+            "A log or db stage gets logarithms already, and floors every negative one. "
+            "Keep one of the two stages.",
+            AudioFxWarning,
+            stacklevel=2,
+        )
 
 
 class Log(FrameStage):
@@ -83,7 +90,7 @@ class Log(FrameStage):
         return Logarithm(self.floor, 1 / log(e if self.base == "e" else self.base))
 
     def infer(self) -> Spec:
-        _refuse_logged(self.source)
+        _check_logarithm_input(self.source)
         return self.source.but(unit="log")
 
     def apply(self, block: Block) -> Block:
@@ -126,7 +133,7 @@ class Db(FrameStage):
         return self.top_db is not None
 
     def infer(self) -> Spec:
-        _refuse_logged(self.source)
+        _check_logarithm_input(self.source)
         return self.source.but(unit="db")
 
     def apply(self, block: Block) -> Block:

@@ -15,7 +15,7 @@ from audiofx.engine.streams import Slicer, Step
 from audiofx.errors import UsageError
 from audiofx.ops.short_time import CACHE_VALUES, inverse_transform, overlap
 from audiofx.spec import Block, Spec
-from audiofx.stages.base import Stage, Width
+from audiofx.stages.base import File, Stage, Width
 from audiofx.stages.fourier import Stft
 from audiofx.weights import upsample_weights
 
@@ -76,7 +76,7 @@ class Upsample(Stage):
     """How many times the rate grows."""
     mode: Literal["linear", "nearest"] = "linear"
     """How to interpolate when there are no weights. The result has `stride` times the rows."""
-    weights: str | None = None
+    weights: File | None = None
     """A trained `ConvTranspose1d`: safetensors, npz or `hf://owner/repo/file`."""
     prefix: str | None = None
     """Which layer of the file, if it holds several."""
