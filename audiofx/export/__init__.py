@@ -18,6 +18,7 @@ from audiofx.weights import Weights
 __all__ = ["Exported", "ModelOptions", "export"]
 
 CHECKED_SECONDS = 60
+MAX_PROBE_SAMPLES = 1 << 25
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,7 @@ class Exported:
     inputs: dict[str, list[int | str]]
     outputs: dict[str, list[int | str]]
     max_error: float | None
-    """Against NumPy, on the probe that came nearest its tolerance. None without onnxruntime."""
+    """The largest against NumPy, on any probe. None without onnxruntime."""
     tolerance: float | None
     dither_dropped: bool
 
@@ -55,6 +56,11 @@ def export(
     )
     exact = replace(config, stages=stages, input=())
     plan = Plan(exact, rate, load)
+    if plan.min_samples > MAX_PROBE_SAMPLES:
+        raise UsageError(
+            f"This pipeline needs {plan.min_samples:,} samples for its first row, and the limit "
+            f"for a model is {MAX_PROBE_SAMPLES:,}. Use shorter windows, or crop less."
+        )
     recordings = {}
     if check_with:
         samples, _ = read_audio(check_with, sample_rate=rate, duration=CHECKED_SECONDS)

@@ -3,6 +3,7 @@
 import os
 import warnings
 from collections.abc import Iterator
+from copy import copy
 from itertools import cycle
 from typing import Any, NamedTuple
 
@@ -12,16 +13,20 @@ import onnx
 from audiofx.audio import AudioOptions, audio_of_array
 from audiofx.chain import extract
 from audiofx.config import Config
+from audiofx.engine.streams import Step
 from audiofx.errors import AudioFxWarning, InputError, OutputError
 from audiofx.export.model import ModelOptions, lengths_name, output_name
-from audiofx.plan import Plan
+from audiofx.plan import Plan, Unit
 from audiofx.results import Results
 from audiofx.spec import Block
 
 PEAK_SHARE = 1e-4
 ROUNDING_MARGIN = 10
 """The tolerance is a share of the output's peak, plus this many times what the NumPy result moves
-when the samples change by their last bit. The log of a near-empty bin moves a long way."""
+when the samples and each stage's rows change by their last bit. The log of a near-empty bin moves
+a long way, and so does a normalised row of silence."""
+EDGE_SHARE = 0.01
+"""So many quantized values may lie on the edge of a step, and round the other way."""
 
 Outputs = dict[str, Block]
 
@@ -34,7 +39,7 @@ class Agreement(NamedTuple):
 def check(
     model: bytes, plan: Plan, config: Config, options: ModelOptions, recordings: dict[str, Block]
 ) -> Agreement | None:
-    """The closest call among the probes. Raises OutputError if any fails."""
+    """The largest error among the probes. Raises OutputError if any fails."""
     try:
         onnx.checker.check_model(model, full_check=True)
     except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError) as error:
@@ -107,17 +112,14 @@ def _numpy(plan: Plan, samples: Block, name: str = "the probe") -> Outputs:
 def _compare(plan: Plan, probe: str, samples: Block, actual: Outputs) -> Iterator[Agreement]:
     if not all(np.isfinite(rows).all() for rows in actual.values()):
         raise OutputError(f"The model gives NaN or infinity on {probe}, so it was not written.")
-    last_bit = np.random.default_rng(0).choice([-(2.0**-23), 2.0**-23], len(samples))
+    rounding = copy(plan)
+    rounding.units = [_Nudged(unit) for unit in plan.units]
     try:
-        expected, nudged = _numpy(plan, samples), _numpy(plan, samples * (1 + last_bit))
+        expected, nudged = _numpy(plan, samples), _numpy(rounding, _nudge(samples))
     except InputError:  # a gate found no sound, and a model has no way to refuse
         return
     for name, rows in expected.items():
-        tolerance = PEAK_SHARE * max(float(np.abs(rows).max()), 1e-2)
-        if rows.dtype.kind in "iu":
-            tolerance = 1.0
-        if nudged[name].shape == rows.shape:
-            tolerance += ROUNDING_MARGIN * _distance(rows, nudged[name]) * (rows.dtype.kind in "fc")
+        tolerance = _tolerance(rows, nudged[name], actual[name])
         if (error := _distance(rows, actual[name])) > tolerance:
             raise OutputError(
                 f"On {probe}, the model's '{name}' {actual[name].shape} differs from NumPy's "
@@ -125,6 +127,33 @@ def _compare(plan: Plan, probe: str, samples: Block, actual: Outputs) -> Iterato
                 "It was not written. Try another --dft."
             )
         yield Agreement(error, tolerance)
+
+
+def _tolerance(rows: Block, nudged: Block, actual: Block) -> float:
+    nudged = nudged if nudged.shape == rows.shape else rows
+    if rows.dtype.kind in "fc":
+        peak = max(float(np.abs(rows).max()), 1e-2)
+        return PEAK_SHARE * peak + ROUNDING_MARGIN * _distance(rows, nudged)
+    on_an_edge = 1 + EDGE_SHARE * rows.size + ROUNDING_MARGIN * np.count_nonzero(rows != nudged)
+    return float(actual.shape == rows.shape and np.count_nonzero(rows != actual) <= on_an_edge)
+
+
+def _nudge(block: Block) -> Block:
+    """Each value a last bit up or down."""
+    if block.dtype.kind in "iu":
+        return block
+    factors = np.array([1 - 2.0**-23, 1 + 2.0**-23], np.float32)
+    return np.asarray(block * np.random.default_rng(0).choice(factors, block.shape))
+
+
+class _Nudged:
+    """A unit that rounds differently, as another runtime's may."""
+
+    def __init__(self, unit: Unit) -> None:
+        self._unit, self.name, self.export = unit, unit.name, unit.export
+
+    def steps(self) -> list[Step]:
+        return [*self._unit.steps(), _nudge]
 
 
 def _distance(a: Block, b: Block) -> float:

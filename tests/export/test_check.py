@@ -9,7 +9,7 @@ import soundfile
 
 from audiofx.engine.graph import Graph
 from audiofx.errors import AudioFxWarning, InputError, OutputError, UsageError
-from audiofx.stages.scaling import Gain
+from audiofx.stages.scaling import Gain, Quantize
 from tests.front_ends import preset
 from tests.support import RATE, pipeline, speech
 
@@ -59,6 +59,31 @@ def test_the_check_sees_a_floor_below_the_wrong_peak(peak, name, path, monkeypat
     monkeypatch.setattr(Graph, "over_time", lambda graph, kind, x, *_: peak(graph, x))
     with pytest.raises(OutputError, match="differs from NumPy"):
         preset(name).export_onnx(path)
+
+
+def test_the_check_allows_for_rounding_that_a_later_stage_magnifies(path):
+    # onnxruntime's Log rounds the last few values of a tensor differently, even in silence.
+    model = pipeline({"stft": {"hop_length": 160, "spectrum": "db"}}, "layer_norm").export_onnx(
+        path
+    )
+    assert model.max_error <= model.tolerance
+
+
+def test_the_check_sees_integers_that_are_all_one_step_off(path, monkeypatch):
+    right = Quantize.export
+    monkeypatch.setattr(Quantize, "export", lambda q, graph, x: right(q, graph, x + q.scale))
+    with pytest.raises(OutputError, match="differs from NumPy"):
+        pipeline("quantize").export_onnx(path)
+
+
+def test_probes_of_any_length_are_not_attempted(path):
+    with pytest.raises(UsageError, match="needs 1,000,000,001 samples"):
+        pipeline({"pad": {"pads": [-(10**9), 0]}}).export_onnx(path)
+
+
+def test_another_rate_than_the_configs_warns(path):
+    with pytest.warns(AudioFxWarning, match="does not resample"):
+        assert pipeline("stft").export_onnx(path, sample_rate=8000).sample_rate == 8000
 
 
 def test_the_users_audio_is_checked_too(path, tmp_path, monkeypatch):
