@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from contextlib import ExitStack, suppress
 from itertools import chain
-from typing import BinaryIO
+from typing import Any, BinaryIO, cast
 
 import av
 import numpy as np
@@ -30,6 +30,8 @@ MAX_GAP_SECONDS = 0.09
 MAX_STRAY_FRAMES = 3
 OGG_FIRST_PAGE = b"OggS\0\2"
 DAMAGED = "has damaged or missing packets, first near {seconds:.3f} s. What follows comes early."
+# PyAV 18, the last for Python 3.11, raises on a tag that is not UTF-8. Later ones lack the option.
+ANY_TAGS: dict[str, Any] = {"metadata_errors": "ignore"} if av.__version__.startswith("18.") else {}
 
 
 class FFmpegDecoder(Decoder):
@@ -183,11 +185,13 @@ def _open(
         "protocol_whitelist": protocol,
         "format_whitelist": DEMUXERS,
         "skip_initial_bytes": str(offset),
-        "ignore_length": str(int(endless)),
     }
+    if endless:
+        options["ignore_length"] = "1"
     file.seek(0)
     try:
-        return av.open(f"{protocol}:", "r", container_options=options, metadata_errors="ignore")
+        container = av.open(f"{protocol}:", "r", container_options=options, **ANY_TAGS)
+        return cast(av.container.InputContainer, container)
     except av.FFmpegError as error:
         if headers.read_at(file, 4, 4) == b"ftyp":
             raise InputError(

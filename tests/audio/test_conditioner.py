@@ -58,8 +58,9 @@ def test_a_slice_is_that_slice_of_the_whole(save, encode, speech, kind):
     # 4.35 * 16000 is a hair under 69600 in floating point.
     np.testing.assert_array_equal(read_audio(path, start=4.35, duration=1)[0], full[69_600:85_600])
     np.testing.assert_array_equal(read_audio(path, start=5, duration=9)[0], full[80_000:])
-    for start in (6, 7):
-        with pytest.raises(InputError, match=rf"start of {start} s: it ends by 6.000 s"):
+    end = len(full) / 16_000  # Some MP3 encoders leave their padding in.
+    for start in (end, 7):
+        with pytest.raises(InputError, match=rf"start of {start:g} s: it ends by {end:.3f} s"):
             read_audio(path, start=start)
 
 

@@ -6,6 +6,7 @@ import struct
 import subprocess
 import sys
 
+import av
 import numpy as np
 import pytest
 import soundfile
@@ -147,6 +148,8 @@ def test_real_files(data, monkeypatch):
         assert path.suffix.lower() in AUDIO_EXTENSIONS
         samples, rate = read_audio(path, channels="each")
         expected = [int(row[key]) for key in ("sample_rate", "channels", "samples")]
+        if path.name == "voice-memo.m4a" and not av.__version__.startswith("18."):
+            expected[2] = 587_192  # Its source's length: later versions cut AAC's padding off.
         assert [rate, *samples.shape] == expected, path.name
         with monkeypatch.context() as patch:
             patch.setattr(arrays, "BLOCK_SAMPLES", 997)

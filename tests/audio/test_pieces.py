@@ -65,7 +65,8 @@ def test_each_span_equals_a_read_of_its_own(save, encode, speech, monkeypatch, k
     monkeypatch.setattr(arrays, "BLOCK_SAMPLES", 5000)
     path = save(encode(np.stack([speech, speech[::-1]]), *kind))
     wanted = [(4, 1), (9, 1), (0.5, None), (1, 0.25), (1, 0), (1, 2), (5.5, 3), (0, 0.01), (-1, 1)]
-    failures = {1: "ends by 6.000 s", 4: "duration is 0", 8: "start is -1"}
+    end = len(read_audio(path)[0]) / 16_000
+    failures = {1: f"ends by {end:.3f} s", 4: "duration is 0", 8: "start is -1"}
     seen = []
     for index, audio in spans(path, AudioOptions(sample_rate=8000), wanted):
         seen.append(index)
