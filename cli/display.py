@@ -68,5 +68,9 @@ def print_table(rows: Iterable[Sequence[object]]) -> None:
         click.echo("  ".join(map(str.ljust, row, widths)).rstrip())
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
 def bracketed(shape: Iterable[object]) -> str:
     return f"[{', '.join(map(str, shape))}]"

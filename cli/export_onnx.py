@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from audiofx.cli.display import bracketed, print_json, say
+from audiofx.cli.display import bracketed, counted, print_json, say
 from audiofx.cli.options import (
     EMBEDDING,
     choice,
@@ -84,8 +84,8 @@ def _report(model: "Exported", takes_ragged_input: bool) -> None:
             f"Largest error against NumPy: {model.max_error:.2g} (tolerance {model.tolerance:.2g})."
         )
     say(
-        f"The model expects mono audio at {model.sample_rate} Hz, {model.min_samples} samples at "
-        "least. Resampling and dither are not exported."
+        f"The model expects mono audio at {model.sample_rate} Hz, "
+        f"{counted(model.min_samples, 'sample')} at least. Resampling and dither are not exported."
     )
     if model.dither_dropped:
         say("This config has dither, so the model's features differ from its own by that noise.")

@@ -59,7 +59,11 @@ def _is_folder(output: str, one_item: bool) -> bool:
     path = Path(output)
     if output.endswith(("/", os.sep)) or path.is_dir():
         return True
-    if output == "-" or format_of(path):
+    if output == "-":
+        return False
+    if path.exists() and not path.is_file():
+        raise UsageError(f"{output} is a device or a pipe. Write to it with -o - > {output}")
+    if format_of(path):
         return False
     if one_item and re.fullmatch(r"\.[a-z][a-z0-9]{1,3}", path.suffix.lower()):
         raise UsageError(

@@ -1,6 +1,7 @@
 """The `audiofx` program: finds the command, and turns expected failures into an exit status."""
 
 import logging
+import signal
 import warnings
 from importlib import import_module
 from typing import Any
@@ -49,6 +50,12 @@ class Commands(click.Group):
         except AudioFxError as error:
             fail(str(error))
             ctx.exit(2 if isinstance(error, UsageError) else 1)
+        except BrokenPipeError:
+            raise  # click ends quietly.
+        except OSError as error:
+            place = f"Cannot use {error.filename}: " if error.filename else ""
+            fail(f"{place}{error.strerror or error}.")
+            ctx.exit(1)
         except MemoryError:
             fail("Out of memory. Use smaller frames or fewer --jobs.")
             ctx.exit(1)
@@ -81,4 +88,6 @@ def cli() -> None:
 
 def main() -> None:
     before_imports()
+    # `kill`, `timeout` and batch systems get the same tidy end as Ctrl-C.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     cli(prog_name="audiofx")

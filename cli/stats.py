@@ -4,16 +4,16 @@ from pathlib import Path
 
 import click
 
-from audiofx.cli.display import print_json, say
+from audiofx.cli.display import counted, print_json, say
 from audiofx.cli.options import json_option, quiet_option
 
 
 @click.command(epilog="Example: audiofx stats features/ -o stats.json")
-@click.argument("folder", type=click.Path(path_type=Path))
+@click.argument("folder", type=click.Path(readable=False, path_type=Path))
 @click.option(
     "-o",
     "--output",
-    type=click.Path(path_type=Path),
+    type=click.Path(readable=False, path_type=Path),
     required=True,
     help="A .json, .npz or .safetensors file.",
 )
@@ -33,7 +33,5 @@ def command(folder: Path, output: Path, stage: str | None, as_json: bool, quiet:
     if as_json:
         print_json({"output": str(output), "items": len(corpus), **stats})
     if not quiet:
-        say(
-            f"Wrote {output}: {len(stats['mean'])} bins, from {stats['count']:,} rows of "
-            f"{len(corpus):,} items."
-        )
+        bins, rows = counted(len(stats["mean"]), "bin"), counted(stats["count"], "row")
+        say(f"Wrote {output}: {bins}, from {rows} of {counted(len(corpus), 'item')}.")

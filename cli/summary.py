@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from rich.filesize import decimal
 
-from audiofx.cli.display import say, warn
+from audiofx.cli.display import counted, say, warn
 from audiofx.cli.progress import span
 from audiofx.storage.manifest import MANIFEST, Row
 
@@ -29,7 +29,7 @@ def tell_problems(summary: "Summary", folder: Path) -> None:
 def tell_result(summary: "Summary", folder: Path, seconds: float) -> None:
     if summary.written:
         say(
-            f"Wrote {_counted(summary.written, 'item')} to {folder}: {span(summary.audio_seconds)} "
+            f"Wrote {counted(summary.written, 'item')} to {folder}: {span(summary.audio_seconds)} "
             f"of audio in {span(seconds)}, {summary.audio_seconds / seconds:,.0f}x real time."
         )
     else:
@@ -39,7 +39,7 @@ def tell_result(summary: "Summary", folder: Path, seconds: float) -> None:
 
 def tell_dry_run(summary: "Summary", output: str) -> None:
     size = "" if summary.estimated_bytes is None else f", about {decimal(summary.estimated_bytes)}"
-    say(f"Would extract {_counted(summary.todo, 'recording')} to {output}{size}.")
+    say(f"Would extract {counted(summary.todo, 'recording')} to {output}{size}.")
     _tell_rest(summary, "would be pruned")
 
 
@@ -68,7 +68,3 @@ def _tell_by_cause(rows: list[Row], key: str, tell: Callable[[str], None]) -> No
             tell(f"... and {len(texts) - SHOWN_OF_A_CAUSE:,} more like these.")
     if rest := commonest[SHOWN_CAUSES:]:
         tell(f"... and {sum(map(len, rest)):,} with other causes.")
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"

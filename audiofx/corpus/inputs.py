@@ -41,7 +41,10 @@ class Recording:
 
 
 def is_glob(text: str) -> bool:
-    return bool(re.search(r"[*?[]", text)) and not os.path.lexists(text)
+    """Brackets are common in names, so alone they make a glob only if it matches."""
+    if not re.search(r"[*?[]", text) or os.path.lexists(text):
+        return False
+    return bool(re.search(r"[*?]", text) or _matches(text)[1])
 
 
 def is_one_file(text: str) -> bool:
@@ -109,14 +112,7 @@ class Finder:
             return []
 
     def _glob(self, text: str) -> Iterator[Recording]:
-        pattern = Path(text).absolute()
-        fixed = next(parent for parent in pattern.parents if parent.is_dir())
-        root = fixed.resolve()
-        rest = re.sub(r"\*\*(?=[^/])", "**/*", pattern.relative_to(fixed).as_posix())
-        try:
-            matches = sorted(root.glob(rest))
-        except ValueError as error:
-            raise InputError(f"{text} does not exist, and is not a glob: {error}.") from error
+        root, matches = _matches(text)
         if not matches:
             raise InputError(f"Nothing matches {text}. Check the path.")
         for path in matches:
@@ -127,7 +123,7 @@ class Finder:
                 self.passed_over["hidden"] += 1
             elif path.is_dir():
                 yield from self._walk(str(root), str(path), name and f"{name}/")
-            elif _extension(name) in self._extensions or path.suffix == pattern.suffix != "":
+            elif _extension(name) in self._extensions or path.suffix == Path(text).suffix != "":
                 yield Recording(name, str(path), str(root))
             else:
                 self.passed_over["not audio"] += 1
@@ -142,6 +138,18 @@ class Finder:
             listed = None if item_id is None else f"{text}, line {line}"
             name = source.removeprefix(common).replace(os.sep, "/") if item_id is None else item_id
             yield Recording(name, source, root, start, duration, command, listed)
+
+
+def _matches(glob: str) -> tuple[Path, list[Path]]:
+    """The folder that a glob starts from, and what it finds there."""
+    pattern = Path(glob).absolute()
+    fixed = next(filter(os.path.isdir, pattern.parents))
+    root = fixed.resolve()
+    rest = re.sub(r"\*\*(?=[^/])", "**/*", pattern.relative_to(fixed).as_posix())
+    try:
+        return root, sorted(root.glob(rest))
+    except ValueError as error:
+        raise InputError(f"{glob} does not exist, and is not a glob: {error}.") from error
 
 
 def _names(paths: list[str]) -> dict[str, str]:

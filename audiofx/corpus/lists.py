@@ -30,7 +30,7 @@ class Entry(NamedTuple):
 
 def is_list(path: str | os.PathLike[str]) -> bool:
     """Told by the extension, so that a text file named .wav fails as the audio it claims to be."""
-    return Path(path).suffix.lower() in _SUFFIXES and not Path(path).is_dir()
+    return Path(path).suffix.lower() in _SUFFIXES and not os.path.isdir(path)
 
 
 def read_list(path: str | os.PathLike[str], allow_commands: bool = False) -> Iterator[Entry]:

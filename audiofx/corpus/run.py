@@ -16,7 +16,14 @@ from audiofx.corpus.progress import Progress, Watcher
 from audiofx.corpus.resume import Backlog, setting_changes, take_stock
 from audiofx.corpus.survey import survey
 from audiofx.corpus.workers import Death, Events, run_locally
-from audiofx.errors import AudioFxError, AudioFxWarning, InputError, OutputError, UsageError
+from audiofx.errors import (
+    AudioFxError,
+    AudioFxWarning,
+    InputError,
+    OutputError,
+    UsageError,
+    import_extra,
+)
 from audiofx.pipeline import Pipeline
 from audiofx.storage.folder import Folder
 from audiofx.storage.formats import FORMATS
@@ -70,6 +77,8 @@ class CorpusRun:
     def __init__(
         self, pipeline: Pipeline, inputs: Sequence[str], output: Path, options: RunOptions
     ) -> None:
+        if options.scheduler:
+            import_extra("distributed", "cluster")  # before the folder is touched
         self._pipeline, self._options = pipeline, options
         self._inputs = [str(Path(text).absolute()) for text in inputs]
         self._folder = Folder(output.resolve())

@@ -17,9 +17,10 @@ from audiofx.spec import Block
 from audiofx.storage.atomic import check_writable, writing
 from audiofx.storage.collect import Tensor, narrowed, stored_dtype
 from audiofx.storage.formats import Csv
-from audiofx.storage.metadata import Metadata
+from audiofx.storage.metadata import Metadata, read_metadata
 from audiofx.storage.options import OutputOptions
 from audiofx.storage.spool import spools_in
+from audiofx.storage.stored import sidecar_of
 from audiofx.storage.writers import companions_of, write_item, write_with_sidecars
 
 
@@ -33,20 +34,20 @@ def write_file(
         for name in names
     }
     for target in paths.values():
-        _refuse_overwriting(source, [target, *companions_of(target, output.format)])
+        _refuse_overwriting(source, target, output.format)
     origin = source if source == "-" else str(Path(source).absolute())
-    with open_audio(source, pipeline.config.audio) as audio:
+    beside = next(filter(os.path.isdir, path.absolute().parents))
+    with spools_in(beside), open_audio(source, pipeline.config.audio) as audio:
         shared = describe_outputs(pipeline, output, audio.sample_rate)
         absolute = output.model_copy(update={"path": str(path.absolute())})
         run = describe_run(pipeline, [origin], absolute) | {"source": origin}
         check_writable(path)
-        with spools_in(path.parent):
-            about, outputs = extract_item(pipeline, audio, threads, _follow(audio, watch))
-            files = {
-                paths[name]: (tensor, {**run, **about, "stage": name, **own, **shared[name]})
-                for name, (tensor, own) in outputs.items()
-            }
-            write_with_sidecars(files, output.format, stem_of(source))
+        about, outputs = extract_item(pipeline, audio, threads, _follow(audio, watch))
+        files = {
+            paths[name]: (tensor, {**run, **about, "stage": name, **own, **shared[name]})
+            for name, (tensor, own) in outputs.items()
+        }
+        write_with_sidecars(files, output.format, stem_of(source))
     return {path: metadata for path, (_, metadata) in files.items()}
 
 
@@ -108,7 +109,13 @@ def _follow(audio: Audio, watch: Watcher) -> Callable[[int], None]:
     return advance
 
 
-def _refuse_overwriting(source: str, targets: list[Path]) -> None:
-    for target in targets:
-        if os.access(target, 0) and os.access(source, 0) and target.samefile(source):
-            raise UsageError(f"{target} is the input. Give -o another name.")
+def _refuse_overwriting(source: str, target: Path, format: str) -> None:
+    """The user named `target`, but not its companions: wav.ark must not cost them a wav.scp."""
+    for path in filter(os.path.exists, [target, *companions_of(target, format)]):
+        if os.path.exists(source) and path.samefile(source):
+            raise UsageError(f"{path} is the input. Give -o another name.")
+        if path != target and not read_metadata(sidecar_of(target)):
+            raise UsageError(
+                f"{target} would also replace {path}, which audiofx did not write. "
+                "Give -o another name, or remove that file."
+            )

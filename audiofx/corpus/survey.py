@@ -1,5 +1,6 @@
 """A look at the headers of a few recordings, before any work is done."""
 
+import os
 import warnings
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
@@ -31,6 +32,8 @@ def survey(pipeline: Pipeline, todo: Batch) -> Survey:
         for group in groups[offset::stride]:
             if group[0].command and found.rates:
                 continue
+            if not (group[0].command or os.path.isfile(group[0].source)):
+                continue  # A pipe can be read only once.
             # The workers report what is wrong with a file.
             with (
                 suppress(Exception),

@@ -71,7 +71,9 @@ def read_metadata(path: Path) -> Metadata | None:
         metadata = json.loads(path.read_bytes())
     except (FileNotFoundError, NotADirectoryError):
         return None
-    except (OSError, ValueError) as error:
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+    except ValueError as error:
         raise InputError(f"Cannot read {path}: {error}. Restore it or delete it.") from error
     if not isinstance(metadata, dict) or "audiofx" not in metadata:
         return None

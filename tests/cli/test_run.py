@@ -156,6 +156,59 @@ def test_the_input_is_never_overwritten():
     assert "is the input" in run("a.npy", "-o", "./a.npy", status=2).stderr
 
 
+@pytest.mark.parametrize(("output", "own"), [("wav.ark", "wav.scp"), ("x.npy", "x.npy.json")])
+def test_a_companion_replaces_only_what_audiofx_wrote(output, own):
+    Path(own).write_text('{"mine": 1}')
+    assert f"also replace {own}" in run("a.wav", "-o", output, status=2).stderr
+    assert Path(own).read_text() == '{"mine": 1}'
+    Path(own).unlink()
+    run("a.wav", "-o", output)
+    run("a.wav", "-o", output)
+
+
+@posix
+def test_a_device_is_not_an_output():
+    assert "-o - > /dev/null" in run("a.wav", "-o", "/dev/null", status=2).stderr
+
+
+def test_a_missing_name_with_brackets_is_not_taken_for_a_glob():
+    assert "b [live].wav does not exist" in run("b [live].wav", status=1).stderr
+    run("[ab].wav", "-o", "out")
+    assert list(FeatureSet("out")) == ["a"]
+
+
+def test_a_refusal_of_the_system_is_a_sentence():
+    name = "x" * 300 + "/x.npy"
+    assert f"{name}: File name too long" in run("a.wav", "-o", name, status=1).stderr
+
+
+def test_a_missing_extra_leaves_the_folder_alone(monkeypatch):
+    run(".", "-o", "out")
+    monkeypatch.setitem(sys.modules, "distributed", None)
+    again = ".", "-o", "out", "--set", "stft.n_fft=32", "--force", "--scheduler", "local"
+    assert "[cluster]" in run(*again, status=2).stderr
+    np.testing.assert_array_equal(FeatureSet("out")["a"], expected())
+
+
+def test_stdin_is_copied_beside_the_output(monkeypatch):
+    monkeypatch.delenv("AUDIOFX_TMPDIR", raising=False)
+    monkeypatch.setattr("tempfile.tempdir", "absent")
+    run("-", "-o", "new/x.npy", input=Path("a.wav").read_bytes())
+    np.testing.assert_array_equal(np.load("new/x.npy"), expected())
+
+
+@posix
+def test_a_named_pipe_goes_into_a_folder():
+    os.mkfifo("pipe.wav")
+    with subprocess.Popen([*PROGRAM, "pipe.wav", "-o", "out", "-q"]) as process:
+        Path("pipe.wav").write_bytes(Path("a.wav").read_bytes())
+        try:
+            assert process.wait(60) == 0
+        finally:
+            process.kill()
+    np.testing.assert_array_equal(FeatureSet("out")["pipe"], expected())
+
+
 def test_float16_overflow_leaves_no_file():
     soundfile.write("a.wav", np.full(2000, 0.99), 8000)
     result = run("a.wav", "--dtype", "float16", "--set", "stft.n_fft=1024", status=1)
@@ -238,13 +291,14 @@ def test_a_rerun_after_kill_9_gives_a_clean_runs_features(format):
 
 
 @posix
-def test_ctrl_c_leaves_no_process_and_no_partial_file():
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+def test_an_interruption_leaves_no_process_and_no_partial_file(stop):
     Path("wav.scp").write_text("a cat a.wav |\nb touch started; exec sleep 60 |\n")
     command = [*PROGRAM, "wav.scp", "-o", "out", "--allow-commands", "--format", "ark", "-j1"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
         wait_until(Path("started").exists)
         workers = psutil.Process(process.pid).children(recursive=True)
-        process.send_signal(signal.SIGINT)
+        process.send_signal(stop)
         assert process.communicate(timeout=30)[1] == "Error: Interrupted.\n"
     assert process.returncode == 130
     wait_for_the_end(workers)
