@@ -147,6 +147,7 @@ def test_a_pipeline_pickles_after_use():
         [*LOGMEL[:2], {"upsample": {"stride": 4}}],
         [*LOGMEL[:2], {"resize": {"frames": 150}}],
         [*LOGMEL[:2], {"gate": {"margin": 2}}],
+        [*LOGMEL[:2], {"gate": {"margin": 2}}, {"upsample": {"stride": 4}}],
         ["stft", "istft"],
     ],
     ids=str,
@@ -158,6 +159,7 @@ def test_row_times_find_a_burst(tmp_path, stages):
     pipe = pipeline(*stages, start=0.5)
     rows, found = pipe.run(tmp_path / "burst.wav"), timing(pipe, tmp_path / "burst.wav")
     times = found.offset + found.step * np.arange(len(rows)) if found.times is None else found.times
+    assert (np.diff(times) > 0).all()
     weights = np.abs(rows).reshape(len(rows), -1).sum(axis=1)
     assert np.average(times, weights=weights) == pytest.approx(2.0, abs=1e-3)
 

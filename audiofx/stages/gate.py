@@ -90,7 +90,7 @@ class Gate(Stage):
                 later = wanted >= kept
                 frames[later] = seen + found[np.minimum(wanted[later] - kept, len(found) - 1)]
             seen, kept = seen + len(mask), kept + len(found)
-        return offset + frames * step
+        return times + (frames - wanted) * step
 
     def export(self, graph: Graph, x: Value) -> Value:
         def highest(values: Value, reach: int) -> Value:
