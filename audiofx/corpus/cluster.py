@@ -7,6 +7,8 @@ from collections import deque
 from contextlib import ExitStack, suppress
 from typing import Any
 
+from threadpoolctl import threadpool_limits
+
 from audiofx.corpus.job import Batch, Job, Report
 from audiofx.corpus.workers import TICK_SECONDS, Death, Events
 from audiofx.errors import AudioFxWarning, OutputError, UsageError, import_extra
@@ -23,6 +25,10 @@ class _Delivery(distributed.WorkerPlugin):  # type: ignore[misc]
 
     def __init__(self, job: Job) -> None:
         self.job = job
+
+    def setup(self, worker: Any) -> None:
+        # Dask's nanny does this too. Without it, the BLAS threads of a machine's workers compete.
+        threadpool_limits(1)
 
 
 def run_on_cluster(job: Job, queue: deque[Batch], address: str, processes: int) -> Events:

@@ -8,6 +8,7 @@ import sys
 import dask
 import distributed
 import pytest
+from threadpoolctl import threadpool_info
 
 from audiofx.corpus import job
 from audiofx.errors import UsageError
@@ -67,6 +68,16 @@ def test_a_cluster_that_loses_a_worker_gives_the_local_result(corpus, cluster):
     assert not corpus.run(scheduler=address, watch=kill_one).failures
     assert files_at_the_kill[0] < len(NAMES) / 2
     corpus.assert_right()
+
+
+def test_a_clusters_workers_get_one_blas_thread(corpus, cluster):
+    address, _ = cluster
+    corpus.add("a.wav")
+    with distributed.Client(address) as client:
+        client.run(exec, "import numpy, threadpoolctl; threadpoolctl.threadpool_limits(2)")
+        corpus.run(scheduler=address)
+        pools = client.run(threadpool_info).values()
+    assert {pool["num_threads"] for worker in pools for pool in worker} == {1}
 
 
 def test_an_absent_scheduler_is_named(corpus, monkeypatch):
