@@ -1,25 +1,20 @@
 """The one execution path. An array, a file and a live stream are all blocks fed to a chain."""
 
-import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Executor, Future, ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager, nullcontext
-from functools import cached_property, partial
-from numbers import Integral
-from typing import TYPE_CHECKING, NamedTuple
+from concurrent.futures import Future
+from contextlib import nullcontext
+from functools import partial
 
 import numpy as np
 
 from audiofx.audio import Audio
 from audiofx.engine.streams import Clock, Stream
-from audiofx.errors import InputError, UsageError
+from audiofx.engine.threads import Workers, started_workers
+from audiofx.errors import InputError
 from audiofx.ops.finite import all_finite
 from audiofx.plan import Plan
 from audiofx.spec import Block, Timing
-
-if TYPE_CHECKING:
-    from threadpoolctl import ThreadpoolController
 
 Sink = Callable[[str, int, Block], None]
 """Takes an output's name, the channel, and some rows."""
@@ -28,16 +23,10 @@ PIECE_SAMPLES = 1 << 18
 """Stages that work on samples see this many at once."""
 FEED_SAMPLES = 1 << 21
 """A file is fed in portions long enough to fill a batch of windows."""
-MAX_THREADS = 256
 
 # glibc hands freed memory back to the system, and faults it in again for the next block, until it
 # has once freed something larger. That would triple the time of an STFT.
 np.empty(8 << 20, np.uint8)
-
-
-class Workers(NamedTuple):
-    pool: Executor
-    threads: int
 
 
 class _Map(Stream):
@@ -168,7 +157,7 @@ def extract(
     progress: Callable[[int], None] | None = None,
 ) -> Chain:
     """Run a whole recording through a plan."""
-    with nullcontext() if threads == 1 else _workers(threads) as workers:
+    with nullcontext() if threads == 1 else started_workers(threads) as workers:
         chain = Chain(plan, audio.name, sink, workers)
         for portion, final in _portions(audio):
             chain.feed(portion, final)
@@ -189,45 +178,3 @@ def _portions(audio: Audio) -> Iterator[tuple[list[Block], bool]]:
                 yield portion, False
                 portion, held = [], 0
     yield portion, True
-
-
-@contextmanager
-def _workers(threads: int) -> Iterator[Workers]:
-    if not isinstance(threads, Integral) or not 1 <= threads <= MAX_THREADS:
-        raise UsageError(f"threads is {threads!r}, but should be from 1 to {MAX_THREADS}.")
-    pool = ThreadPoolExecutor(threads, initializer=partial(np.seterr, all="ignore"))
-    with _BLAS.on_one_thread():
-        try:
-            yield Workers(pool, threads)
-        finally:
-            pool.shutdown(cancel_futures=True)
-
-
-class _Blas:
-    """Its thread count is the whole process's, so the last call to leave restores it."""
-
-    def __init__(self) -> None:
-        self._lock, self._limit, self._calls = threading.Lock(), ExitStack(), 0
-
-    @cached_property
-    def _controller(self) -> "ThreadpoolController":
-        from threadpoolctl import ThreadpoolController
-
-        return ThreadpoolController()
-
-    @contextmanager
-    def on_one_thread(self) -> Iterator[None]:
-        with self._lock:
-            if not self._calls:
-                self._limit.enter_context(self._controller.limit(limits=1))
-            self._calls += 1
-        try:
-            yield
-        finally:
-            with self._lock:
-                self._calls -= 1
-                if not self._calls:
-                    self._limit.close()
-
-
-_BLAS = _Blas()

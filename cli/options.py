@@ -136,7 +136,7 @@ def load_pipeline(config: str | Mapping[str, Any], options: Mapping[str, Any]) -
     from audiofx.config import Draft, parse_yaml
     from audiofx.pipeline import Pipeline
 
-    draft = Draft.load(config) if isinstance(config, str) else Draft.of(config, "options")
+    draft = Draft.load(config) if isinstance(config, str) else Draft.of(config, "the command line")
     if weights := options.get("weights"):
         draft.replace_weights(weights)
     for setting in options.get("settings", ()):

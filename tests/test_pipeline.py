@@ -60,7 +60,8 @@ def test_each_channel_is_its_own_recording():
     each = pipeline(*stages, channels="each")
     assert_close(each.run(stereo), expected)
     stream = each.stream()
-    assert_close(np.concatenate([stream.push(stereo), stream.finish()], axis=1), expected)
+    parts = [stream.push(stereo[:, :0]), stream.push(stereo), stream.finish()]
+    assert_close(np.concatenate(parts, axis=1), expected)
 
 
 def test_results_are_the_callers_own():

@@ -75,6 +75,8 @@ class Conditioner:
         """Take the next samples, and return those that are ready as `[channels, n]`."""
         array = as_array(samples)
         if not array.size:
+            if array.ndim == 2:
+                self._axis.channels = self._axis.channels or max(array.shape) or None
             return self._silence(0)
         array = self._axis.first(array)
         position = max(self._position, self._first)
