@@ -8,7 +8,8 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 from audiofx import AudioFxError, Pipeline
 from audiofx.audio import open_audio
-from audiofx.chain import _workers, extract
+from audiofx.chain import extract
+from audiofx.engine.threads import started_workers
 from tests.support import RATE, ROOT, assert_close, pipeline, speech, streamed
 
 LOGMEL = [{"stft": {"n_fft": 400, "hop_length": 160, "spectrum": "power"}}, "mel", "log"]
@@ -125,7 +126,7 @@ def test_threads_share_a_pipeline():
 
 def test_overlapping_calls_give_blas_its_threads_back():
     with threadpool_limits(2):
-        before, first, second = threadpool_info(), _workers(2), _workers(2)
+        before, first, second = threadpool_info(), started_workers(2), started_workers(2)
         first.__enter__()
         with second:
             first.__exit__(None, None, None)
