@@ -13,6 +13,8 @@ from audiofx.ops.finite import all_finite
 
 MAX_UPSAMPLING = 100
 ENDLESS = 1 << 62
+MIN_CANCELLING_SAMPLES = 1000
+"""In fewer, channels can cancel by chance."""
 
 
 def sample_range(options: AudioOptions, rate: int) -> tuple[int, int]:
@@ -94,15 +96,17 @@ class Conditioner:
     def finish(self) -> Samples:
         """Return what the resampler still holds."""
         self._check_not_empty()
+        length = self.length(self._position)
         # Unrelated channels keep 1/channels of their energy. This is 17 dB less than that.
-        if self._mean_energy * (self._axis.channels or 1) ** 2 < 0.02 * self._channel_energy:
+        faint = self._mean_energy * (self._axis.channels or 1) ** 2 < 0.02 * self._channel_energy
+        if faint and length >= MIN_CANCELLING_SAMPLES:
             warnings.warn(
                 f"The channels of {self.name} cancel when averaged: one may be inverted. "
                 "Set channels to 0 to use the first alone.",
                 AudioFxWarning,
                 stacklevel=2,
             )
-        tail = self._silence(self.length(self._position) - self._delivered)
+        tail = self._silence(length - self._delivered)
         if self._resampler:
             held = self._resample(self._silence(0), last=True)[:, : tail.shape[1]]
             tail[:, : held.shape[1]] = held

@@ -1,7 +1,7 @@
 import librosa
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from audiofx.audio import AudioOptions, Conditioner, audio_of_array, open_audio, read_audio
@@ -33,6 +33,7 @@ def test_matches_librosa(save, speech, target, length):
     count=st.integers(1, 7000),
     time_first=st.booleans(),
 )
+@example(cuts=[], channels="mean", target=None, first=533, count=1, time_first=False)
 def test_any_blocking_gives_the_same_bits(speech, cuts, channels, target, first, count, time_first):
     samples = speech[20_000:38_000].reshape(3, 6000)
     options = AudioOptions(
