@@ -117,6 +117,7 @@ def test_wrong_arguments_are_named(call, message):
         call()
 
 
+@threadpool_limits.wrap(limits=1)  # on several threads of its own, BLAS rounds differently
 def test_threads_share_a_pipeline():
     whisper, expected = Pipeline.load("whisper"), Pipeline.load("whisper").run(speech())
     with ThreadPoolExecutor(3) as pool:
