@@ -10,6 +10,7 @@ import soundfile
 from audiofx.audio.arrays import Samples, block_length, to_float
 from audiofx.audio.decoder import AudioInfo, Decoder
 from audiofx.audio.headers import JOINED, Header, find
+from audiofx.errors import InputError
 
 UNKNOWN_LENGTH = (1 << 63) - 1
 FLAC_START = b"fLaC\0\0\0\x22"
@@ -84,6 +85,13 @@ class SndfileDecoder(Decoder):
 
         self._sound.close()
         with closing(FFmpegDecoder(self._file, self.name, self._header)) as decoder:
+            found, stated = decoder.info, self.info
+            if (found.channels, found.sample_rate) != (stated.channels, stated.sample_rate):
+                raise InputError(
+                    f"The header of {self.name} says {stated.channels} channel(s) at "
+                    f"{stated.sample_rate} Hz, but it holds {found.channels} at "
+                    f"{found.sample_rate} Hz. Copy or encode it again."
+                )
             for block in decoder.blocks(position, stop)[1]:
                 if position < block.shape[1]:
                     yield block[:, position:]

@@ -198,3 +198,10 @@ def test_any_damaged_header_gives_audio_or_an_input_error(encode, speech, kind, 
         assert "the audio stream" in str(error)
     else:
         assert len(samples) and np.isfinite(samples).all()
+
+
+def test_a_flac_header_with_the_wrong_channels(encode, speech):
+    content = bytearray(encode(speech[:4000], "flac", "flac"))
+    content[20] |= 2
+    with pytest.raises(InputError, match=r"says 2 channel\(s\) at 16000 Hz, but it holds 1"):
+        read_audio(io.BytesIO(content))
