@@ -28,7 +28,9 @@ def transform(frames: Array, window: Array, n_fft: int, onesided: bool = True) -
     """The DFT of windowed `[..., size]` frames, with zeros on the right up to `n_fft`."""
     size = frames.shape[-1]
     windowed = np.empty((*frames.shape[:-1], n_fft), np.result_type(frames, window))
-    np.multiply(frames, window, out=windowed[..., :size])
+    with np.errstate():  # which also restores the buffer's size
+        np.setbufsize(256)  # or NumPy copies several frames, and the window, before it multiplies
+        np.multiply(frames, window, out=windowed[..., :size])
     if size < n_fft:
         windowed[..., size:] = 0
     spectrum: Array = (scipy.fft.rfft if onesided else scipy.fft.fft)(windowed, overwrite_x=True)

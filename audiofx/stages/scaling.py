@@ -46,7 +46,7 @@ class Logarithm(NamedTuple):
     shift: float = 0.0
 
     def apply(self, block: Block) -> Block:
-        result: Block = np.maximum(block, self.floor)
+        result: Block = block.clip(self.floor, np.inf)  # twice as fast as np.maximum
         np.log(result, out=result)
         if self.factor != 1:
             result *= float(self.factor)
