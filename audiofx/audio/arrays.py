@@ -46,10 +46,11 @@ def to_float(array: NDArray[Any]) -> Samples:
     """Scale integers by their type. float32 is returned as it is, not copied."""
     if array.dtype == np.float32:
         return array
-    with np.errstate(over="ignore"):  # The infinity is reported later, with its position.
-        samples = array.astype(np.float32)
-    if array.dtype.kind != "f":
-        samples *= 2.0 ** (1 - 8 * array.itemsize)
+    if array.dtype.kind == "f":
+        with np.errstate(over="ignore"):  # The infinity is reported later, with its position.
+            return array.astype(np.float32)
+    samples = array.astype(np.float32)
+    samples *= 2.0 ** (1 - 8 * array.itemsize)
     if array.dtype.kind == "u":
         samples -= 1
     return samples

@@ -30,8 +30,10 @@ class _Sound(soundfile.SoundFile):  # type: ignore[misc]
 
 class SndfileDecoder(Decoder):
     def __init__(self, file: BinaryIO, name: str, sound: _Sound, header: Header) -> None:
-        container = {"WAVEX": "wav", "NIST": "sphere"}.get(sound.format, sound.format.lower())
-        codec = "flac" if container == "flac" else sound.subtype.lower()
+        container = sound.format.lower()
+        container = {"wavex": "wav", "nist": "sphere"}.get(container, container)
+        self._subtype: str = sound.subtype.lower()
+        codec = "flac" if container == "flac" else self._subtype
         info = AudioInfo(container, codec, sound.samplerate, sound.channels, sound.frames)
         super().__init__(name, info)
         self.resources.callback(lambda: self._sound.close())
@@ -58,7 +60,7 @@ class SndfileDecoder(Decoder):
 
     def _read(self, position: int, stop: int) -> Iterator[Samples]:
         # NumPy scales 16-bit samples several times faster than libsndfile does.
-        dtype = "int16" if self._sound.subtype == "PCM_16" else "float32"
+        dtype = "int16" if self._subtype == "pcm_16" else "float32"
         step = block_length(self.info.channels)
         with suppress(soundfile.LibsndfileError):
             if self.seekable and self._sound.tell() != position < stop:

@@ -9,6 +9,8 @@ from typing import BinaryIO
 from audiofx.errors import OutputError
 
 DRAFT_SUFFIX = ".audiofx-draft"
+BUFFER_BYTES = 1 << 16
+"""A short clip's header and features reach the system in one call."""
 
 
 @contextmanager
@@ -29,10 +31,10 @@ def open_draft(folder: str | Path) -> BinaryIO:
     """A new hidden file, to be renamed when it is whole."""
     path = os.path.join(folder, f".{os.urandom(8).hex()}{DRAFT_SUFFIX}")
     try:
-        return open(path, "xb")
+        return open(path, "xb", BUFFER_BYTES)
     except FileNotFoundError:
         os.makedirs(folder, exist_ok=True)
-        return open(path, "xb")
+        return open(path, "xb", BUFFER_BYTES)
 
 
 def commit(draft: BinaryIO, path: str | Path) -> None:

@@ -6,6 +6,7 @@ import re
 import struct
 import warnings
 import zipfile
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -27,12 +28,16 @@ def _only(path: Path, names: list[str]) -> str:
     return names[0]
 
 
+@lru_cache(maxsize=4096)
+def _npy_header(dtype: str, shape: tuple[int, ...]) -> bytes:
+    fields = {"descr": dtype, "fortran_order": False, "shape": shape}
+    np.lib.format.write_array_header_1_0(header := io.BytesIO(), fields)
+    return header.getvalue()
+
+
 class Npy(Format):
     def add(self, key: str, tensor: Tensor) -> int:
-        header = io.BytesIO()
-        fields = {"descr": tensor.dtype.str, "fortran_order": False, "shape": tensor.shape}
-        np.lib.format.write_array_header_1_0(header, fields)
-        write_tensor(self.file, header.getvalue(), tensor)
+        write_tensor(self.file, _npy_header(tensor.dtype.str, tensor.shape), tensor)
         return 0
 
     @staticmethod

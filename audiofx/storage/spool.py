@@ -1,5 +1,6 @@
 """Rows kept for a second pass: in memory up to a cap, then in a nameless temporary file."""
 
+import io
 import os
 import tempfile
 import weakref
@@ -54,10 +55,8 @@ class Spool:
     """
 
     def __init__(self, blocks: Iterable[Block] = ()) -> None:
-        self._folder = spool_folder()
-        folder = os.fspath(self._folder) if self._folder else None
-        self._file = tempfile.SpooledTemporaryFile(MEMORY_BYTES, dir=folder)  # noqa: SIM115
-        self.close = weakref.finalize(self, self._file.close)
+        # A SpooledTemporaryFile would cost a short clip as much as its FFT.
+        self._file: io.BufferedIOBase = io.BytesIO()
         self._rows = 0
         self._template: Block = np.empty((1, 0))
         for block in blocks:
@@ -69,11 +68,16 @@ class Spool:
     def append(self, block: Block) -> None:
         if not self._rows:
             self._template = np.empty((1, *block.shape[1:]), block.dtype)
-        with spool_writes(self._folder):
-            self._file.seek(self._rows * self._template.nbytes)
-            self._file.write(np.ascontiguousarray(block).data)
-            self._file.flush()
+        data, end = np.ascontiguousarray(block).data, self._rows * self._template.nbytes
+        self._file.seek(end)
+        if end + block.nbytes <= MEMORY_BYTES:
+            self._file.write(data)
+        else:
+            self._spill(data)
         self._rows += len(block)
+
+    def close(self) -> None:
+        self._file.close()
 
     def read(self, start: int, stop: int) -> Block:
         count = max(0, min(stop, self._rows) - start)
@@ -91,6 +95,15 @@ class Spool:
         """Blocks from the last to the first, with their rows reversed too."""
         step = self._block_rows()
         return (self.read(max(0, stop - step), stop)[::-1] for stop in range(self._rows, 0, -step))
+
+    def _spill(self, data: memoryview) -> None:
+        with spool_writes(folder := spool_folder()):
+            if isinstance(memory := self._file, io.BytesIO):
+                self._file = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
+                weakref.finalize(self, self._file.close)
+                self._file.write(memory.getbuffer())
+            self._file.write(data)
+            self._file.flush()
 
     def _block_rows(self) -> int:
         return max(1, BLOCK_BYTES // max(1, self._template.nbytes))
