@@ -40,6 +40,13 @@ def agree(title: str, results: Mapping[str, Any], share: float) -> None:
             sys.exit(f"{title}: {name} differs by {error:.2g} of the peak")
 
 
+def alike(title: str, results: Mapping[str, Any], cosine: float) -> None:
+    """Stop unless two embeddings point the same way."""
+    ours, theirs = (result / np.linalg.norm(result) for result in results.values())
+    if not ours @ theirs >= cosine:
+        sys.exit(f"{title}: the embeddings' cosine is {ours @ theirs:.2f}")
+
+
 def race(
     contenders: Mapping[str, Callable[[], Any]], rounds: int = 9, calls: int = 1
 ) -> dict[str, float]:

@@ -2,7 +2,8 @@
 
 import shutil
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +15,7 @@ from benchmarks.harness import (
     RATE,
     Usage,
     agree,
+    alike,
     cells,
     peer,
     process,
@@ -21,6 +23,8 @@ from benchmarks.harness import (
     speech_folder,
     table,
 )
+
+Check = Callable[[str, Mapping[str, np.ndarray]], None]
 
 
 def recording(path: Path, minutes: int) -> Path:
@@ -41,7 +45,7 @@ def clips(folder: Path, count: int) -> Path:
 
 
 def _versus(
-    title: str, ours: Sequence[object], script: str, source: Path, work: Path, share: float
+    title: str, ours: Sequence[object], script: str, source: Path, work: Path, check: Check
 ) -> list[str]:
     """The best of three turns each, and a fourth to watch the memory."""
     outputs = {
@@ -62,13 +66,9 @@ def _versus(
     memory = [fresh(name, watch=True) for name in commands]
     if source.is_dir():
         for item, features in FeatureSet(outputs["audiofx"]).items():
-            agree(
-                title,
-                {"audiofx": features, "peer": np.load(outputs["peer"] / f"{item}.npy")},
-                share,
-            )
+            check(title, {"audiofx": features, "peer": np.load(outputs["peer"] / f"{item}.npy")})
     else:
-        agree(title, {name: np.load(path) for name, path in outputs.items()}, share)
+        check(title, {name: np.load(path) for name, path in outputs.items()})
     best = {name: min(turn[name] for turn in turns) for name in commands}
     peaks = [f"{max(usage.driver_mb, usage.total_mb):.0f}" for usage in memory]
     return [title, *cells(best, list(best), unit=1), " / ".join(peaks)]
@@ -76,18 +76,20 @@ def _versus(
 
 def _peer_rows(work: Path) -> Iterator[list[str]]:
     short, whisper = min(speech_folder().rglob("*.flac")), ["run", "whisper"]
-    yield _versus("`stft`, one short file; librosa", ["stft"], "librosa_stft", short, work, 1e-5)
+    check: Check = partial(agree, share=1e-5)
+    yield _versus("`stft`, one short file; librosa", ["stft"], "librosa_stft", short, work, check)
+    check = partial(agree, share=2e-4)
     for title, source in {
         "one hour": recording(work / "hour.wav", 60),
         "the speech folder": speech_folder(),
         "3,000 half-second clips": clips(work / "clips", 3000),
     }.items():
         yield _versus(
-            f"`run whisper`, {title}; librosa", whisper, "librosa_whisper", source, work, 2e-4
+            f"`run whisper`, {title}; librosa", whisper, "librosa_whisper", source, work, check
         )
     # The two treat silence and level differently, so the embeddings are only alike.
-    title = "`embed`, the speech folder; Resemblyzer"
-    yield _versus(title, ["embed"], "resemblyzer_embed", speech_folder(), work, 1.0)
+    title, check = "`embed`, the speech folder; Resemblyzer", partial(alike, cosine=0.9)
+    yield _versus(title, ["embed"], "resemblyzer_embed", speech_folder(), work, check)
 
 
 def _long_rows(work: Path) -> Iterator[list[str]]:
