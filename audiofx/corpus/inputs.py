@@ -1,7 +1,6 @@
 """From folders, globs, lists and files to the recordings that they name."""
 
 # pathlib would take most of the time on a million files.
-# ruff: noqa: PTH
 
 import os
 import re
