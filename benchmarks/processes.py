@@ -1,5 +1,6 @@
 """Whole processes, from start to exit, beside the scripts that people write."""
 
+import compileall
 import shutil
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -9,7 +10,8 @@ from pathlib import Path
 import numpy as np
 import soundfile
 
-from audiofx import FeatureSet
+import audiofx
+import audiofx.cli
 from benchmarks.harness import (
     AUDIOFX,
     RATE,
@@ -65,7 +67,7 @@ def _versus(
     turns = [{name: fresh(name).seconds for name in commands} for _ in range(3)]
     memory = [fresh(name, watch=True) for name in commands]
     if source.is_dir():
-        for item, features in FeatureSet(outputs["audiofx"]).items():
+        for item, features in audiofx.FeatureSet(outputs["audiofx"]).items():
             check(title, {"audiofx": features, "peer": np.load(outputs["peer"] / f"{item}.npy")})
     else:
         check(title, {name: np.load(path) for name, path in outputs.items()})
@@ -117,6 +119,9 @@ def _corpus_rows(work: Path) -> Iterator[list[str]]:
 
 
 def main() -> None:
+    # pip compiled the peers, but leaves an editable install as source.
+    for package in (audiofx, audiofx.cli):
+        compileall.compile_dir(package.__path__[0], quiet=1)
     with tempfile.TemporaryDirectory() as folder:
         work, header = Path(folder), ["Case; peer", "audiofx", "Peer", "Peak memory (MB)"]
         process(AUDIOFX, "fetch", "speaker")
