@@ -16,14 +16,14 @@ from audiofx import Pipeline
 from benchmarks.harness import RATE, agree, cells, race, speech, table
 
 SIZES = [(400, 160, 80), (512, 160, 80), (1024, 256, 80), (2048, 512, 128)]
-PEERS = ["audiofx", "librosa", "torchaudio's recipe", "tuned torch", "audioFlux", "bare FFT"]
+PEERS = ["librosa", "tuned librosa", "torchaudio's recipe", "tuned torch", "audioFlux"]
 FLOOR, CLIP = 1e-5, 10 * RATE
 
 Contenders = dict[str, Callable[[], Any]]
 
 
 def log_mel(samples: np.ndarray, n_fft: int, hop: int, mels: int, threads: int) -> Contenders:
-    """Every peer builds its window and filterbank once. None pads, as audioFlux cannot."""
+    """Only plain librosa builds its filterbank in each call. None pads, as audioFlux cannot."""
     stft = {"n_fft": n_fft, "hop_length": hop, "center": False}
     stages = [{"stft": {**stft, "spectrum": "power"}}, {"mel": {"n_mels": mels}}]
     pipeline = Pipeline.from_dict({"stages": [*stages, {"log": {"floor": FLOOR}}]})
@@ -38,6 +38,10 @@ def log_mel(samples: np.ndarray, n_fft: int, hop: int, mels: int, threads: int) 
         mel = librosa.feature.melspectrogram(y=samples, sr=RATE, n_mels=mels, **stft)
         return np.log(np.maximum(mel, FLOOR)).T
 
+    def with_tuned_librosa() -> list[np.ndarray]:
+        spectra = (librosa.stft(x.numpy(), window=window.numpy(), **stft) for x in clips)
+        return [np.log(np.maximum(bank @ np.abs(x) ** 2, FLOOR)).T for x in spectra]
+
     def with_torch(power: Callable[[torch.Tensor], torch.Tensor]) -> list[torch.Tensor]:
         with torch.inference_mode():
             spectra = (torch.stft(x, window=window, return_complex=True, **stft) for x in clips)
@@ -46,6 +50,7 @@ def log_mel(samples: np.ndarray, n_fft: int, hop: int, mels: int, threads: int) 
     contenders: Contenders = {
         "audiofx": lambda: pipeline.run(samples, RATE, threads=threads),
         "librosa": with_librosa,
+        "tuned librosa": with_tuned_librosa,
         "torchaudio's recipe": lambda: with_torch(lambda x: x.abs().pow(2.0)),
         "tuned torch": lambda: with_torch(lambda x: x.real**2 + x.imag**2),
     }
@@ -77,11 +82,13 @@ def _audioflux(samples: np.ndarray, n_fft: int, hop: int, mels: int) -> Callable
     return lambda: np.log(np.maximum(transform.bft(samples, result_type=1), FLOOR)).T
 
 
-def _log_mel_rows(seconds: float, threads: int, calls: int) -> Iterator[list[str]]:
+def _log_mel_rows(
+    columns: list[str], seconds: float, threads: int, calls: int
+) -> Iterator[list[str]]:
     samples = speech(seconds)
     for n_fft, hop, mels in SIZES:
         contenders = log_mel(samples, n_fft, hop, mels, threads)
-        if threads == 1 and calls == 1:
+        if "bare FFT" in columns:
             block = np.resize(samples, (128, n_fft))
             blocks = range(len(samples) // hop // len(block))
             contenders["bare FFT"] = lambda x=block, n=blocks: all(
@@ -90,7 +97,7 @@ def _log_mel_rows(seconds: float, threads: int, calls: int) -> Iterator[list[str
         with threadpool_limits(threads):
             torch.set_num_threads(threads)
             times = race(contenders, calls=calls)
-        yield [f"{n_fft}/{hop}/{mels}", *cells(times, PEERS)]
+        yield [f"{n_fft}/{hop}/{mels}", *cells(times, columns)]
 
 
 def _stft_rows() -> Iterator[list[str]]:
@@ -143,10 +150,14 @@ def _live_rows() -> Iterator[list[str]]:
 
 
 def main() -> None:
-    header = ["n_fft/hop/mels", *PEERS]
-    table("Log-mel of 10 minutes, one thread (ms)", header, _log_mel_rows(600, 1, 1))
-    table("Log-mel of 10 minutes, two threads (ms)", header, _log_mel_rows(600, 2, 1))
-    table("Log-mel of 1 second, warm, one thread (ms)", header, _log_mel_rows(1, 1, 100))
+    for title, peers, seconds, threads, calls in [
+        ("10 minutes, one thread", [*PEERS, "bare FFT"], 600, 1, 1),
+        ("10 minutes, two threads", PEERS, 600, 2, 1),
+        ("1 second, warm, one thread", PEERS, 1, 1, 100),
+    ]:
+        columns = ["audiofx", *peers]
+        rows = _log_mel_rows(columns, seconds, threads, calls)
+        table(f"Log-mel of {title} (ms)", ["n_fft/hop/mels", *columns], rows)
     with threadpool_limits(1):
         header = ["n_fft/hop", "audiofx", "librosa", "torch"]
         table("Complex STFT of 10 minutes, one thread (ms)", header, _stft_rows())
