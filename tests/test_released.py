@@ -1,0 +1,114 @@
+"""The two promises, held against what each release wrote: see scripts/freeze_release.py."""
+
+import json
+import os
+import shutil
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+import pytest
+from click.testing import CliRunner
+
+from audiofx import FeatureSet, Pipeline, read_audio
+from audiofx.cli.main import cli
+from audiofx.config import differences
+from audiofx.storage import load_features
+from audiofx.storage.formats import FORMATS
+from scripts.freeze_release import WORK
+from scripts.public_names import public_names
+from tests.support import assert_close
+
+RELEASES = sorted(Path(__file__).with_name("released").iterdir())
+UNCHANGED_FOLDERS = [*FORMATS, "segments", "outputs", "spans"]
+
+
+@pytest.fixture(params=RELEASES, ids=lambda path: path.name)
+def release(request, tmp_path, monkeypatch):
+    """A copy of the release's files, as if they had been made here. It is the current folder."""
+    copy = shutil.copytree(request.param, tmp_path / "release")
+    for path in copy.rglob("*"):
+        if path.suffix in (".json", ".jsonl", ".yaml", ".scp"):
+            path.write_text(path.read_text().replace(str(WORK), str(copy)))
+    for line in (copy / "folders/npy/manifest.jsonl").read_text().splitlines():
+        row = json.loads(line)
+        os.utime(row["source"], ns=(0, row["stamp"][1]))  # Git does not keep the times.
+    monkeypatch.chdir(copy)
+    return copy
+
+
+def audiofx(*arguments, status=0):
+    result = CliRunner().invoke(cli, arguments, catch_exceptions=False)
+    assert result.exit_code == status, result.stderr
+    return result
+
+
+def rerun(folder, *arguments):
+    return json.loads(audiofx("run", f"folders/{folder}/config.yaml", "--json", *arguments).stdout)
+
+
+def fresh(stored):
+    """What this version makes of the audio that an item came from."""
+    about = stored.metadata
+    cut = {"start": about["start"], "duration": about["duration"]}
+    samples, _ = read_audio(about["source"], **cut)
+    overrides = {"audio.segment": None, "output.stages": about["stage"]}
+    pipeline = Pipeline.from_dict(about["config"], overrides)
+    return pipeline.run(np.pad(samples, (0, about["samples"] - len(samples))))
+
+
+def test_no_name_is_gone(release):
+    assert set((release / "names.txt").read_text().splitlines()) - set(public_names()) == set()
+
+
+def test_presets_mean_what_they_meant(release):
+    for config in map(json.loads, (release / "presets.jsonl").read_text().splitlines()):
+        now = Pipeline.load(config.pop("preset")).to_dict()
+        assert Pipeline.from_dict(config).to_dict() == now
+        assert differences(config, now) == []
+
+
+@pytest.mark.parametrize("folder", UNCHANGED_FOLDERS)
+def test_a_folder_opens_whole(release, folder):
+    features = FeatureSet(f"folders/{folder}")
+    assert len(features) == len(Path(f"folders/{folder}/manifest.jsonl").read_text().splitlines())
+    for key in features:
+        for stage in features.stages:
+            stored = features.stored(key, stage)
+            assert_close(stored.values(), fresh(stored))
+            np.testing.assert_allclose(np.diff(features.times(key, stage)), 0.01)
+    assert f"items         {len(features)}\n" in audiofx("info", f"folders/{folder}").stdout
+
+
+@pytest.mark.parametrize("folder", UNCHANGED_FOLDERS)
+def test_a_rerun_redoes_nothing(release, folder):
+    def contents():
+        paths = Path("folders", folder).rglob("*.*")
+        rewritten = ("audiofx.json", "config.yaml", ".audiofx", "folder.lock")
+        return {path: path.read_bytes() for path in paths if path.name not in rewritten}
+
+    before = contents()
+    summary = rerun(folder, "--prune")
+    assert (summary["todo"], summary["up_to_date"], summary["pruned"]) == (0, 2, 0)
+    assert contents() == before
+
+
+def test_a_sidecar_opens_and_its_config_runs(release):
+    stored = load_features("low.npy")
+    assert_close(stored.values(), fresh(stored))
+    np.testing.assert_allclose(stored.times(), np.arange(26) * 0.01)
+
+
+@pytest.mark.parametrize("suffix", ["json", "npz", "safetensors"])
+def test_stats_normalize_their_corpus(release, suffix):
+    stages = [{"normalize": {"stats": f"stats.{suffix}"}}]
+    pipeline = Pipeline.from_dict({"extends": "logmel.yaml", "stages": stages})
+    rows = np.concatenate([pipeline.run(path) for path in Path("audio").rglob("*.wav")])
+    np.testing.assert_allclose([rows.mean(0), rows.std(0)], [[0] * 8, [1] * 8], atol=1e-5)
+
+
+def test_a_model_opens_and_its_config_runs(release):
+    facts = json.loads(audiofx("info", "model.onnx", "--json").stdout)
+    samples, _ = read_audio("audio/low.wav")
+    (features,) = onnxruntime.InferenceSession("model.onnx").run(None, {"audio": samples[None]})
+    assert_close(features[0], Pipeline.from_dict(facts["config"]).run(samples), 1e-4)
