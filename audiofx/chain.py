@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future
 from contextlib import nullcontext
+from contextvars import copy_context
 from functools import partial
 
 import numpy as np
@@ -49,7 +50,7 @@ class _Map(Stream):
     def _on_threads(self, blocks: Iterable[Block], workers: Workers) -> Iterator[Block]:
         running: deque[Future[Block]] = deque()
         for block in blocks:
-            running.append(workers.pool.submit(self._apply, block))
+            running.append(workers.pool.submit(copy_context().run, self._apply, block))
             if len(running) > 2 * workers.threads:
                 yield running.popleft().result()
         while running:

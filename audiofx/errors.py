@@ -2,7 +2,10 @@
 
 import difflib
 import importlib
-from collections.abc import Iterable
+import warnings
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from types import ModuleType
 
 
@@ -24,6 +27,28 @@ class OutputError(AudioFxError):
 
 class AudioFxWarning(UserWarning):
     """The work went on, but the result may not be what was meant."""
+
+
+_collected: ContextVar[list[str] | None] = ContextVar("collected_warnings", default=None)
+
+
+def warn(message: str) -> None:
+    """Give an AudioFxWarning, or add it to the list that `collected_warnings` is filling."""
+    if (collected := _collected.get()) is None:
+        warnings.warn(message, AudioFxWarning, stacklevel=2)
+    else:
+        collected.append(message)
+
+
+@contextmanager
+def collected_warnings() -> Iterator[list[str]]:
+    """Collect this thread's warnings. `warnings.catch_warnings` would take every thread's."""
+    collected: list[str] = []
+    token = _collected.set(collected)
+    try:
+        yield collected
+    finally:
+        _collected.reset(token)
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:

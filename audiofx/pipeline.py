@@ -1,6 +1,5 @@
 """The Python API: one config, run on a file, an array or a live stream, or exported."""
 
-import warnings
 from collections.abc import Mapping
 from dataclasses import replace
 from os import PathLike
@@ -13,7 +12,7 @@ from audiofx.audio import AudioOptions, Conditioner, audio_of_array, open_audio
 from audiofx.chain import Chain, extract
 from audiofx.config import Config, Draft
 from audiofx.engine.graph import DftForm
-from audiofx.errors import AudioFxWarning, UsageError
+from audiofx.errors import UsageError, warn
 from audiofx.plan import Plan
 from audiofx.results import Features, Results
 from audiofx.spec import Block
@@ -99,11 +98,9 @@ class Pipeline:
         )
         audio, rate = self.config.audio, _checked_rate(self._rate(sample_rate))
         if audio.target_rate not in (None, rate):
-            warnings.warn(
+            warn(
                 f"A model does not resample, so at {rate} Hz its features are not those of the "
-                f"config at {audio.target_rate} Hz. Leave out sample_rate to keep them.",
-                AudioFxWarning,
-                stacklevel=2,
+                f"config at {audio.target_rate} Hz. Leave out sample_rate to keep them."
             )
         config = replace(self.config, audio=audio.model_copy(update={"sample_rate": rate}))
         return export(config, self._load, options, path, check_with)

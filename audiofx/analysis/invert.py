@@ -1,6 +1,5 @@
 """Audio back from stored features, by undoing their stages from the last to the first."""
 
-import warnings
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -10,7 +9,7 @@ import numpy as np
 
 from audiofx.audio import write_wav
 from audiofx.engine.streams import Scan, Step, Stream
-from audiofx.errors import AudioFxWarning, InputError, UsageError
+from audiofx.errors import InputError, UsageError, warn
 from audiofx.ops.griffin_lim import griffin_lim, unmix
 from audiofx.ops.short_time import overlap
 from audiofx.pipeline import Pipeline
@@ -194,9 +193,7 @@ def _warn_of_gaps(stft: Stft, length: int) -> None:
     weight = overlap(np.broadcast_to(stft.weights**2, (stft.count(length), size)), hop)
     covered = weight[stft.sliding.before :][:length] > _FAINT_WEIGHT * weight.max()
     if len(covered) < length or not covered.all():
-        warnings.warn(
+        warn(
             "No window covers some samples, at the ends or between frames, so those are not "
-            "exact. Extract with center, and a hop of a quarter of the window.",
-            AudioFxWarning,
-            stacklevel=1,
+            "exact. Extract with center, and a hop of a quarter of the window."
         )

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from audiofx.analysis.picture import Picture, picture_of
-from audiofx.errors import AudioFxWarning, UsageError, import_extra
+from audiofx.errors import UsageError, import_extra, warn
 from audiofx.spec import Block
 from audiofx.storage import Stored
 from audiofx.storage.atomic import atomic_write
@@ -50,7 +50,7 @@ def draw(stored: Stored) -> "Figure":
     channels = picture.values[:MAX_PANELS]
     if len(picture.values) > MAX_PANELS:
         message = f"{stored.path} has {len(picture.values)} channels. Drew the first {MAX_PANELS}."
-        warnings.warn(message, AudioFxWarning, stacklevel=2)
+        warn(message)
     figure: Figure = import_extra("matplotlib.figure", "plot").Figure(
         figsize=(10, 2 + 1.8 * len(channels)), layout="constrained"
     )

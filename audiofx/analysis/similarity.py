@@ -1,6 +1,5 @@
 """Cosine similarity of embeddings, made from audio or read from where they are stored."""
 
-import warnings
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -10,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from audiofx.corpus.inputs import Finder
-from audiofx.errors import AudioFxWarning, InputError, UsageError
+from audiofx.errors import InputError, UsageError, warn
 from audiofx.pipeline import Pipeline
 from audiofx.spec import Block
 from audiofx.storage import FeatureSet, Stored, load_features
@@ -72,7 +71,7 @@ def gather(inputs: Sequence[str], load_pipeline: Callable[[], Pipeline]) -> Embe
             )
     if len({item.weights for item in items} - {None}) > 1:
         message = "These embeddings come from different weights, so their scores mean nothing."
-        warnings.warn(message, AudioFxWarning, stacklevel=2)
+        warn(message)
     vectors = np.stack([item.values for item in items])
     return _unit_length([item.id for item in items], vectors, "is all zeros, or not finite")
 

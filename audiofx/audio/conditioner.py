@@ -1,14 +1,12 @@
 """From decoded samples to what the stages get: cut, mixed, checked and resampled."""
 
-import warnings
-
 import numpy as np
 import soxr
 from numpy.typing import ArrayLike
 
 from audiofx.audio.arrays import ChannelAxis, Samples, as_array, to_float
 from audiofx.audio.options import MAX_RATE, AudioOptions
-from audiofx.errors import AudioFxWarning, InputError, UsageError
+from audiofx.errors import InputError, UsageError, warn
 from audiofx.ops.finite import all_finite
 
 MAX_UPSAMPLING = 100
@@ -100,11 +98,9 @@ class Conditioner:
         # Unrelated channels keep 1/channels of their energy. This is 17 dB less than that.
         faint = self._mean_energy * (self._axis.channels or 1) ** 2 < 0.02 * self._channel_energy
         if faint and length >= MIN_CANCELLING_SAMPLES:
-            warnings.warn(
+            warn(
                 f"The channels of {self.name} cancel when averaged: one may be inverted. "
-                "Set channels to 0 to use the first alone.",
-                AudioFxWarning,
-                stacklevel=2,
+                "Set channels to 0 to use the first alone."
             )
         tail = self._silence(length - self._delivered)
         if self._resampler:

@@ -1,6 +1,5 @@
 """What every decoder offers."""
 
-import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import ExitStack
@@ -8,7 +7,7 @@ from dataclasses import dataclass
 
 from audiofx.audio.arrays import Samples
 from audiofx.audio.options import MAX_CHANNELS, MAX_RATE
-from audiofx.errors import AudioFxWarning, InputError
+from audiofx.errors import InputError, warn
 
 
 @dataclass(frozen=True)
@@ -52,4 +51,4 @@ class Decoder(ABC):
     def warn(self, flaw: str, position: int = 0) -> None:
         """`flaw` follows the file's name, and may mention `{seconds}`, the time of `position`."""
         text = flaw.format(seconds=position / self.info.sample_rate)
-        warnings.warn(f"{self.name} {text}", AudioFxWarning, stacklevel=2)
+        warn(f"{self.name} {text}")

@@ -1,14 +1,13 @@
 """Writing WAV files."""
 
 import struct
-import warnings
 from collections.abc import Iterable
 from typing import Any, BinaryIO
 
 import numpy as np
 from numpy.typing import NDArray
 
-from audiofx.errors import AudioFxWarning, OutputError, UsageError, suggest
+from audiofx.errors import OutputError, UsageError, suggest, warn
 
 SAMPLE_BYTES = {"PCM_16": 2, "PCM_24": 3, "PCM_32": 4, "FLOAT": 4}
 UNKNOWN_SIZE = 0xFFFF_FFFF
@@ -43,7 +42,7 @@ def write_wav(
         file.seek(end)
     if clipped:
         message = f"Clipped {clipped} sample(s) beyond full scale. The subtype FLOAT keeps them."
-        warnings.warn(message, AudioFxWarning, stacklevel=2)
+        warn(message)
 
 
 def _encode(samples: NDArray[Any], subtype: str) -> tuple[bytes, int]:

@@ -2,7 +2,6 @@
 
 import logging
 import os
-import warnings
 from collections import deque
 from contextlib import ExitStack, suppress
 from typing import Any
@@ -11,7 +10,7 @@ from threadpoolctl import threadpool_limits
 
 from audiofx.corpus.job import Batch, Job, Report
 from audiofx.corpus.workers import TICK_SECONDS, Death, Events
-from audiofx.errors import AudioFxWarning, OutputError, UsageError, import_extra
+from audiofx.errors import OutputError, UsageError, import_extra, warn
 from audiofx.storage.manifest import WORK
 
 distributed: Any = import_extra("distributed", "cluster")
@@ -38,7 +37,7 @@ def run_on_cluster(job: Job, queue: deque[Batch], address: str, processes: int) 
         client = _connect(address, processes, resources)
         try:
             if not client.nthreads():
-                warnings.warn(f"Waiting for a worker to join {address}.", AudioFxWarning, 1)
+                warn(f"Waiting for a worker to join {address}.")
             client.register_plugin(_Delivery(job), name=name)
             resources.callback(_withdraw, client, name)
             while queue or running:

@@ -3,11 +3,10 @@
 import hashlib
 import os
 import posixpath
-import warnings
 from collections.abc import Iterable
 
 from audiofx.corpus.inputs import Recording
-from audiofx.errors import AudioFxWarning, UsageError
+from audiofx.errors import UsageError, warn
 from audiofx.storage.manifest import Records, first_row, stays_inside
 
 Origin = str | tuple[str, float, float | None]
@@ -48,7 +47,7 @@ def assign_ids(found: Iterable[Recording], records: Records) -> list[Recording]:
     if renamed:
         more = f" So do {len(renamed) - 1} more." if len(renamed) > 1 else ""
         text = f"{renamed[0].source} would share its id, so it keeps its extension: "
-        warnings.warn(f"{text}'{renamed[0].id}'.{more}", AudioFxWarning, stacklevel=1)
+        warn(f"{text}'{renamed[0].id}'.{more}")
     return recordings
 
 

@@ -4,7 +4,6 @@
 
 import os
 import re
-import warnings
 from collections import Counter, deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -12,7 +11,7 @@ from pathlib import Path
 
 from audiofx.audio import AUDIO_EXTENSIONS
 from audiofx.corpus.lists import is_list, read_list
-from audiofx.errors import AudioFxWarning, InputError
+from audiofx.errors import InputError, warn
 
 RAW_EXTENSIONS = frozenset({".raw", ".pcm"})
 
@@ -107,7 +106,7 @@ class Finder:
             return sorted(os.scandir(folder), key=lambda entry: entry.name)
         except OSError as error:
             self.passed_over["unreadable folders"] += 1
-            warnings.warn(f"Cannot read {folder}: {error.strerror}.", AudioFxWarning, stacklevel=1)
+            warn(f"Cannot read {folder}: {error.strerror}.")
             return []
 
     def _glob(self, text: str) -> Iterator[Recording]:

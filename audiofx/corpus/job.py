@@ -4,7 +4,6 @@ import errno
 import subprocess
 import tempfile
 import time
-import warnings
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, nullcontext
 from dataclasses import dataclass, field
@@ -15,7 +14,13 @@ from typing import BinaryIO, cast
 from audiofx.audio import Audio, AudioOptions, open_audio, segments, spans
 from audiofx.corpus.inputs import Recording
 from audiofx.corpus.items import describe_outputs, extract_item
-from audiofx.errors import AudioFxError, AudioFxWarning, InputError, OutputError, UsageError
+from audiofx.errors import (
+    AudioFxError,
+    InputError,
+    OutputError,
+    UsageError,
+    collected_warnings,
+)
 from audiofx.pipeline import Pipeline
 from audiofx.storage.atomic import writing
 from audiofx.storage.formats import FORMATS
@@ -55,8 +60,7 @@ class Job:
     threads: int
 
     def run(self, batch: Batch, send: Callable[[Report], None]) -> None:
-        with warnings.catch_warnings(record=True) as caught, spools_in(self.folder / WORK):
-            warnings.simplefilter("always", AudioFxWarning)
+        with collected_warnings() as caught, spools_in(self.folder / WORK):
             _BatchRun(self, send, caught).run(batch)
 
 
@@ -111,9 +115,7 @@ def _cut(recording: Recording, options: AudioOptions) -> tuple[float, float | No
 
 
 class _BatchRun:
-    def __init__(
-        self, job: Job, send: Callable[[Report], None], caught: list[warnings.WarningMessage]
-    ) -> None:
+    def __init__(self, job: Job, send: Callable[[Report], None], caught: list[str]) -> None:
         self._job, self._send, self._caught = job, send, caught
         format = job.pipeline.config.output.format
         self._sharded = FORMATS[format].sharded
@@ -194,7 +196,7 @@ class _BatchRun:
         except Exception as error:
             return self._failure(recording, item_id, error)
         if self._caught:
-            row["warnings"] = list(dict.fromkeys(str(each.message) for each in self._caught))
+            row["warnings"] = list(dict.fromkeys(self._caught))
             self._caught.clear()
         return row
 

@@ -1,6 +1,5 @@
 """Many inputs to a feature folder."""
 
-import warnings
 from collections import deque
 from collections.abc import Sequence
 from contextlib import closing, suppress
@@ -18,11 +17,11 @@ from audiofx.corpus.survey import survey
 from audiofx.corpus.workers import Death, Events, run_locally
 from audiofx.errors import (
     AudioFxError,
-    AudioFxWarning,
     InputError,
     OutputError,
     UsageError,
     import_extra,
+    warn,
 )
 from audiofx.pipeline import Pipeline
 from audiofx.storage.folder import Folder
@@ -177,7 +176,7 @@ class CorpusRun:
         if self._options.prune and (kept := backlog.missing.keys() - prune):
             root = backlog.missing[min(kept)]
             text = f"{len(kept)} missing not pruned, because {root} is absent or empty."
-            warnings.warn(text, AudioFxWarning, stacklevel=1)
+            warn(text)
         return prune
 
     def _begin(self) -> None:

@@ -1,7 +1,6 @@
 """A look at the headers of a few recordings, before any work is done."""
 
 import os
-import warnings
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from math import ceil, prod
@@ -9,6 +8,7 @@ from math import ceil, prod
 from audiofx.audio import Audio
 from audiofx.corpus.items import channel_count
 from audiofx.corpus.job import Batch, by_source, open_spans, weight_of
+from audiofx.errors import collected_warnings
 from audiofx.pipeline import Pipeline
 from audiofx.storage.collect import stored_dtype, stored_shape
 
@@ -37,7 +37,7 @@ def survey(pipeline: Pipeline, todo: Batch) -> Survey:
             # The workers report what is wrong with a file.
             with (
                 suppress(Exception),
-                warnings.catch_warnings(action="ignore"),
+                collected_warnings(),
                 closing(open_spans(group[:1], pipeline.config.audio)) as pieces,
             ):
                 _, audio = next(pieces)

@@ -1,7 +1,6 @@
 """Holds an exported model against the NumPy pipeline."""
 
 import os
-import warnings
 from collections.abc import Iterator
 from copy import copy
 from itertools import cycle
@@ -14,7 +13,7 @@ from audiofx.audio import AudioOptions, audio_of_array
 from audiofx.chain import extract
 from audiofx.config import Config
 from audiofx.engine.streams import Step
-from audiofx.errors import AudioFxWarning, InputError, OutputError
+from audiofx.errors import InputError, OutputError, collected_warnings, warn
 from audiofx.export.model import ModelOptions, lengths_name, output_name
 from audiofx.plan import Plan, Unit
 from audiofx.results import Results
@@ -50,11 +49,9 @@ def check(
     try:
         import onnxruntime
     except ImportError:
-        warnings.warn(
+        warn(
             "The model was not compared with NumPy, because onnxruntime is not installed. "
-            "Install it (pip install onnxruntime) and export again.",
-            AudioFxWarning,
-            stacklevel=2,
+            "Install it (pip install onnxruntime) and export again."
         )
         return None
     for name, samples in recordings.items():
@@ -103,7 +100,7 @@ def _probes(
 def _numpy(plan: Plan, samples: Block, name: str = "the probe") -> Outputs:
     results, audio = Results(plan, False), audio_of_array(samples, plan.sample_rate, AudioOptions())
     audio.name = name
-    with warnings.catch_warnings(action="ignore", category=AudioFxWarning):
+    with collected_warnings():
         extract(plan, audio, results.add)
     features = results.take(1)
     return features if isinstance(features, dict) else dict.fromkeys(plan.outputs, features)

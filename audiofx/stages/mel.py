@@ -1,6 +1,5 @@
 """Fixed projections of a spectrum: the mel filterbank and the DCT."""
 
-import warnings
 from functools import cached_property
 from typing import Literal
 
@@ -11,7 +10,7 @@ from audiofx import ops
 from audiofx.engine.builder import Value
 from audiofx.engine.graph import Graph
 from audiofx.engine.streams import Step
-from audiofx.errors import AudioFxWarning, UsageError
+from audiofx.errors import UsageError, warn
 from audiofx.ops.filterbanks import Banded, Floats, dct_matrix, mel_corners, triangles
 from audiofx.spec import Block, Spec
 from audiofx.stages.base import FEATURES, FrameStage, NotNegative, Positive, Width
@@ -100,12 +99,10 @@ class Mel(FrameStage):
         empty = np.flatnonzero(~self.filterbank.any(axis=0))
         if len(empty) and not self.allow_empty:
             bands = ", ".join(map(str, empty[:8])) + ", ..." * (len(empty) > 8)
-            warnings.warn(
+            warn(
                 f"{len(empty)} of the {self.n_mels} mel bands are empty (from 0: {bands}), as they "
                 f"fall between the bins of n_fft {self.stft.n_fft}. Lower n_mels or raise n_fft; "
-                "if a model expects them, set mel.allow_empty: true.",
-                AudioFxWarning,
-                stacklevel=2,
+                "if a model expects them, set mel.allow_empty: true."
             )
         return self.source.but(
             shape=(*self.source.shape[:-1], self.matrix.shape[1]),

@@ -1,6 +1,5 @@
 """Stages that change each value's scale: gain, logarithms, clamps and quantization."""
 
-import warnings
 from collections.abc import Iterator
 from functools import cached_property, partial
 from math import e, log, log10
@@ -13,7 +12,7 @@ from audiofx import ops
 from audiofx.engine.builder import Value
 from audiofx.engine.graph import Graph
 from audiofx.engine.streams import Replay, Step
-from audiofx.errors import AudioFxWarning, InputError, UsageError
+from audiofx.errors import InputError, UsageError, warn
 from audiofx.spec import Block, Spec
 from audiofx.stages.base import FEATURES, FrameStage, NotNegative, Number, Positive
 from audiofx.storage.spool import Spool
@@ -65,11 +64,9 @@ def _check_logarithm_input(source: Spec) -> None:
         gets = "decibels" if source.unit == "db" else "frames of samples"
         raise UsageError(f"it gets {gets}, which are often negative. Give it spectrum: power.")
     if source.unit == "log":
-        warnings.warn(
+        warn(
             "A log or db stage gets logarithms already, and floors every negative one. "
-            "Keep one of the two stages.",
-            AudioFxWarning,
-            stacklevel=2,
+            "Keep one of the two stages."
         )
 
 
@@ -224,11 +221,9 @@ class Quantize(FrameStage):
         if not (block.min() >= low - self.scale and block.max() <= high + self.scale):
             if not np.isfinite(block).all():  # integers would hide it
                 raise InputError(f"The values before stage '{self.name}' overflow float32.")
-            warnings.warn(
+            warn(
                 f"Stage '{self.name}' clips values outside {low:g} to {high:g}. "
-                "Raise its scale or move its zero_point.",
-                AudioFxWarning,
-                stacklevel=1,
+                "Raise its scale or move its zero_point."
             )
         return ops.quantize_linear(block, *self._parameters)
 

@@ -1,9 +1,8 @@
 """The weights of layers that have one `weight` and perhaps a `bias`."""
 
-import warnings
 from typing import Literal
 
-from audiofx.errors import AudioFxWarning, UsageError
+from audiofx.errors import UsageError, warn
 from audiofx.weights.lstm import lstm_framework
 from audiofx.weights.tensors import Floats, Weights, qualified
 
@@ -68,11 +67,9 @@ def _layout(weights: Weights, name: str, inputs: int, bias: Floats | None) -> st
         return "paddle" if rows == inputs else "torch"
     if framework := lstm_framework(weights):
         return framework
-    warnings.warn(
+    warn(
         f"{weights.source}: {name!r} is square, so its shape does not show which way it is stored. "
-        "Taking it as torch's [out, in]; set layout to torch or paddle to say.",
-        AudioFxWarning,
-        stacklevel=3,
+        "Taking it as torch's [out, in]; set layout to torch or paddle to say."
     )
     return "torch"
 
