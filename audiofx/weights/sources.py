@@ -25,19 +25,26 @@ def load_weights(source: str) -> Weights:
 
 
 def _from_hub(source: str) -> Path:
-    parts = source.removeprefix(HUB).split("/", 2)
-    if not source.startswith(HUB) or len(parts) < 3 or not all(parts):
-        raise UsageError(
-            f"Cannot fetch {source}. Weights are a local path, {ge2e.NAME}, "
-            f"or {HUB}owner/repo/file (owner/repo@revision pins a version)."
-        )
-    owner, versioned_repo, file = parts
-    repo, _, revision = versioned_repo.partition("@")
+    refusal = UsageError(
+        f"Cannot fetch {source}. Weights are a local path, {ge2e.NAME}, "
+        f"or {HUB}owner/repo/file (owner/repo@revision pins a version)."
+    )
+    if not source.startswith(HUB):
+        raise refusal
     hub = import_extra("huggingface_hub", "hub")
     try:
-        return Path(hub.hf_hub_download(f"{owner}/{repo}", file, revision=revision or None))
+        uri = hub.parse_hf_uri(source)
+    except ValueError as error:
+        raise refusal from error
+    if uri.is_bucket or not uri.path_in_repo:
+        raise refusal
+    try:
+        path = hub.hf_hub_download(
+            uri.id, uri.path_in_repo, repo_type=uri.type, revision=uri.revision
+        )
     except Exception as error:  # The client's errors share no base class.
         raise InputError(
             f"Cannot fetch {source}: {' '.join(str(error).split())} "
             "Check the name, or download the file and give its path."
         ) from error
+    return Path(path)

@@ -166,14 +166,24 @@ def test_other_addresses_are_refused(source):
         load_weights(source)
 
 
-def test_the_hub_is_asked_for_the_named_file(tmp_path, monkeypatch):
-    def download(repo, file, revision):
-        if (repo, file, revision) != ("me/model", "sub/w.safetensors", "v2"):
+@pytest.mark.parametrize(
+    ("prefix", "kind", "version"),
+    [
+        ("me/model", "model", None),
+        ("me/model@v2", "model", "v2"),
+        ("models/me/model@refs/pr/3", "model", "refs/pr/3"),
+        ("datasets/me/model@feature%2Fx", "dataset", "feature/x"),
+        ("spaces/me/model", "space", None),
+    ],
+)
+def test_the_hub_is_asked_for_the_named_file(tmp_path, monkeypatch, prefix, kind, version):
+    def download(repo, file, repo_type, revision):
+        if (repo, file, repo_type, revision) != ("me/model", "sub/w.safetensors", kind, version):
             raise OSError("Entry not found.")
         return tmp_path / "blob"
 
     save_file(TENSORS, tmp_path / "blob")
     monkeypatch.setattr("huggingface_hub.hf_hub_download", download)
-    assert load_weights("hf://me/model@v2/sub/w.safetensors").tensor("a.bias").tolist() == [7, 8]
+    assert load_weights(f"hf://{prefix}/sub/w.safetensors").tensor("a.bias").tolist() == [7, 8]
     with pytest.raises(InputError, match="Cannot fetch hf://me/model/x: Entry not found"):
         load_weights("hf://me/model/x")
