@@ -7,7 +7,7 @@ from audiofx.errors import AudioFxError, AudioFxWarning
 from audiofx.version import __version__
 
 if TYPE_CHECKING:
-    from audiofx import ops, signal
+    from audiofx import ops, signal, storage
     from audiofx.audio import read_audio
     from audiofx.pipeline import Pipeline
     from audiofx.storage.stored import FeatureSet
@@ -21,6 +21,7 @@ __all__ = [
     "ops",
     "read_audio",
     "signal",
+    "storage",
 ]
 
 _HOMES = {"FeatureSet": "storage.stored", "Pipeline": "pipeline", "read_audio": "audio"}

@@ -143,9 +143,9 @@ class Chain:
         streams = self._channels[0]
         clocks: list[Clock] = [s.clock for s in streams[: streams.index(tap)] if s.clock]
         times = spec.time_offset + spec.time_step * np.arange(tap.rows, dtype=np.float64)
+        step = spec.time_step
         for clock in reversed(clocks):
-            times = clock(times)
-        step = float(times[-1] - times[0]) / (len(times) - 1) if tap.rows > 1 else spec.time_step
+            times, step = clock.source_times(times), step * clock.stretch
         regular = np.allclose(np.diff(times), step, rtol=1e-6, atol=1e-9)
         return Timing(start + float(times[0]), step, None if regular else start + times)
 

@@ -72,6 +72,11 @@ class Spec:
     def but(self, **changes: Any) -> Self:
         return replace(self, **changes)
 
+    def regrouped(self, width: int) -> Self:
+        """After a stage that lays the columns out anew. Magnitudes and powers remain so."""
+        is_spectrum = self.unit in ("magnitude", "power")
+        return self.mixed(width).but(unit=self.unit if is_spectrum else "value")
+
     def mixed(self, width: int) -> Self:
         """After a stage that mixes the columns into `width` new ones with no frequency."""
         return self.but(

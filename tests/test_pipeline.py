@@ -1,4 +1,6 @@
 import pickle
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -174,4 +176,18 @@ def test_row_times_find_a_burst(tmp_path, stages):
 def test_examples_run_and_export(path, samples, tmp_path):
     example = Pipeline.load(path)
     model = example.export_onnx(tmp_path / "m.onnx", check_with=samples / "speech/high-1.flac")
-    assert model.max_error <= model.tolerance
+    assert model.max_error < (0.05 if path.stem == "log-frequency" else 5e-3)  # in dB; in nepers
+
+
+@pytest.mark.parametrize(("after", "step"), [([], 0.01), ([{"window": {"frame_length": 3}}], 0.03)])
+def test_a_gate_keeps_the_step_between_its_gaps(tmp_path, after, step):
+    tone = np.sin(np.arange(RATE // 2))
+    soundfile.write(tmp_path / "a.wav", np.concatenate([tone, np.zeros(RATE), tone]), RATE)
+    found = timing(pipeline(*LOGMEL[:2], {"gate": {"margin": 2}}, *after), tmp_path / "a.wav")
+    assert found.step == pytest.approx(step)
+    assert np.count_nonzero(~np.isclose(np.diff(found.times), step)) == 1
+
+
+def test_storage_comes_with_the_package():
+    program = "import audiofx; audiofx.storage.load_features"
+    assert subprocess.run([sys.executable, "-c", program]).returncode == 0

@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from typing import Generic, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,8 +13,14 @@ from audiofx.spec import Block
 from audiofx.storage.spool import Spool
 
 State = TypeVar("State")
-Clock = Callable[[NDArray[np.float64]], NDArray[np.float64]]
-"""Maps times in a stage's output to times in its input."""
+
+
+class Clock(NamedTuple):
+    """How times in a stage's output relate to times in its input."""
+
+    source_times: Callable[[NDArray[np.float64]], NDArray[np.float64]]
+    stretch: float = 1.0
+    """Seconds of the input in a second of the output, between any gaps."""
 
 
 class Stream:

@@ -66,7 +66,7 @@ class Gate(Stage):
     def _retime(self, spool: Spool) -> tuple[Iterable[Block], Clock]:
         keep = self._frames_to_keep(Spool(block.sum(axis=1) for block in spool))
         kept = (block[mask] for block, mask in _beside(spool, keep))
-        return filter(len, kept), lambda times: self._source_times(times, keep)
+        return filter(len, kept), Clock(lambda times: self._source_times(times, keep))
 
     def _frames_to_keep(self, energy: Spool) -> Spool:
         held = Spool(_moving(np.min, energy, self.hold))

@@ -29,7 +29,7 @@ class Pool(Stage):
     def infer(self) -> Spec:
         width = self.source.shape[-1]
         spec = self.source.but(shape=(width,), timed=not self.waits)
-        return spec.mixed(2 * width) if self.mode == "mean_std" else spec.but(backward=0)
+        return spec.regrouped(2 * width) if self.mode == "mean_std" else spec.but(backward=0)
 
     def count(self, rows: int) -> int:
         return min(rows, 1) if self.waits else rows

@@ -110,7 +110,7 @@ class Resize(FrameStage):
                     total += apply_taps(read, 0, near - near.min(), share)
                 yield total.astype(np.float32)
 
-        return blocks(), lambda times: origin + (times - origin) * ratio
+        return blocks(), Clock(lambda times: origin + (times - origin) * ratio, ratio)
 
     def export(self, graph: Graph, x: Value) -> Value:
         for axis, (indices, weights) in self._row_taps.items():

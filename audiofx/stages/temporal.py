@@ -188,7 +188,7 @@ class Stack(Window):
         return CACHE_VALUES // (max(self.frame_length, self.hop_length) * self.source.row_size)
 
     def infer(self) -> Spec:
-        return self.sliding.timed(self.source).mixed(self.frame_length * self.source.row_size)
+        return self.sliding.timed(self.source).regrouped(self.frame_length * self.source.row_size)
 
     def apply(self, block: Block) -> Block:
         return super().apply(block).reshape(-1, *self.spec.shape)

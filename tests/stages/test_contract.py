@@ -188,5 +188,6 @@ def test_onnxruntime_gives_the_numpy_result(pipe, kind):
 
 def test_export_passes_its_own_check(pipe, tmp_path):
     model = pipe.export_onnx(tmp_path / "model.onnx", lengths=True)
-    assert model.max_error <= model.tolerance
+    one_step = pipe.config.output_names == ("quantize",)
+    assert model.max_error <= (1 if one_step else 1e-3)
     assert model.size == (tmp_path / "model.onnx").stat().st_size

@@ -244,3 +244,12 @@ def test_gate_refuses_a_file_with_no_sound():
     for samples in (SILENCE, dither):
         with pytest.raises(AudioFxError, match="has no sound"):
             pipeline(POWER, {"mel": {"n_mels": 40}}, {"gate": {"silence": 1e-7}}).run(samples)
+
+
+@pytest.mark.parametrize("regroup", ["stack", {"pool": {"mode": "mean_std"}}], ids=str)
+@pytest.mark.parametrize(
+    ("spectrum", "to_db"), [("magnitude", librosa.amplitude_to_db), ("power", librosa.power_to_db)]
+)
+def test_db_knows_what_regrouped_values_are(regroup, spectrum, to_db):
+    values, decibels = around([{"stft": {"spectrum": spectrum}}, regroup], "db")
+    assert_close(decibels, to_db(values, top_db=None))
