@@ -33,7 +33,7 @@ class Exported:
     inputs: dict[str, list[int | str]]
     outputs: dict[str, list[int | str]]
     max_error: float | None
-    """The largest against NumPy, on any probe. None without onnxruntime."""
+    """The largest against NumPy, on any probe. None if nothing could be compared."""
     tolerance: float | None
     dither_dropped: bool
 

@@ -72,6 +72,11 @@ def check(
             f"onnxruntime {onnxruntime.__version__} cannot run the model, so it was not written. "
             f"Try a lower --opset or another --dft. It says: {error}"
         ) from None
+    if not agreements:
+        warn(
+            "The model was not compared with NumPy, because the gate finds no sound in any probe. "
+            "Export again with --check-with and a recording that passes the gate."
+        )
     return max(agreements, key=lambda agreement: agreement.error, default=None)
 
 

@@ -66,7 +66,7 @@ def test_the_check_allows_for_rounding_that_a_later_stage_magnifies(path):
     model = pipeline({"stft": {"hop_length": 160, "spectrum": "db"}}, "layer_norm").export_onnx(
         path
     )
-    assert model.max_error <= model.tolerance
+    assert model.max_error < 0.01
 
 
 def test_the_check_sees_integers_that_are_all_one_step_off(path, monkeypatch):
@@ -102,6 +102,14 @@ def test_the_users_audio_must_be_usable_and_is_never_overwritten(path, tmp_path)
         preset("whisper").export_onnx(path, check_with=beep)
     with pytest.raises(UsageError, match="is an input"):
         preset("whisper").export_onnx(beep, check_with=beep)
+
+
+def test_a_gate_that_passes_no_probe_warns(path, tmp_path):
+    gated = pipeline({"stft": {"spectrum": "power"}}, {"gate": {"silence": 1e4}})
+    with pytest.warns(AudioFxWarning, match="not compared.*--check-with"):
+        assert gated.export_onnx(path).max_error is None
+    soundfile.write(tmp_path / "loud.wav", 0.99 * np.sin(np.arange(RATE) / 3), RATE)
+    assert gated.export_onnx(path, check_with=tmp_path / "loud.wav").max_error < 0.1
 
 
 def test_without_onnxruntime_it_warns_and_writes(path, monkeypatch):
