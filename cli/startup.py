@@ -2,7 +2,9 @@
 
 import atexit
 import gc
+import io
 import os
+import sys
 
 _USUAL_THRESHOLD = gc.get_threshold()[0]
 
@@ -11,6 +13,9 @@ def before_imports() -> None:
     # audiofx spreads its own work, by --jobs and --threads. BLAS reads these as NumPy loads.
     for library in ("OMP_NUM", "OPENBLAS_NUM", "MKL_NUM", "VECLIB_MAXIMUM"):
         os.environ[f"{library}_THREADS"] = "1"
+    # A name that the console's code page lacks must not end the command. stderr does this already.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     # Imports make many objects and no garbage. Looking for some, then and at exit, would take a
     # fifth of a short command's time.
     gc.set_threshold(200_000)

@@ -1,6 +1,7 @@
 """The shorthands, and the commands that work on a config."""
 
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -149,3 +150,12 @@ def test_the_shell_completes_presets():
     }
     result = CliRunner().invoke(cli, env=shell, prog_name="audiofx")
     assert result.stdout.split() == ["plain,kaldi-fbank", "plain,kaldi-mfcc"]
+
+
+def test_a_console_that_lacks_a_names_letters():
+    Path("talk.wav").rename("разговор.wav")
+    command = [sys.executable, "-m", "audiofx", "info", "разговор.wav"]
+    windows = {**os.environ, "PYTHONIOENCODING": "cp1252"}
+    done = subprocess.run(command, env=windows, capture_output=True)
+    assert (done.returncode, done.stderr) == (0, b"")
+    assert b"\\u0440\\u0430" in done.stdout

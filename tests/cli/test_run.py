@@ -8,6 +8,7 @@ import signal
 import subprocess
 import sys
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -297,7 +298,11 @@ def test_a_rerun_after_kill_9_gives_a_clean_runs_features(format):
 def test_an_interruption_leaves_no_process_and_no_partial_file(stop):
     Path("wav.scp").write_text("a cat a.wav |\nb touch started; exec sleep 60 |\n")
     command = [*PROGRAM, "wav.scp", "-o", "out", "--allow-commands", "--format", "ark", "-j1"]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+    # A shell makes a job in the background ignore SIGINT, and children inherit that.
+    heed_sigint = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    with subprocess.Popen(
+        command, stderr=subprocess.PIPE, text=True, preexec_fn=heed_sigint
+    ) as process:
         wait_until(Path("started").exists)
         workers = psutil.Process(process.pid).children(recursive=True)
         process.send_signal(stop)
