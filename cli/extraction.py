@@ -16,9 +16,9 @@ from audiofx.cli.display import bracketed, is_terminal, print_json, say
 from audiofx.cli.progress import progress_bar, span
 from audiofx.cli.startup import before_long_work
 from audiofx.cli.summary import tell_dry_run, tell_problems, tell_result
+from audiofx.corpus.cpus import available_cpus
 from audiofx.corpus.inputs import is_one_file
 from audiofx.corpus.single import stem_of, write_file, write_pipe
-from audiofx.corpus.workers import available_cpus
 from audiofx.errors import UsageError
 from audiofx.pipeline import Pipeline
 from audiofx.storage import load_features

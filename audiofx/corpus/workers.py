@@ -32,17 +32,6 @@ Events = Generator[Report | Death, None, None]
 """At least one a tick. Batches that are added to the queue meanwhile are run too."""
 
 
-def available_cpus() -> int:
-    """What the affinity mask and a container's quota leave of the machine."""
-    if sys.platform != "linux":
-        return os.cpu_count() or 1
-    count = len(os.sched_getaffinity(0))
-    with suppress(OSError, ValueError), open("/sys/fs/cgroup/cpu.max") as file:
-        quota, period = map(int, file.read().split())
-        count = min(count, -(-quota // period))
-    return count
-
-
 def run_locally(job: Job, queue: deque[Batch], processes: int) -> Events:
     workers: dict[Any, _Worker] = {}
     try:

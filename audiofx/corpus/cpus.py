@@ -1,0 +1,45 @@
+"""How many CPUs this process may use."""
+
+import math
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+MEMBERSHIPS = Path("/proc/self/cgroup")
+CGROUPS = Path("/sys/fs/cgroup")
+
+
+def available_cpus() -> int:
+    """What the affinity mask and the quotas of a container or a batch system leave."""
+    if sys.platform != "linux":
+        return os.cpu_count() or 1
+    return min([len(os.sched_getaffinity(0)), *map(math.ceil, _quotas())])
+
+
+def _quotas() -> Iterator[float]:
+    """The quota, in CPUs, of this process's control group and of each group above it."""
+    for folder, names in _cpu_groups():
+        # No quota is "max" in version 2, and -1 in version 1.
+        with suppress(OSError, ValueError):
+            quota, period = " ".join((folder / name).read_text() for name in names).split()
+            if int(quota) > 0:
+                yield int(quota) / int(period)
+
+
+def _cpu_groups() -> Iterator[tuple[Path, tuple[str, ...]]]:
+    """Each group's folder, and the files that hold its quota and its period."""
+    try:
+        lines = MEMBERSHIPS.read_text().splitlines()
+    except OSError:
+        return
+    for line in lines:
+        _, controllers, name = line.split(":", 2)
+        # In a container the mount shows only the last of these groups, at its top.
+        group = Path(name.lstrip("/"))
+        for level in (group, *group.parents):
+            if not controllers:
+                yield CGROUPS / level, ("cpu.max",)
+            elif "cpu" in controllers.split(","):
+                yield CGROUPS / "cpu" / level, ("cpu.cfs_quota_us", "cpu.cfs_period_us")
