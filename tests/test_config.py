@@ -163,6 +163,16 @@ def test_overrides_come_before_dependent_defaults(load):
         load(CLEAN, {"mell.n_mels": 3})
 
 
+def test_a_key_that_an_older_config_lacks_counts_as_its_default():
+    old, now = (Pipeline.load("whisper").to_dict() for _ in range(2))
+    del old["stages"][0]["stft"]["epsilon"], old["audio"]["channels"]
+    assert differences(old, now) == []
+    changed = Pipeline.load("whisper", {"stft.epsilon": 1, "audio.channels": 0}).to_dict()
+    assert differences(old, changed) == ["audio.channels: mean != 0", "stft.epsilon: 0.0 != 1.0"]
+    old["stages"][0]["stft"] = now["stages"][0]["stft"] | {"from_a_later_version": 3}
+    assert "stft.from_a_later_version: 3 != none" in differences(old, now)
+
+
 def test_differences_name_the_keys(load):
     a, b = (
         load(CLEAN).to_dict(),
