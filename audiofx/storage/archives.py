@@ -2,6 +2,9 @@
 
 import re
 import struct
+from bisect import bisect_right
+from functools import lru_cache
+from itertools import accumulate
 from math import prod
 from pathlib import Path
 from typing import IO, Any
@@ -110,24 +113,35 @@ class Parquet(Format):
     @staticmethod
     def read(path: Path, position: int | None) -> Block:
         parquet = import_extra("pyarrow.parquet", "parquet")
+        status = path.stat()
+        footer, first_rows = _parquet_index(path, status.st_size, status.st_mtime_ns)
+        first_group = bisect_right(first_rows, position or 0) - 1
+        row = (position or 0) - first_rows[first_group]
         parts: list[Block] = []
         shape: list[int] = []
-        row = position or 0
-        with parquet.ParquetFile(path) as file:
-            for group in range(file.num_row_groups):
-                if row >= (count := file.metadata.row_group(group).num_rows):
-                    row -= count
-                    continue
+        values = 0
+        with parquet.ParquetFile(path, metadata=footer) as file:
+            for group in range(first_group, footer.num_row_groups):
                 table = file.read_row_group(group, use_threads=False)
                 shape = table["shape"][row].as_py()
                 parts.append(table["values"][row].values.to_numpy())
-                # A part that is not an item's last fills its group.
-                row = 0
-                if sum(map(len, parts)) >= prod(shape):
+                values += len(parts[-1])
+                if values >= prod(shape):
                     break
-            if position is None and len(parts) < file.metadata.num_rows:
-                raise _several_items(path)
+                row = 0  # A part that is not an item's last fills its group.
+        if position is None and len(parts) < footer.num_rows:
+            raise _several_items(path)
         return np.concatenate(parts).reshape(shape)
+
+
+@lru_cache(maxsize=8)
+def _parquet_index(path: Path, size: int, modified: int) -> tuple[Any, list[int]]:
+    """A file's footer, and the first row of each group. It grows with the file, so it is kept."""
+    from pyarrow.parquet import read_metadata
+
+    footer = read_metadata(path)
+    counts = (footer.row_group(group).num_rows for group in range(footer.num_row_groups))
+    return footer, [0, *accumulate(counts)]
 
 
 def _several_items(path: Path) -> InputError:
