@@ -11,13 +11,24 @@ SNDFILE_MAGIC = (b"fLaC", b"FORM", b".snd", b"dns.", b"NIST", b"riff")
 WAV_MAGIC = (b"RIFF", b"RIFX", b"RF64")
 # GSM, to which libsndfile adds a block of noise, and MPEG audio.
 FFMPEG_WAV_TAGS = (0x31, 0x50, 0x55)
+PCM_TAG = 1
 MAX_WAV_CHUNKS = 1000
 MAX_PADDING = 4096
-MAX_OGG_PAGE = 65_307
 
 CUT_SHORT = "is cut short or damaged. Using the {seconds:.3f} s that can be decoded."
 RUNS_ON = "goes on past the length in its header. Using all {seconds:.3f} s."
 JOINED = "is several files joined byte for byte. Using the first, which is {seconds:.3f} s."
+
+
+@dataclass(frozen=True)
+class Padded24:
+    """The layout of a WAV that says it has 24 bits in 4 bytes, but not in which three."""
+
+    sample_rate: int
+    channels: int
+    offset: int
+    length: int
+    """The samples of each channel that the file holds."""
 
 
 @dataclass(frozen=True)
@@ -28,6 +39,7 @@ class Header:
     """A WAV's samples go on past their stated size: a recorder died, or the file passed 4 GB."""
     flaw: str | None = None
     """The warning to give on reaching the end."""
+    padded_24: Padded24 | None = None
 
 
 def read_header(file: BinaryIO) -> Header:
@@ -74,15 +86,6 @@ def mp3_lacks_bytes(file: BinaryIO, first_packet: int) -> bool:
     return xing is not None and int.from_bytes(xing[1]) > size_of(file) - first_packet + len(frame)
 
 
-def ogg_ends_mid_page(file: BinaryIO) -> bool:
-    tail = read_at(file, max(0, size_of(file) - MAX_OGG_PAGE), MAX_OGG_PAGE)
-    page = tail[tail.rfind(b"OggS\0") :]
-    if len(page) < 27:
-        return True
-    body = 27 + page[26]
-    return len(page) < body + sum(page[27:body])
-
-
 def _is_placeholder(size: int) -> bool:
     """Programs that write to a pipe cannot know the size, and state about the most that fits."""
     near_2_gb = 0x7F00_0000 <= size <= 0x8000_1000
@@ -119,12 +122,15 @@ def _wav_header(file: BinaryIO, head: bytes) -> Header:
     magic = head[:4]
     order = ">" if magic == b"RIFX" else "<"
     offset, suits_sndfile, size64 = 12, True, None
+    is_padded_24, rate, channels = False, 0, 0
     for _ in range(MAX_WAV_CHUNKS):
         chunk = head[offset : offset + 24] if offset + 24 < len(head) else read_at(file, offset, 24)
         chunk = chunk.ljust(24, b"\0")
         kind, size, format_tag, data_size = struct.unpack(f"{order}4sIH6xQ", chunk)
         if kind == b"fmt ":
             suits_sndfile = format_tag not in FFMPEG_WAV_TAGS
+            channels, rate, frame_bytes, bits = struct.unpack(f"{order}10xHI4xHH", chunk)
+            is_padded_24 = (format_tag, bits) == (PCM_TAG, 24) and frame_bytes == 4 * channels > 0
         elif kind == b"ds64":
             size64 = data_size
         elif kind == b"data":
@@ -133,7 +139,12 @@ def _wav_header(file: BinaryIO, head: bytes) -> Header:
             understated = flaw == RUNS_ON
             if _is_placeholder(size) or (understated and not size):
                 flaw = None
-            return Header(magic, suits_sndfile and not understated, understated, flaw)
+            padded_24 = None
+            if is_padded_24 and order == "<":
+                present = size_of(file) - offset - 8
+                length = (present if understated else min(size, present)) // (4 * channels)
+                padded_24 = Padded24(rate, channels, offset + 8, length)
+            return Header(magic, suits_sndfile and not understated, understated, flaw, padded_24)
         elif not any(kind):
             break
         offset += 8 + size + size % 2

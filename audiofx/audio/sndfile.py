@@ -1,14 +1,17 @@
 """PCM and FLAC through libsndfile, which opens fast and seeks exactly."""
 
 import os
+import sys
 from collections.abc import Iterator
 from contextlib import closing, suppress
+from functools import cached_property
 from typing import BinaryIO
 
 import soundfile
 
 from audiofx.audio.arrays import Samples, block_length, to_float
 from audiofx.audio.decoder import AudioInfo, Decoder
+from audiofx.audio.flac import FlacFrames
 from audiofx.audio.headers import JOINED, Header, find
 from audiofx.errors import InputError
 
@@ -20,7 +23,12 @@ class _Sound(soundfile.SoundFile):  # type: ignore[misc]
     def __init__(self, file: BinaryIO) -> None:
         file.seek(0)
         # A descriptor, not the object: Ctrl-C is lost inside soundfile's Python callbacks.
-        super().__init__(os.dup(file.fileno()))
+        if sys.platform == "win32":
+            # There libsndfile closes a descriptor's handle, but never frees its number.
+            super().__init__(file.fileno(), closefd=False)
+        else:
+            # A copy, as libsndfile 1.2.0 closes the descriptor of a file that it refuses.
+            super().__init__(os.dup(file.fileno()))
         self.can_seek: bool = super().seekable()
 
     def seekable(self) -> bool:
@@ -37,7 +45,6 @@ class SndfileDecoder(Decoder):
         info = AudioInfo(container, codec, sound.samplerate, sound.channels, sound.frames)
         super().__init__(name, info)
         self.resources.callback(lambda: self._sound.close())
-        self.seekable = sound.can_seek
         self._file = file
         self._sound = sound
         self._header = header
@@ -52,37 +59,47 @@ class SndfileDecoder(Decoder):
             sound.close()
         return None
 
+    @cached_property
+    def seekable(self) -> bool:  # type: ignore[override]
+        # libsndfile finds a FLAC frame by its number, which each part of a joined file reuses.
+        is_flac = self.info.container == "flac"
+        return self._sound.can_seek and (not is_flac or FlacFrames(self._file).seem_in_order())
+
     def blocks(self, first: int, stop: int) -> tuple[int, Iterator[Samples]]:
         if self._sound.closed:
             self._sound = _Sound(self._file)
-        position = min(first, self._sound.frames) if self.seekable else 0
-        return position, self._read(position, min(stop, self._sound.frames))
+        position = min(first, self._sound.frames) if first and self.seekable else 0
+        return position, self._read(position, stop)
 
     def _read(self, position: int, stop: int) -> Iterator[Samples]:
         # NumPy scales 16-bit samples several times faster than libsndfile does.
         dtype = "int16" if self._subtype == "pcm_16" else "float32"
         step = block_length(self.info.channels)
+        stated = self._sound.frames
+        end = min(stop, stated)
+        flaw, runs_on = self._header.flaw, False
+        if self.info.container == "flac" and stop >= stated and FlacFrames(self._file).run_on():
+            # Joined byte for byte, the files keep their headers. FFmpeg's concat keeps only one.
+            if find(self._file, FLAC_START, 1):
+                flaw = JOINED
+            else:
+                runs_on = True
         with suppress(soundfile.LibsndfileError):
-            if self.seekable and self._sound.tell() != position < stop:
+            if self._sound.can_seek and self._sound.tell() != position < end:
                 self._sound.seek(position)
-            while position < stop:
-                block = self._sound.read(min(step, stop - position), dtype, always_2d=True)
+            while position < end:
+                block = self._sound.read(min(step, end - position), dtype, always_2d=True)
                 if not len(block):
                     break
                 position += len(block)
-                if position == self.info.samples and (flaw := self._flaw()):
+                if position == stated and flaw:
                     self.warn(flaw, position)
                 yield to_float(block).T
-        if position < stop:
+        if position < (stop if runs_on else end):
             yield from self._salvage(position, stop)
 
-    def _flaw(self) -> str | None:
-        if self.info.container == "flac" and find(self._file, FLAC_START, 1):
-            return JOINED
-        return self._header.flaw
-
     def _salvage(self, position: int, stop: int) -> Iterator[Samples]:
-        """libsndfile gives up at the first damaged frame. FFmpeg reads on, and warns."""
+        """Read on with FFmpeg, which warns: libsndfile stops at damage or the stated length."""
         from audiofx.audio.ffmpeg import FFmpegDecoder
 
         self._sound.close()

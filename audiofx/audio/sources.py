@@ -12,6 +12,7 @@ from typing import BinaryIO
 from audiofx.audio.decoder import Decoder
 from audiofx.audio.headers import read_header
 from audiofx.audio.options import AudioOptions
+from audiofx.audio.padded import Padded24Decoder
 from audiofx.audio.raw import RawDecoder
 from audiofx.audio.sndfile import SndfileDecoder
 from audiofx.errors import InputError, UsageError
@@ -89,11 +90,15 @@ def _choose(file: BinaryIO, name: str) -> Decoder:
     header = read_header(file)
     if not header.magic:
         raise InputError(f"{name} is empty.")
+    if header.padded_24 and (decoder := Padded24Decoder.attempt(file, name, header)):
+        return decoder
     if header.suits_sndfile and (decoder := SndfileDecoder.attempt(file, name, header)):
         return decoder
     if header.magic == b"RIFX":  # FFmpeg would silently misread it.
         raise InputError(f"{name} is a big-endian WAV whose header is damaged or unfinished.")
 
+    from audiofx.audio.archives import refuse_archive
     from audiofx.audio.ffmpeg import FFmpegDecoder
 
+    refuse_archive(file, name)
     return FFmpegDecoder(file, name, header)

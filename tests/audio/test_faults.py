@@ -93,19 +93,6 @@ def test_lossless_files_joined_with_cat(save, speech, container):
     np.testing.assert_array_equal(read_with_warning(path, "several files"), speech)
 
 
-def test_an_mp3_that_changes_rate(save, encode, speech):
-    path = save(encode(speech, "mp3", "mp3") + encode(speech, "mp3", "mp3", 22_050))
-    with pytest.raises(InputError, match=r"changes from 16000 Hz to 22050 Hz at 6\.\d+ s"):
-        read_audio(path)
-    assert len(read_audio(path, duration=5)[0]) == 80_000
-
-
-def test_an_ogg_that_changes_rate(save, speech):
-    links = [save(speech, "link.ogg", rate).read_bytes() for rate in (16_000, 8000)]
-    with pytest.raises(InputError, match="changes from 16000 Hz to 8000 Hz"):
-        read_audio(save(b"".join(links)))
-
-
 @pytest.mark.parametrize(("value", "word"), [(np.nan, "NaN"), (-np.inf, "infinity")])
 def test_the_position_of_a_value_that_is_not_finite(save, value, word):
     stereo = np.zeros((2, 200_000))

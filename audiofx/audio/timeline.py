@@ -1,0 +1,175 @@
+"""Puts decoded frames where their timestamps say, with silence in the gaps."""
+
+import math
+from collections import deque
+from collections.abc import Callable, Iterator
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+
+from audiofx.audio.arrays import Samples, block_length
+
+# Healthy files are off by less than this, through codec delays and the drift of clocks.
+MAX_DRIFT_SECONDS = 0.1
+# A smaller jump is a gap only if it is about a frame long, and the frames after it confirm it.
+MIN_GAP_SECONDS = 0.015
+MIN_GAP_FRAMES = 0.75
+MIN_WITNESSES = 3
+LOOKAHEAD_FRAMES = 32
+# A longer jump is more likely a clock that was reset. The ratio bounds the work for a small file.
+MAX_GAP_SECONDS = 600
+MAX_SILENCE_RATIO = 10
+
+DAMAGED = "has damaged or missing packets, first near {seconds:.3f} s. "
+COMES_EARLY = DAMAGED + "What follows comes early."
+FILLED = DAMAGED + "Gaps in its timestamps are filled with silence."
+STARTS_LATE = "has no sound until {seconds:.3f} s. Silence fills that time."
+
+
+class Frame(NamedTuple):
+    samples: Samples
+    rate: int
+    time: float | None = None
+    """The timestamp of the first sample in seconds, if the file stores one."""
+    after_loss: bool = False
+    """Whether something just before it could not be decoded."""
+    offset: int = 0
+    """Where its packet is in the file, or in Ogg the page on which that begins."""
+
+    @property
+    def seconds(self) -> float:
+        return int(self.samples.shape[1]) / self.rate
+
+
+class Clock(NamedTuple):
+    """What a file's timestamps mean."""
+
+    start: float | None
+    """The timestamp of time 0, or None for the first frame's."""
+    tick: float
+    """Their precision in seconds."""
+    exact: bool
+    """Whether they count samples, and so have no jitter."""
+
+
+class Timeline:
+    """Iterates over frames and the silence between them. No decoded sample is ever dropped."""
+
+    def __init__(
+        self, frames: Iterator[Frame], clock: Clock | None, warn: Callable[[str, float], None]
+    ) -> None:
+        """A file with no `clock` has no timestamps. `warn` takes a flaw and its time."""
+        self._frames = frames
+        self._ahead: deque[Frame] = deque()
+        self._warn = warn
+        self._damage = FILLED if clock else COMES_EARLY
+        self._origin, tick, self._exact = clock or Clock(None, 0, False)
+        self._rounding = 1.5 * tick
+        self._sound = self._silence = 0.0
+        self._previous_time = -math.inf
+        self._previous_lateness = 0.0
+        self._warned_of_jump = False
+        self.damaged = False
+        """Whether lost packets have been reported."""
+
+    @property
+    def seconds(self) -> float:
+        """How much has been handed on."""
+        return self._sound + self._silence
+
+    def __iter__(self) -> Iterator[Frame]:
+        index = 0
+        while frame := self._ahead.popleft() if self._ahead else next(self._frames, None):
+            if frame.after_loss:
+                self._report_damage()
+            if frame.time is not None:
+                if gap := self._gap_before(frame, frame.time, index):
+                    yield from self._fill(gap, frame)
+                self._previous_time = frame.time
+                self._previous_lateness = self._lateness(frame.time)
+            yield frame
+            self._sound += frame.seconds
+            index += 1
+
+    def _lateness(self, time: float) -> float:
+        """By how much a timestamp lies after the end of what has been handed on."""
+        if self._origin is None:
+            self._origin = time - self.seconds
+        return time - self._origin - self.seconds
+
+    def _restart_clock(self, jump: float) -> None:
+        self._origin = (self._origin or 0) + jump
+
+    def _gap_before(self, frame: Frame, time: float, index: int) -> float:
+        """Return the seconds that are missing before a frame."""
+        lateness = self._lateness(time)
+        if not index:
+            return max(0, lateness)
+        if time < self._previous_time - MAX_DRIFT_SECONDS:
+            # Each part of a joined file may count from 0.
+            latenesses, _ = self._look_ahead(frame)
+            if max(latenesses) < -MAX_DRIFT_SECONDS:
+                self._restart_clock(max(latenesses))
+            return 0
+        usual = max(0, self._previous_lateness)
+        trusted = self._exact or frame.after_loss
+        least_jump = self._rounding if trusted else MIN_GAP_SECONDS
+        if lateness <= min(MAX_DRIFT_SECONDS, usual + least_jump):
+            return 0
+        latenesses, frame_seconds = self._look_ahead(frame)
+        gap = min(latenesses)  # Jitter comes and goes, but after a gap every frame is late.
+        jumped = gap - usual > least_jump
+        looks_like_lost_packets = (
+            gap - usual > MIN_GAP_FRAMES * frame_seconds
+            and len(latenesses) >= MIN_WITNESSES
+            and index > 1  # Muxers stretch the first frame to line the sound up with the picture.
+        )
+        if gap <= MAX_DRIFT_SECONDS and not (jumped and (trusted or looks_like_lost_packets)):
+            return 0
+        # Timestamps are rounded, in Matroska to a millisecond, but packets are lost whole.
+        whole_frames = round(gap / frame_seconds) * frame_seconds
+        return whole_frames if abs(gap - whole_frames) <= self._rounding else gap
+
+    def _look_ahead(self, first: Frame) -> tuple[list[float], float]:
+        """Return the lateness of this frame and the next ones, and the longest one's seconds."""
+        self._ahead.extend(islice(self._frames, LOOKAHEAD_FRAMES - len(self._ahead)))
+        frames = [first, *self._ahead]
+        latenesses, elapsed = [], 0.0
+        for frame in frames:
+            if frame.time is not None:
+                latenesses.append(self._lateness(frame.time) - elapsed)
+            elapsed += frame.seconds
+        return latenesses, max(frame.seconds for frame in frames)
+
+    def _fill(self, gap: float, frame: Frame) -> Iterator[Frame]:
+        """Yield `gap` seconds of silence with the rate and channels of `frame`, if allowed."""
+        allowance = MAX_GAP_SECONDS + MAX_SILENCE_RATIO * self._sound - self._silence
+        if gap > min(MAX_GAP_SECONDS, allowance):
+            self._report_jump(gap)
+            self._restart_clock(gap)
+            return
+        if self._sound:
+            self._report_damage()
+        elif not self.damaged:
+            self._warn(STARTS_LATE, gap)
+        channels, length = len(frame.samples), round(gap * frame.rate)
+        step = block_length(channels)
+        for done in range(0, length, step):
+            yield Frame(np.zeros((channels, min(step, length - done)), np.float32), frame.rate)
+        self._silence += length / frame.rate
+
+    def _report_damage(self) -> None:
+        if not self.damaged:
+            self.damaged = True
+            self._warn(self._damage, self.seconds)
+
+    def _report_jump(self, gap: float) -> None:
+        if not self._warned_of_jump:
+            self._warned_of_jump = True
+            self._warn(
+                f"skips {gap:.3f} s at {{seconds:.3f}} s, which is not filled: the limits are "
+                f"{MAX_GAP_SECONDS} s a gap, and in all that plus {MAX_SILENCE_RATIO} times the "
+                "sound before it. What follows comes early. Split the file there.",
+                self.seconds,
+            )
