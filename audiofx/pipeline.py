@@ -164,7 +164,10 @@ class LiveStream:
         self._closed = False
 
     def push(self, samples: ArrayLike) -> Features:
-        """The rows that these samples complete, perhaps none."""
+        """The rows that these samples complete, perhaps none.
+
+        Samples that are refused, as for a NaN, leave the stream as it was.
+        """
         self._check_open()
         # Callers reuse their buffers, and the chain keeps what it has not used yet.
         return self._feed(np.array(self._conditioner.push(samples)), final=False)

@@ -1,6 +1,7 @@
 """Arrays as callers hold them, of any sample type and either axis order."""
 
-from typing import Any
+from mmap import mmap
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -56,29 +57,38 @@ def to_float(array: NDArray[Any]) -> Samples:
     return samples
 
 
-class ChannelAxis:
-    """Turns the arrays of one stream to `[channels, n]`. The first one settles the axis."""
+def is_bytes(samples: object) -> bool:
+    """Whether this is a buffer of untyped bytes, which NumPy takes for 8-bit samples."""
+    return isinstance(samples, bytearray | mmap) or (
+        isinstance(samples, memoryview)
+        and samples.format == "B"
+        and not isinstance(samples.obj, np.ndarray)
+    )
 
-    def __init__(self, channels: int | None = None) -> None:
-        """With `channels` given, arrays are known to have them first."""
-        self.channels = channels
-        self._axis = 0 if channels else None
 
-    def first(self, array: NDArray[Any]) -> NDArray[Any]:
-        if array.ndim == 1 or array.shape == (1, 1):
-            turned = array.reshape(1, -1)
-        else:
-            if self._axis is None:
-                self._axis = _channel_axis(array.shape)
-            turned = array.T if self._axis else array
-        if self.channels is None:
-            self.channels = len(turned)
-        if len(turned) != self.channels:
+class Layout(NamedTuple):
+    """How the arrays of one stream hold their channels. The first array settles it."""
+
+    channels: int | None = None
+    axis: int | None = None
+
+    def settled_by(self, array: NDArray[Any]) -> "Layout":
+        """Return the layout of a stream that goes on with this array."""
+        axis, channels = self.axis, 1
+        if array.ndim == 2 and array.shape != (1, 1):
+            axis = _channel_axis(array.shape) if axis is None else axis
+            channels = array.shape[axis]
+        if self.channels not in (None, channels):
             raise UsageError(
                 f"A block of shape {list(array.shape)} does not continue a stream of "
                 f"{self.channels} channel(s). Keep the channels and their axis the same."
             )
-        return turned
+        return Layout(channels, axis)
+
+    def channels_first(self, array: NDArray[Any]) -> NDArray[Any]:
+        if array.ndim == 1:
+            return array[None]
+        return array.T if self.axis else array
 
 
 def _channel_axis(shape: tuple[int, ...]) -> int:

@@ -1,13 +1,16 @@
 """From decoded samples to what the stages get: cut, mixed, checked and resampled."""
 
+import math
+
 import numpy as np
 import soxr
 from numpy.typing import ArrayLike
 
-from audiofx.audio.arrays import ChannelAxis, Samples, as_array, to_float
+from audiofx.audio.arrays import Layout, Samples, as_array, to_float
+from audiofx.audio.mistakes import Mistakes
 from audiofx.audio.options import MAX_RATE, AudioOptions
 from audiofx.errors import InputError, UsageError, warn
-from audiofx.ops.finite import all_finite
+from audiofx.ops.finite import sum_of_squares
 
 MAX_UPSAMPLING = 100
 ENDLESS = 1 << 62
@@ -51,7 +54,9 @@ class Conditioner:
         self.start = self._first / self._input_rate
         self._position = position
         self._wanted = options.channels
-        self._axis = ChannelAxis(channels)
+        self._layout = Layout(channels, 0 if channels else None)
+        self._channels_known = channels is not None
+        self._mistakes = Mistakes(options)
         self._resampler: soxr.ResampleStream | None = None
         self._delivered = 0
         self._mean_energy = self._channel_energy = 0.0
@@ -59,7 +64,7 @@ class Conditioner:
     @property
     def channels(self) -> int:
         """The rows of a delivered block. For `each`, the first samples pushed settle it."""
-        return (self._axis.channels or 1) if self._wanted == "each" else 1
+        return (self._layout.channels or 1) if self._wanted == "each" else 1
 
     @property
     def done(self) -> bool:
@@ -72,18 +77,26 @@ class Conditioner:
         return -(-kept * self.sample_rate // self._input_rate)
 
     def push(self, samples: ArrayLike) -> Samples:
-        """Take the next samples, and return those that are ready as `[channels, n]`."""
+        """Take the next samples, and return those that are ready as `[channels, n]`.
+
+        Samples that are refused leave the stream as it was.
+        """
         array = as_array(samples)
         if not array.size:
-            if array.ndim == 2:
-                self._axis.channels = self._axis.channels or max(array.shape) or None
+            if array.ndim == 2 and not self._layout.channels:
+                self._layout = Layout(max(array.shape) or None)
             return self._silence(0)
-        array = self._axis.first(array)
+        layout = self._layout.settled_by(array)
+        array = layout.channels_first(array)
         position = max(self._position, self._first)
         kept = array[:, position - self._position : max(0, self._stop - self._position)]
-        self._position += array.shape[1]
         block = to_float(self._select(kept))
-        self._check_finite(block, position)
+        self._check_values(block, position)
+        if not self._channels_known:
+            self._mistakes.check_array(self.name, samples, layout)
+        # Nothing refuses the samples from here on.
+        self._layout = layout
+        self._position += array.shape[1]
         if len(block) > self.channels:
             block = self._average(block)
         if self.sample_rate != self._input_rate:
@@ -96,7 +109,7 @@ class Conditioner:
         self._check_not_empty()
         length = self.length(self._position)
         # Unrelated channels keep 1/channels of their energy. This is 17 dB less than that.
-        faint = self._mean_energy * (self._axis.channels or 1) ** 2 < 0.02 * self._channel_energy
+        faint = self._mean_energy * (self._layout.channels or 1) ** 2 < 0.02 * self._channel_energy
         if faint and length >= MIN_CANCELLING_SAMPLES:
             warn(
                 f"The channels of {self.name} cancel when averaged: one may be inverted. "
@@ -120,10 +133,17 @@ class Conditioner:
             )
         return block[self._wanted : self._wanted + 1]
 
+    def _check_values(self, block: Samples, position: int) -> None:
+        energy = sum_of_squares(block)
+        if not math.isfinite(energy):  # Large values can also overflow the sum.
+            self._check_finite(block, position)
+        self._mistakes.check_scale(self.name, block, energy)
+
     def _check_finite(self, block: Samples, position: int) -> None:
-        if all_finite(block):
+        finite = np.isfinite(block).all(axis=0)
+        if finite.all():
             return
-        index = int(np.isfinite(block).all(axis=0).argmin())
+        index = int(finite.argmin())
         value = "NaN" if np.isnan(block[:, index]).any() else "infinity"
         sample = position + index
         raise InputError(

@@ -8,9 +8,10 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from audiofx.audio.arrays import ChannelAxis, Samples, as_array, block_length
+from audiofx.audio.arrays import Layout, Samples, as_array, block_length
 from audiofx.audio.conditioner import ENDLESS, Conditioner, sample_range
 from audiofx.audio.decoder import AudioInfo, Decoder
+from audiofx.audio.mistakes import Mistakes
 from audiofx.audio.options import AudioOptions
 from audiofx.audio.sources import Source, open_decoder, reading
 from audiofx.errors import InputError, UsageError
@@ -82,7 +83,9 @@ def audio_of_array(samples: ArrayLike, sample_rate: int, options: AudioOptions) 
     array = as_array(samples)
     if not array.size:
         raise InputError("The array holds no samples.")
-    array = ChannelAxis().first(array)
+    layout = Layout().settled_by(array)
+    Mistakes(options).check_array("the array", samples, layout)
+    array = layout.channels_first(array)
     channels, length = array.shape
     step = block_length(channels)
     blocks = (array[:, start : start + step] for start in range(0, length, step))

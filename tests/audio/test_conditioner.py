@@ -87,7 +87,7 @@ def test_channels_that_cancel(speech):
     with pytest.warns(AudioFxWarning, match="cancel when averaged"):
         whole(np.stack([speech, -0.95 * speech]))
     for harmless in ([speech, 0 * speech], [0 * speech] * 2, [speech] + [0 * speech] * 15):
-        whole(np.stack(harmless))
+        whole(np.stack(harmless), channels="mean")
 
 
 def test_a_missing_channel(speech):
