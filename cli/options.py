@@ -119,7 +119,7 @@ _corpus_options = group(
     option("--threads", type=click.IntRange(1, 256), shown="1; up to 4 for a single file",
            help="Threads for each file."),
     click.option("--force", is_flag=True, help="Replace features made with other settings."),
-    click.option("--prune", is_flag=True, help="Delete features whose source is gone."),
+    click.option("--prune", is_flag=True, help="Delete features whose source or row is gone."),
     option("--shard", metavar="I/N", callback=_shard, help="Do only part I of N, from 0."),
     option("--scheduler", metavar="ADDRESS|local", help="Run on a Dask cluster."),
     click.option("--dry-run", is_flag=True, help="Count the work and its size; write nothing."),

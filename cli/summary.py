@@ -34,20 +34,23 @@ def tell_result(summary: "Summary", folder: Path, seconds: float) -> None:
         )
     else:
         say(f"Wrote nothing new to {folder}.")
-    _tell_rest(summary, "pruned")
+    _tell_rest(summary, "")
 
 
 def tell_dry_run(summary: "Summary", output: str) -> None:
     size = "" if summary.estimated_bytes is None else f", about {decimal(summary.estimated_bytes)}"
     say(f"Would extract {counted(summary.todo, 'recording')} to {output}{size}.")
-    _tell_rest(summary, "would be pruned")
+    _tell_rest(summary, "would be ")
 
 
-def _tell_rest(summary: "Summary", pruned: str) -> None:
+def _tell_rest(summary: "Summary", tense: str) -> None:
     counts = {
         "up to date": summary.up_to_date,
-        "missing (the source is gone)": summary.missing - summary.pruned,
-        pruned: summary.pruned,
+        "missing (the source is gone)": summary.missing - summary.pruned_missing,
+        "missing (the source has changed: rerun with it as an input)": summary.altered,
+        "no longer listed (--prune removes them)": summary.unlisted,
+        f"{tense}replaced (the id has another source now)": summary.replaced,
+        f"{tense}pruned": summary.pruned,
         **{f"passed over ({reason})": count for reason, count in summary.passed_over.items()},
     }
     if any(counts.values()):

@@ -47,6 +47,10 @@ def rerun(folder, *arguments):
     return json.loads(audiofx("run", f"folders/{folder}/config.yaml", "--json", *arguments).stdout)
 
 
+def release_version():
+    return json.loads(Path("low.npy.json").read_text())["audiofx"]
+
+
 def fresh(stored):
     """What this version makes of the audio that an item came from."""
     about = stored.metadata
@@ -91,6 +95,46 @@ def test_a_rerun_redoes_nothing(release, folder):
     summary = rerun(folder, "--prune")
     assert (summary["todo"], summary["up_to_date"], summary["pruned"]) == (0, 2, 0)
     assert contents() == before
+
+
+@pytest.mark.parametrize("folder", ["stacked-db", "gated"])
+def test_a_rerun_redoes_corrected_results_once(release, folder):
+    was_wrong = release_version() == "0.1.0"
+    partly = audiofx("run", f"folders/{folder}/config.yaml", "audio/low.wav")
+    assert ("1 recording(s)" in partly.stderr) == was_wrong
+    assert rerun(folder, "audio")["todo"] == was_wrong
+    assert rerun(folder)["todo"] == 0
+    features = FeatureSet(f"folders/{folder}")
+    for stored in map(features.stored, features):
+        assert_close(stored.values(), fresh(stored))
+        assert stored.metadata["time_step"] in (0.01, 0.02)
+
+
+def test_a_rerun_redoes_only_the_nemo_row_that_now_cuts(release):
+    assert rerun("nemo")["todo"] == (release_version() == "0.1.0")
+    lengths = {key: len(rows) for key, rows in FeatureSet("folders/nemo").items()}
+    assert lengths == {"low": 26, "others/high": 16}
+
+
+def test_a_folder_is_refused_a_new_key_that_is_not_at_its_default(release):
+    header = json.loads((path := Path("folders/npy/audiofx.json")).read_text())
+    del header["config"]["stages"][0]["stft"]["epsilon"]
+    path.write_text(json.dumps(header))
+    refusal = audiofx("run", "folders/npy/config.yaml", "--set", "stft.epsilon=1", status=2)
+    assert "stft.epsilon: 0.0 != 1.0" in refusal.stderr
+    assert rerun("npy")["todo"] == 0
+
+
+def test_a_copied_project_keeps_its_items(release, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(release, release.with_name("copy")))
+    assert rerun("ark", "audio", "-o", "folders/ark")["todo"] == 0
+    assert sorted(FeatureSet("folders/ark")) == ["low", "others/high"]
+
+
+def test_files_that_an_interrupted_release_left_are_taken_up(release):
+    manifest = Path("folders/segments/manifest.jsonl")
+    manifest.write_text("".join(manifest.read_text().splitlines(keepends=True)[:3]))
+    assert rerun("segments")["written"] == 3
 
 
 def test_a_sidecar_opens_and_its_config_runs(release):

@@ -69,7 +69,7 @@ def _folder(features: FeatureSet) -> Facts:
     files: set[str] = set()
     seconds = 0.0
     for record in read_records(features.path).values():
-        files |= files_of(record)
+        files.update(files_of(rows_of(record)))
         for row in rows_of(record):
             statuses[row["status"]] += 1
             if row["status"] == "ok":

@@ -11,6 +11,7 @@ from audiofx.audio.conditioner import ENDLESS
 from audiofx.audio.decoder import Decoder
 from audiofx.audio.options import AudioOptions
 from audiofx.audio.reader import Audio, audio_of_decoder
+from audiofx.audio.selection import Selection, apply_selection
 from audiofx.audio.sources import Source, open_decoder, reading
 from audiofx.errors import InputError, UsageError
 from audiofx.storage.spool import Spool
@@ -43,24 +44,22 @@ def segments(audio: Audio, options: AudioOptions) -> Iterator[tuple[int, Audio]]
 
 
 def spans(
-    source: Source, options: AudioOptions, spans: Sequence[tuple[float, float | None]]
+    source: Source, options: AudioOptions, selections: Sequence[Selection]
 ) -> Iterator[tuple[int, Audio]]:
-    """The audio of each (start, duration), with its index, in order of start.
+    """The audio of each selection, with its index, in order of start.
 
-    Read each before taking the next. A span that cannot be read fails when it is iterated.
+    Read each before taking the next. One that cannot be read fails when it is iterated.
     """
     with closing(open_decoder(source, options)) as opened:
-        decoder = opened if opened.seekable or len(spans) == 1 else _TapedDecoder(opened)
-        for index in np.argsort([start for start, _ in spans], kind="stable").tolist():
-            start, duration = spans[index]
+        decoder = opened if opened.seekable or len(selections) == 1 else _TapedDecoder(opened)
+        starts = [selection.in_seconds(opened.info.sample_rate)[0] for selection in selections]
+        for index in sorted(range(len(starts)), key=starts.__getitem__):
             try:
-                cut = {"start": start, "duration": duration}
-                span = AudioOptions.parse(dict(options) | cut, f"A span of {decoder.name}")
-                audio = audio_of_decoder(decoder, span)
+                audio = audio_of_decoder(*apply_selection(selections[index], decoder, options))
             except (InputError, UsageError) as error:
                 rate = options.target_rate or decoder.info.sample_rate
                 channels = decoder.info.channels if options.channels == "each" else 1
-                audio = Audio(decoder.name, rate, channels, start, None, _failing(error))
+                audio = Audio(decoder.name, rate, channels, starts[index], None, _failing(error))
             yield index, audio
 
 

@@ -2,16 +2,20 @@
 
 import logging
 import os
+import pkgutil
 from collections import deque
+from collections.abc import Iterator
 from contextlib import ExitStack, suppress
 from typing import Any
 
 from threadpoolctl import threadpool_limits
 
 from audiofx.corpus.job import Batch, Job, Report
-from audiofx.corpus.workers import TICK_SECONDS, Death, Events
-from audiofx.errors import OutputError, UsageError, import_extra, warn
-from audiofx.storage.manifest import WORK
+from audiofx.corpus.workers import TICK_SECONDS, Death, Events, run_locally
+from audiofx.errors import AudioFxError, OutputError, UsageError, import_extra, warn
+from audiofx.storage.fingerprint import fingerprint_of
+from audiofx.storage.manifest import WORK, first_row
+from audiofx.version import __version__
 
 distributed: Any = import_extra("distributed", "cluster")
 
@@ -36,7 +40,8 @@ def run_on_cluster(job: Job, queue: deque[Batch], address: str, processes: int) 
     with ExitStack() as resources:
         client = _connect(address, processes, resources)
         try:
-            if not client.nthreads():
+            checked = _check_versions(client, set())
+            if not checked:
                 warn(f"Waiting for a worker to join {address}.")
             client.register_plugin(_Delivery(job), name=name)
             resources.callback(_withdraw, client, name)
@@ -47,14 +52,38 @@ def run_on_cluster(job: Job, queue: deque[Batch], address: str, processes: int) 
                     running[client.submit(_Call(name, batch), key=_key(), pure=False)] = batch
                 with suppress(TimeoutError):
                     distributed.wait(list(running), TICK_SECONDS, "FIRST_COMPLETED")
+                done = [future for future in running if future.done()]
+                checked = _check_versions(client, checked)  # Workers may have joined.
                 yield Report()
-                for future in [future for future in running if future.done()]:
-                    yield from _outcome(future, running.pop(future))
+                for future in done:
+                    yield from _outcome(job, future, running.pop(future))
+        except AudioFxError:
+            raise
         except Exception as error:
             raise OutputError(
                 f"The cluster at {address} failed: {error!r}. Check that the scheduler and the "
                 "workers have this version of audiofx, then rerun to go on."
             ) from error
+
+
+def _check_versions(client: Any, checked: set[str]) -> set[str]:
+    """Refuse any new worker whose audiofx is not the driver's. Returns the workers that passed."""
+    if not (new := sorted(client.nthreads().keys() - checked)):
+        return checked
+    # A function of audiofx's own might not exist on such a worker.
+    versions = client.run(
+        pkgutil.resolve_name, "audiofx:__version__", workers=new, on_error="return"
+    )
+    passed = {worker for worker, version in versions.items() if version == __version__}
+    for worker, version in versions.items():
+        has_left = isinstance(version, OSError)
+        if worker not in passed and not has_left:
+            has = f"audiofx {version}" if isinstance(version, str) else f"no audiofx ({version})"
+            raise UsageError(
+                f"The worker at {worker} has {has}, and this is audiofx {__version__}. "
+                "Install the same version on every machine."
+            )
+    return checked | passed
 
 
 def _key() -> str:
@@ -90,11 +119,43 @@ def _withdraw(client: Any, name: str) -> None:
         client.unregister_worker_plugin(name)
 
 
-def _outcome(future: Any, batch: Batch) -> list[Report | Death]:
+def _outcome(job: Job, future: Any, batch: Batch) -> Iterator[Report | Death]:
     try:
-        return list(future.result())
+        reports: list[Report] = future.result()
     except distributed.KilledWorker:
-        return [Death(batch, "on several workers")]
+        if len(batch) > 1:
+            yield Death(batch, "on several workers")
+        else:
+            yield from _try_here(job, batch)
+        return
+    for report in reports:
+        _check_sources_were_seen(report)
+        yield report
+
+
+def _try_here(job: Job, batch: Batch) -> Events:
+    """A recording is to blame for dead workers only if it also ends a process of the driver's."""
+    survived = True
+    # The client's threads make a fork unsafe.
+    for event in run_locally(job, deque([batch]), processes=1, start_method="spawn"):
+        survived = survived and not isinstance(event, Death)
+        yield event
+    if survived:
+        raise OutputError(
+            f"Several of the cluster's workers died while they had {batch[0].source}, which ends "
+            "no process on this machine. Check their memory limits and logs, then rerun to go on."
+        )
+
+
+def _check_sources_were_seen(report: Report) -> None:
+    """A worker that could not read a byte of a file that the driver reads lacks its disk."""
+    for row in map(first_row, report.records.values()):
+        was_unread = "error" in row and row["stamp"] and "fingerprint" not in row
+        if was_unread and fingerprint_of(row["source"], row["stamp"][0]):
+            raise UsageError(
+                f"A worker cannot read {row['source']}, which this machine can. "
+                "Give every machine the inputs at the same paths, then rerun to go on."
+            )
 
 
 class _Call:
@@ -106,8 +167,8 @@ class _Call:
     def __call__(self) -> list[Report]:
         worker = distributed.get_worker()
         job: Job = worker.plugins[self._name].job
-        if not (job.folder / WORK).is_dir():
-            text = f"The worker at {worker.address} cannot see {job.folder}."
+        if not (job.destination.folder / WORK).is_dir():
+            text = f"The worker at {worker.address} cannot see {job.destination.folder}."
             return [Report(stop=UsageError(f"{text} Use a file system that all machines share."))]
         reports: list[Report] = []
 

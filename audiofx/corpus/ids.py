@@ -1,54 +1,57 @@
 """Each recording's id: unique whatever the letter case, and the same from run to run."""
 
 import hashlib
-import os
 import posixpath
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from functools import lru_cache
+from itertools import count
 
-from audiofx.corpus.inputs import Recording
-from audiofx.errors import UsageError, warn
-from audiofx.storage.manifest import Records, first_row, stays_inside
+from audiofx.audio import probe
+from audiofx.corpus.recording import Part, Recording, look_at, part_of
+from audiofx.errors import InputError, UsageError, collected_warnings, warn
+from audiofx.storage.manifest import Records, Row, first_row, outputs_of, rows_of, stays_inside
 
-Origin = str | tuple[str, float, float | None]
+Origin = str | tuple[str, Part]
+WHOLE_FILE: Part = (0.0, None, False, None)
 
 
-def assign_ids(found: Iterable[Recording], records: Records) -> list[Recording]:
-    """Settle the ids, and drop the second mention of a source that no list names."""
-    recorded: dict[Origin, str] = {}
-    owners: dict[str, str] = {}
-    for key, record in records.items():
-        row = first_row(record)
-        recorded[_origin(row["source"], row.get("span"))] = key
-        owners[key.casefold()] = row["source"]
+def without_repeats(found: Iterable[Recording], passed_over: Counter[str]) -> list[Recording]:
+    """Drop, and count, each further mention of a recording that has no listed id."""
+    distinct: dict[object, Recording] = {}
+    for index, recording in enumerate(found):
+        key: object = index if recording.listed else _origin(recording.source, recording.part)
+        if (stated := recording.selection.stated) and stated.cuts:
+            key = key, stated.seconds
+        if (first := distinct.setdefault(key, recording)) is not recording:
+            passed_over["repeated"] += 1
+            both = first.lists and recording.lists and {*first.lists, *recording.lists}
+            first.lists = tuple(sorted(both)) if both else None
+    return list(distinct.values())
 
-    recordings = _distinct(found)
-    taken: dict[str, Recording] = {}
-    new, renamed = [], []
+
+def assign_ids(recordings: list[Recording], records: Records) -> None:
+    """Listed ids come first, then those that earlier runs gave, and then new ones."""
+    ids = _Ids(records)
     for recording in recordings:
         if recording.listed:
-            _take(recording, taken)
-    for recording in (recording for recording in recordings if not recording.listed):
-        known = recorded.get(_origin(recording.source, recording.span))
-        if known and known.casefold() not in taken:
-            recording.id = known
-            _take(recording, taken)
-        else:
+            ids.give(recording, recording.id)
+    new = []
+    for recording in recordings:
+        if not (recording.listed or ids.give_recorded(recording)):
             new.append(recording)
+
+    channels = Counter(_any_channel(each) for each in recordings if each.part[3] is not None)
+    displaced = []
     for recording in new:
-        suffix = _span_suffix(recording)
-        plain = posixpath.splitext(recording.id)[0] + suffix
-        collides = plain.casefold() in taken or _kept_from(recording, owners.get(plain.casefold()))
-        recording.id = recording.id + suffix if collides else plain
-        if collides:
-            renamed.append(recording)
-            if _kept_from(recording, owner := owners.get(recording.id.casefold())):
-                raise _repeated(recording, str(owner))
-        _take(recording, taken)
-    if renamed:
-        more = f" So do {len(renamed) - 1} more." if len(renamed) > 1 else ""
-        text = f"{renamed[0].source} would share its id, so it keeps its extension: "
-        warn(f"{text}'{renamed[0].id}'.{more}")
-    return recordings
+        names = _possible_ids(recording, has_siblings=channels[_any_channel(recording)] > 1)
+        if ids.give_first_free(recording, names):
+            displaced.append(recording)
+    if displaced:
+        more = f" So do {len(displaced) - 1} more." if len(displaced) > 1 else ""
+        first = displaced[0]
+        warn(f"{first.source} would share its id with another, so it gets '{first.id}'.{more}")
 
 
 def shard_of(item_id: str, count: int) -> int:
@@ -56,45 +59,106 @@ def shard_of(item_id: str, count: int) -> int:
     return int.from_bytes(digest[:8]) % count
 
 
-def _distinct(found: Iterable[Recording]) -> list[Recording]:
-    distinct: dict[object, Recording] = {}
-    for index, recording in enumerate(found):
-        key = index if recording.listed else _origin(recording.source, recording.span)
-        distinct.setdefault(key, recording)
-    return list(distinct.values())
+class _Ids:
+    """The ids of earlier runs and of this one. They are compared without their letter case."""
+
+    def __init__(self, records: Records) -> None:
+        self._records = records
+        self._recorded = {key.casefold(): key for key in records}
+        self._by_origin: dict[Origin, str] = {}
+        for key, record in records.items():
+            row = first_row(record)
+            self._by_origin[_origin(row["source"], part_of(row))] = key
+        self._taken: dict[str, Recording] = {}
+
+    def give(self, recording: Recording, item_id: str) -> None:
+        recording.id = item_id
+        place = recording.listed or recording.source
+        if not stays_inside(item_id):
+            raise UsageError(
+                f"{place}: the id {item_id!r} is not a path inside the output folder. "
+                "Give it one with no leading '/' and no empty, '.' or '..' part."
+            )
+        if (other := self._taken.setdefault(item_id.casefold(), recording)) is not recording:
+            raise UsageError(
+                f"{place} repeats the id '{item_id}' of {other.listed or other.source}. "
+                "Ids must differ by more than letter case: give each its own, in a list."
+            )
+
+    def give_recorded(self, recording: Recording) -> bool:
+        """Give it the id that it had before, if it had one and that is free."""
+        known = self._by_origin.get(_origin(recording.source, recording.part))
+        if known is None or known.casefold() in self._taken:
+            return False
+        self.give(recording, known)
+        return True
+
+    def give_first_free(self, recording: Recording, names: Iterator[str]) -> bool:
+        """Give it the id that it had in another place, or else the first that is free.
+
+        Returns whether a new recording had to pass over a name.
+        """
+        free: list[tuple[int, str]] = []
+        for rank, name in enumerate(names):
+            if name.casefold() in self._taken:
+                continue
+            recorded = self._recorded.get(name.casefold())
+            rows = rows_of(self._records[recorded]) if recorded else []
+            if recorded and _is_same_recording(recording, rows[0]):
+                self.give(recording, recorded)
+                return False
+            if not any(map(outputs_of, rows)):
+                free.append((rank, recorded or name))
+                # Pruning may have freed the plain id, so look one further for its own.
+                if len(free) > 1 or not self._records:
+                    break
+        rank, name = free[0]
+        self.give(recording, name)
+        return rank > 0
 
 
-def _origin(source: str, span: list[float | None] | None) -> Origin:
-    return (source, span[0] or 0.0, span[1]) if span else source
+def _is_same_recording(recording: Recording, row: Row) -> bool:
+    if row["source"] == recording.source:
+        # 0.1.0 did not read a list's channel, and its mean is to be replaced.
+        return "fingerprint" not in row and part_of(row) == (*recording.part[:3], None)
+    recording.stamp = look_at(recording.source).stamp
+    return part_of(row) == recording.part and recording.has_content_of(row)
+
+
+def _possible_ids(recording: Recording, has_siblings: bool) -> Iterator[str]:
+    """From the plainest on. `has_siblings` says that other channels of it are listed too."""
+    name, channel = recording.id, recording.selection.channel
+    stem, suffix = posixpath.splitext(name)[0], _span_suffix(recording)
+    if channel is not None:
+        if not has_siblings:
+            yield stem + suffix
+        suffix += f"/ch{channel}"
+    yield stem + suffix
+    yield name + suffix
+    yield from (f"{name}~{number}{suffix}" for number in count(2))
 
 
 def _span_suffix(recording: Recording) -> str:
-    """Its start and end in milliseconds."""
-    if not recording.span:
+    """Its start and end in milliseconds; in samples if it is in samples of an unknown rate."""
+    selection = recording.selection
+    if not selection.span:
         return ""
-    end = round(1000 * (recording.start + recording.duration)) if recording.duration else "end"
-    return f"/{round(1000 * recording.start)}-{end}"
+    rate = _rate_of(recording.source) if selection.in_samples else None
+    start, duration = selection.in_seconds(rate or 1000)
+    end = round(1000 * (start + duration)) if duration else "end"
+    return f"/{round(1000 * start)}-{end}"
 
 
-def _kept_from(recording: Recording, owner: str | None) -> bool:
-    """An earlier run's source keeps its id, unless this is that file in a new place."""
-    if owner is None or owner == recording.source:
-        return False
-    return os.path.basename(owner) != os.path.basename(recording.source) or os.path.lexists(owner)
+@lru_cache(maxsize=256)
+def _rate_of(source: str) -> int | None:
+    with suppress(InputError), collected_warnings():  # The worker reports a bad file.
+        return probe(source).sample_rate
+    return None
 
 
-def _take(recording: Recording, taken: dict[str, Recording]) -> None:
-    if not stays_inside(recording.id):
-        raise UsageError(
-            f"{recording.listed or recording.source}: the id {recording.id!r} is not a path inside "
-            "the output folder. Give it one with no leading '/' and no empty, '.' or '..' part."
-        )
-    if (other := taken.setdefault(recording.id.casefold(), recording)) is not recording:
-        raise _repeated(recording, other.listed or other.source)
+def _origin(source: str, part: Part) -> Origin:
+    return source if part == WHOLE_FILE else (source, part)
 
 
-def _repeated(recording: Recording, other: str) -> UsageError:
-    return UsageError(
-        f"{recording.listed or recording.source} repeats the id '{recording.id}' of {other}. "
-        "Ids must differ by more than letter case: give each its own, in a list."
-    )
+def _any_channel(recording: Recording) -> tuple[object, ...]:
+    return recording.source, *recording.part[:3]

@@ -6,36 +6,14 @@ import os
 import re
 from collections import Counter, deque
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 from audiofx.audio import AUDIO_EXTENSIONS
-from audiofx.corpus.lists import is_list, read_list
+from audiofx.corpus.lists import is_list, items_file, read_list
+from audiofx.corpus.recording import Recording
 from audiofx.errors import InputError, warn
 
 RAW_EXTENSIONS = frozenset({".raw", ".pcm"})
-
-
-@dataclass(slots=True)
-class Recording:
-    """A source, or a span of one: the unit of work and of resuming."""
-
-    id: str
-    source: str
-    """An absolute path or, if `command`, shell text that writes audio."""
-    root: str
-    """The folder that it was found in. While that is absent, the source is not really gone."""
-    start: float = 0.0
-    duration: float | None = None
-    command: bool = False
-    listed: str | None = None
-    """The list and line that gave the id. Otherwise the id still has the file's extension."""
-    stamp: tuple[int, int] | None = None
-    """The source's size and modification time."""
-
-    @property
-    def span(self) -> list[float | None] | None:
-        return [self.start, self.duration] if self.start or self.duration else None
 
 
 def is_glob(text: str) -> bool:
@@ -53,6 +31,8 @@ class Finder:
     def __init__(self, output: Path, *, raw: bool, allow_commands: bool) -> None:
         self.passed_over: Counter[str] = Counter()
         """How many entries of folders were left out, by reason."""
+        self.lists: set[str] = set()
+        """The real path of each list that was read."""
         self._output = str(output)
         self._extensions = RAW_EXTENSIONS if raw else AUDIO_EXTENSIONS
         self._allow_commands = allow_commands
@@ -131,11 +111,13 @@ class Finder:
         roots = {root: root for root in (os.path.dirname(entry.source) for entry in entries)}
         unnamed = {os.path.dirname(entry.source) for entry in entries if entry.id is None}
         common = os.path.join(os.path.commonpath(unnamed), "") if unnamed else ""
-        for source, item_id, start, duration, command, line in entries:
+        lists = (os.path.realpath(items_file(Path(text))),)
+        self.lists.update(lists)
+        for source, item_id, selection, command, line in entries:
             root = "" if command else roots[os.path.dirname(source)]
             listed = None if item_id is None else f"{text}, line {line}"
             name = source.removeprefix(common).replace(os.sep, "/") if item_id is None else item_id
-            yield Recording(name, source, root, start, duration, command, listed)
+            yield Recording(name, source, root, selection, command, listed, lists)
 
 
 def _matches(glob: str) -> tuple[Path, list[Path]]:

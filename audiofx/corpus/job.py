@@ -1,6 +1,7 @@
 """A worker's side of a run: a batch of recordings in, files written, records out."""
 
 import errno
+import socket
 import subprocess
 import tempfile
 import time
@@ -8,12 +9,12 @@ from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from itertools import groupby
-from pathlib import Path
 from typing import BinaryIO, cast
 
-from audiofx.audio import Audio, AudioOptions, open_audio, segments, spans
-from audiofx.corpus.inputs import Recording
+from audiofx.audio import Audio, AudioOptions, segments, spans
+from audiofx.corpus.corrections import revision_of
 from audiofx.corpus.items import describe_outputs, extract_item
+from audiofx.corpus.recording import Recording, failed_row, source_row
 from audiofx.errors import (
     AudioFxError,
     InputError,
@@ -23,10 +24,13 @@ from audiofx.errors import (
 )
 from audiofx.pipeline import Pipeline
 from audiofx.storage.atomic import writing
+from audiofx.storage.collect import Tensor
 from audiofx.storage.formats import FORMATS
+from audiofx.storage.item_files import Destination, FileWriter
 from audiofx.storage.manifest import WORK, Records, Row, to_record
+from audiofx.storage.metadata import Metadata
+from audiofx.storage.shards import ShardWriter
 from audiofx.storage.spool import spool_folder, spools_in
-from audiofx.storage.writers import FileWriter, ShardWriter, subfolders
 
 REPORT_SECONDS = 0.1
 UNKNOWN_SIZE = 100_000
@@ -45,6 +49,8 @@ class Report:
     files: int = 0
     weight: float = 0
     seconds: float = 0
+    claims: str | None = None
+    """A claims file whose items are all in this report or in earlier ones."""
     stop: AudioFxError | None = None
     """A failure that ends the whole run, because the other recordings would meet it too."""
 
@@ -54,14 +60,14 @@ class Job:
     """All that a worker needs."""
 
     pipeline: Pipeline
-    folder: Path
+    destination: Destination
     sample_rate: int | None
     """The rate that every recording must have, if any."""
     threads: int
 
     def run(self, batch: Batch, send: Callable[[Report], None]) -> None:
-        with collected_warnings() as caught, spools_in(self.folder / WORK):
-            _BatchRun(self, send, caught).run(batch)
+        with collected_warnings() as warnings, spools_in(self.destination.folder / WORK):
+            _BatchRun(self, send, warnings).run(batch)
 
 
 class MixedRates(UsageError):
@@ -83,47 +89,20 @@ def weight_of(group: Batch) -> float:
     return (group[0].stamp[0] if group[0].stamp else UNKNOWN_SIZE) + 1
 
 
-def source_row(recording: Recording, item_id: str, status: str) -> Row:
-    """The part of a manifest's row that tells where an item came from."""
-    row: Row = {"id": item_id, "source": recording.source, "status": status}
-    if item_id != recording.id:
-        row["recording"] = recording.id
-    if recording.span:
-        row["span"] = recording.span
-    return row | {"root": recording.root, "stamp": recording.stamp}
-
-
-def failed_row(recording: Recording, item_id: str, error: str) -> Row:
-    return source_row(recording, item_id, "failed") | {"error": error}
-
-
 def open_spans(group: Batch, options: AudioOptions) -> Generator[tuple[int, Audio], None, None]:
     """The audio of recordings that share a source. `options` cut each of them further."""
     first = group[0]
     with _output_of(first.source) if first.command else nullcontext(first.source) as source:
-        if len(group) > 1 or first.span:
-            yield from spans(source, options, [_cut(recording, options) for recording in group])
-        else:
-            with open_audio(source, options) as audio:
-                yield 0, audio
-
-
-def _cut(recording: Recording, options: AudioOptions) -> tuple[float, float | None]:
-    left = recording.duration and recording.duration - options.start
-    limits = [limit for limit in (left, options.duration) if limit is not None]
-    return recording.start + options.start, min(limits, default=None)
+        yield from spans(source, options, [recording.selection for recording in group])
 
 
 class _BatchRun:
-    def __init__(self, job: Job, send: Callable[[Report], None], caught: list[str]) -> None:
-        self._job, self._send, self._caught = job, send, caught
-        format = job.pipeline.config.output.format
-        self._sharded = FORMATS[format].sharded
-        self._writers = {
-            name: (ShardWriter if self._sharded else FileWriter)(job.folder, subfolder, format)
-            for name, subfolder in subfolders(job.pipeline.config.output_names).items()
-        }
-        self._rates: set[int] = set()
+    def __init__(self, job: Job, send: Callable[[Report], None], warnings: list[str]) -> None:
+        self._job, self._send, self._warnings = job, send, warnings
+        self._sharded = FORMATS[job.destination.format].sharded
+        self._writer = (ShardWriter if self._sharded else FileWriter)(job.destination)
+        self._revisions: dict[int, int] = {}
+        """For each sample rate met so far."""
         self._finished: dict[str, list[Row]] = {}
         self._report = Report()
         self._reported_at = time.monotonic()
@@ -132,20 +111,20 @@ class _BatchRun:
         self._per_sample = 0.0
 
     def run(self, batch: Batch) -> None:
-        with ExitStack() as cleanup:
-            for writer in self._writers.values():
-                cleanup.callback(writer.discard)
+        with closing(self._writer):
             try:
                 for group in by_source(batch):
                     self._read(group)
-                for writer in self._writers.values():
-                    writer.finish()
+                self._report.claims = self._writer.finish()
             except (MixedRates, OutputError) as error:
                 self._report.stop = error
         self._flush(committed=not (self._sharded and self._report.stop))
 
     def _read(self, group: Batch) -> None:
         unread = dict(enumerate(group))
+        fingerprint = group[0].read_fingerprint()
+        for recording in group:
+            recording.fingerprint = fingerprint
         try:
             with closing(open_spans(group, self._job.pipeline.config.audio)) as pieces:
                 for index, audio in pieces:
@@ -161,10 +140,12 @@ class _BatchRun:
     def _rows(self, recording: Recording, audio: Audio) -> list[Row]:
         pipeline, rate = self._job.pipeline, self._job.sample_rate
         if rate and audio.sample_rate != rate:
-            raise MixedRates.among({rate: str(self._job.folder), audio.sample_rate: audio.name})
-        if audio.sample_rate not in self._rates:
+            raise MixedRates.among(
+                {rate: str(self._job.destination.folder), audio.sample_rate: audio.name}
+            )
+        if audio.sample_rate not in self._revisions:
             describe_outputs(pipeline, pipeline.config.output, audio.sample_rate)
-            self._rates.add(audio.sample_rate)
+            self._revisions[audio.sample_rate] = revision_of(pipeline.plan(audio.sample_rate))
         if not pipeline.config.audio.segment:
             return [self._item(recording, recording.id, audio)]
         rows = []
@@ -186,26 +167,25 @@ class _BatchRun:
         try:
             about, outputs = extract_item(self._job.pipeline, audio, self._job.threads, advance)
             row = source_row(recording, item_id, "ok") | about
-            if len(outputs) > 1:
-                row["outputs"] = {name: {} for name in outputs}
-            for name, (tensor, own) in outputs.items():
-                place = row["outputs"][name] if len(outputs) > 1 else row
-                place.update(own)
-                row["shape"] = own["shape"]
-                self._writers[name].add(item_id, tensor, place)
+            if revision := self._revisions[audio.sample_rate]:
+                row["revision"] = revision
+            if self._warnings:
+                row["warnings"] = list(dict.fromkeys(self._warnings))
+                self._warnings.clear()
+            self._writer.add(row, _place_outputs(row, outputs), recording.earlier_files or {})
         except Exception as error:
             return self._failure(recording, item_id, error)
-        if self._caught:
-            row["warnings"] = list(dict.fromkeys(self._caught))
-            self._caught.clear()
         return row
 
     def _failure(self, recording: Recording, item_id: str, error: Exception) -> Row:
-        """Raises `error` again unless it concerns this item alone."""
+        """Raises an error instead, unless `error` concerns this item alone."""
         bad_name = getattr(error.__cause__, "errno", None) in BAD_NAME
         if isinstance(error, MixedRates) or (isinstance(error, OutputError) and not bad_name):
             raise error
-        self._caught.clear()
+        if isinstance(error, ImportError):
+            text = f"audiofx is not installed whole on {socket.gethostname()}: {error}."
+            raise OutputError(f"{text} Install it again, and rerun to go on.") from error
+        self._warnings.clear()
         if isinstance(error, AudioFxError):
             return failed_row(recording, item_id, str(error))
         return failed_row(recording, item_id, f"{recording.source} caused {error!r}.")
@@ -226,6 +206,19 @@ class _BatchRun:
             self._finished = {}
         self._send(self._report)
         self._report, self._reported_at = Report(), time.monotonic()
+
+
+def _place_outputs(
+    row: Row, outputs: dict[str, tuple[Tensor, Metadata]]
+) -> list[tuple[Tensor, Row]]:
+    """Put the facts of each output in `row`. Returns each tensor with its part of the row."""
+    *_, (last_tensor, last_facts) = outputs.values()
+    if len(outputs) == 1:
+        row.update(last_facts)
+        return [(last_tensor, row)]
+    row["outputs"] = {name: facts for name, (_, facts) in outputs.items()}
+    row["shape"] = last_facts["shape"]
+    return list(outputs.values())
 
 
 @contextmanager

@@ -1,15 +1,16 @@
-"""The rows of a text list, a table or JSON Lines, with their columns under audiofx's names."""
+"""The rows of a text list, a table or JSON Lines, each with the meaning of its columns."""
 
 import csv
 import json
 import re
-from collections.abc import Iterable, Iterator
-from functools import lru_cache
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
-from os.path import lexists
+from os.path import lexists, splitext
 from pathlib import Path
 from typing import NamedTuple
 
+from audiofx.audio import AUDIO_EXTENSIONS
+from audiofx.corpus.list_columns import Columns, columns_of
 from audiofx.errors import InputError
 
 Line = tuple[int, str]
@@ -19,21 +20,19 @@ HEADER_WITHIN = 50
 
 _COMMENTS = ("#", "//")
 _SEPARATORS = "\t,;|"
-_PATH_COLUMNS = (
-    *("audiofilepath", "audiopath", "audiofile", "wavpath", "wavfilename", "path", "filepath"),
-    *("audio", "wav", "file", "filename", "source"),
-)
-_ID_COLUMNS = ("id", "uttid", "utteranceid", "segmentid")
-_TIME_COLUMN = re.compile(r"(start|begin|offset|end|stop|duration)(?:time)?(s|secs?|seconds|ms)?")
 _JSON_START = re.compile(r'\s*(\{\s*("|$)|\[\s*([{"]|$))')
-_TIME_ROLES = {"begin": "start", "offset": "start", "stop": "end"}
+_ONLY_PATH = columns_of(("path",))
 
 
-class Row(NamedTuple):
+class ListRow(NamedTuple):
     line: int
-    cells: dict[str, str]
-    """The cells that are not empty, of: path, id, start, end, duration, and start_ms and so on."""
+    cells: Sequence[str]
+    columns: Columns
     decimal_comma: bool = False
+
+    def cell(self, index: int | None) -> str:
+        """Empty if the list or the row has no such column."""
+        return self.cells[index].strip() if index is not None and index < len(self.cells) else ""
 
 
 def read_lines(path: Path) -> Iterator[Line]:
@@ -53,22 +52,26 @@ def read_lines(path: Path) -> Iterator[Line]:
         raise InputError(f"Cannot read the list {path}: {error.strerror}.") from error
 
 
-def read_rows(path: Path) -> Iterator[Row]:
+def read_rows(path: Path) -> Iterator[ListRow]:
     """The format is told from the content, since lists are often misnamed."""
     lines = read_lines(path)
     head = list(islice(lines, HEADER_WITHIN))
     first = next((text for _, text in head if not text.startswith(_COMMENTS)), "")
     if _JSON_START.match(first):
         return _json_rows(path, chain(head, lines))
+    below_audio = False
     for index, (_, text) in enumerate(head):
         for separator in _SEPARATORS:
             header = _split(text.lstrip("# "), separator)
-            if "path" in _roles(header):
+            # In a plain list, a line such as `audio` is a name like those above it.
+            is_name = below_audio and sum(map(bool, header)) == 1
+            if columns_of(header).path is not None and not is_name:
                 return _table_rows(path, chain(head[index + 1 :], lines), header, separator)
+        below_audio = below_audio or _is_audio_name(text)
     return _plain_rows(path, chain(head, lines))
 
 
-def _plain_rows(path: Path, lines: Iterable[Line]) -> Iterator[Row]:
+def _plain_rows(path: Path, lines: Iterable[Line]) -> Iterator[ListRow]:
     is_table = path.suffix.lower() in (".csv", ".tsv")
     for number, text in lines:
         name = _unquote(text.strip().rstrip(_SEPARATORS))
@@ -78,17 +81,17 @@ def _plain_rows(path: Path, lines: Iterable[Line]) -> Iterator[Row]:
         if has_columns and not lexists(path.parent / name):
             raise InputError(
                 f"{path}, line {number}: {text!r:.80} has several columns, but no header names "
-                "the one with the audio. Call it 'path'."
+                "the one with the audio. Call it 'path'. In Raven, add the measurement Begin Path."
             )
-        yield Row(number, {"path": name})
+        yield ListRow(number, [name], _ONLY_PATH)
 
 
-def _json_rows(path: Path, lines: Iterable[Line]) -> Iterator[Row]:
+def _json_rows(path: Path, lines: Iterable[Line]) -> Iterator[ListRow]:
     for number, text in lines:
         if text.startswith(_COMMENTS):
             continue
         try:
-            record = json.loads(text)
+            record = json.loads(text, parse_float=str)  # A duration's last digit matters.
         except (ValueError, RecursionError):
             record = None
         if not isinstance(record, dict):
@@ -97,16 +100,17 @@ def _json_rows(path: Path, lines: Iterable[Line]) -> Iterator[Row]:
                 'JSON Lines has one whole object on each line: {"path": "a.wav"}'
             )
         values = ["" if value is None else str(value) for value in record.values()]
-        yield Row(number, _pick(values, _roles(tuple(record))))
+        yield ListRow(number, values, columns_of(tuple(record)))
 
 
 def _table_rows(
     path: Path, lines: Iterator[Line], header: tuple[str, ...], separator: str
-) -> Iterator[Row]:
-    roles = _roles(header)
+) -> Iterator[ListRow]:
+    columns = columns_of(header)
     if len(header) == 1:
         yield from _plain_rows(path, lines)
         return
+    that_matter = [columns.path, columns.id, *(time.index for time in columns.times.values())]
     for number, text in lines:
         cells = text.split(separator)
         if separator == "\t" and len(cells) == len(header):
@@ -127,31 +131,15 @@ def _table_rows(
                 f"{path}, line {number} has {len(cells)} cells, but the header has {len(header)}. "
                 f"Put quotes around a cell that holds {separator!r}."
             )
-        picked = _pick(cells, roles)
-        if picked and not (text.startswith("#") and len(cells) == 1) and tuple(cells) != header:
-            yield Row(number, picked, decimal_comma=separator == ";")
+        row = ListRow(number, cells, columns, decimal_comma=separator == ";")
+        is_comment = text.startswith("#") and len(cells) == 1
+        if any(map(row.cell, that_matter)) and not is_comment and tuple(cells) != header:
+            yield row
 
 
-@lru_cache(maxsize=64)
-def _roles(header: tuple[str, ...]) -> dict[str, int]:
-    """The index of each column that matters. `File Path` and `file_path` are one name."""
-    names = [re.sub(r"[\W_]", "", name.lower()) for name in header]
-    roles = {}
-    for role, choices in (("path", _PATH_COLUMNS), ("id", _ID_COLUMNS)):
-        if best := next((choice for choice in choices if choice in names), None):
-            roles[role] = names.index(best)
-    if {"id", "source", "status", "samples"}.issubset(names):
-        roles["path"] = names.index("source")  # in audiofx's manifest, `file` holds the features
-    for index, name in enumerate(names):
-        if match := _TIME_COLUMN.fullmatch(name):
-            role = _TIME_ROLES.get(match[1], match[1])
-            roles.setdefault(f"{role}_ms" if match[2] == "ms" else role, index)
-    return roles
-
-
-def _pick(cells: list[str], roles: dict[str, int]) -> dict[str, str]:
-    present = ((role, cells[index].strip()) for role, index in roles.items() if index < len(cells))
-    return {role: cell for role, cell in present if cell}
+def _is_audio_name(text: str) -> bool:
+    name = _unquote(text.strip().rstrip(_SEPARATORS))
+    return not name.startswith(_COMMENTS) and splitext(name)[1].lower() in AUDIO_EXTENSIONS
 
 
 def _split(text: str, separator: str) -> tuple[str, ...]:

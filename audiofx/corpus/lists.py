@@ -6,13 +6,15 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from audiofx.corpus.list_rows import Row, read_lines, read_rows
-from audiofx.errors import InputError, UsageError
+from audiofx.audio.selection import Selection
+from audiofx.corpus.list_cells import Notify, selection_of
+from audiofx.corpus.list_columns import columns_of
+from audiofx.corpus.list_rows import ListRow, read_lines, read_rows
+from audiofx.errors import InputError, UsageError, warn
 
 _SUFFIXES = {".txt", ".lst", ".list", ".csv", ".tsv", ".jsonl", ".ndjson", ".json", ".scp", ".xlsx"}
-_NUMBER = re.compile(r"\+?(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,2})?")
-_CLOCK = re.compile(r"(?:(\d+):)?(\d+):([0-5]?\d(?:\.\d*)?)")
-_GROUPED = re.compile(r"[1-9]\d{0,2},\d{3}")
+_KALDI_WHOLE = Selection(from_kaldi=True)
+_SEGMENT_COLUMNS = columns_of(("start", "end", "channel"))
 
 
 class Entry(NamedTuple):
@@ -21,9 +23,7 @@ class Entry(NamedTuple):
     source: str
     """An absolute path or, if `command`, shell text that writes audio to its standard output."""
     id: str | None
-    start: float
-    duration: float | None
-    """None means to the end."""
+    selection: Selection
     command: bool
     line: int
 
@@ -39,23 +39,66 @@ def read_list(path: str | os.PathLike[str], allow_commands: bool = False) -> Ite
     if path.suffix.lower() != ".scp":
         return _listed(path)
     recordings = _kaldi_recordings(path, allow_commands)
+    return recordings if (own := items_file(path)) == path else _kaldi_segments(own, recordings)
+
+
+def items_file(path: Path) -> Path:
+    """The file whose lines are a list's items: Kaldi's `segments` if that lies beside it."""
     segments = path.with_name("segments")
-    if path.name.lower() == "wav.scp" and segments.exists():
-        return _kaldi_segments(segments, recordings)
-    return recordings
+    return segments if path.name.lower() == "wav.scp" and segments.exists() else path
 
 
 def _listed(path: Path) -> Iterator[Entry]:
     folder = str(path.absolute().parent)
     clips = f"{folder}/clips" if Path(folder, "clips").is_dir() else None
-    for row in read_rows(path):
+    notify = _once_a_column()
+    for row in _raven_selections(path, read_rows(path)):
         where = f"{path}, line {row.line}"
-        if not (name := row.cells.get("path")):
+        if not (name := row.cell(row.columns.path)):
             raise InputError(f"{where} names no audio. Give it a 'path', or remove it.")
         source = _absolute(name, folder)
         if clips and "/" not in name and not os.path.lexists(source):
             source = _absolute(name, clips)  # Common Voice
-        yield Entry(source, row.cells.get("id"), *_span(row, where), False, row.line)
+        for column in row.columns.unread:
+            notify(
+                column,
+                f"{path}: the column {column!r:.60} may be a time or a channel, but is not used. "
+                "If it should be, call it start, end, duration or channel.",
+            )
+        item_id = row.cell(row.columns.id) or None
+        yield Entry(source, item_id, selection_of(row, where, notify), False, row.line)
+
+
+def _raven_selections(path: Path, rows: Iterator[ListRow]) -> Iterator[ListRow]:
+    """Of a Raven table, each selection once, though it has a row for each view. Other rows pass."""
+    seen: set[tuple[str, ...]] = set()
+    files: set[str] = set()
+    for row in rows:
+        columns = row.columns
+        if columns.dialect == "raven":
+            files.add(row.cell(columns.path))
+            if len(files) > 1 and "file_offset" not in columns.times:
+                raise InputError(
+                    f"{path}, line {row.line}: Raven's times run on through several files. "
+                    "Add the measurement 'File Offset (s)' to the table."
+                )
+            places = columns.path, columns.channel, *(time.index for time in columns.times.values())
+            selection_number = row.cell(0)
+            if (key := (selection_number, *map(row.cell, places))) in seen:
+                continue
+            seen.add(key)
+        yield row
+
+
+def _once_a_column() -> Notify:
+    told: set[str] = set()
+
+    def notify(column: str, warning: str) -> None:
+        if column not in told:
+            told.add(column)
+            warn(warning)
+
+    return notify
 
 
 def _kaldi_recordings(path: Path, allow_commands: bool) -> Iterator[Entry]:
@@ -66,9 +109,9 @@ def _kaldi_recordings(path: Path, allow_commands: bool) -> Iterator[Entry]:
             raise InputError(f"{path}, line {number}: expected an id and a path, not {text!r:.60}.")
         name, target = fields
         if not target.endswith("|"):
-            yield Entry(_absolute(target, folder), name, 0.0, None, False, number)
+            yield Entry(_absolute(target, folder), name, _KALDI_WHOLE, False, number)
         elif allow_commands:
-            yield Entry(target[:-1].rstrip(), name, 0.0, None, True, number)
+            yield Entry(target[:-1].rstrip(), name, _KALDI_WHOLE, True, number)
         else:
             raise UsageError(
                 f"{path}, line {number} is a shell command: {target!r:.80}. "
@@ -84,17 +127,21 @@ def _kaldi_segments(path: Path, recordings: Iterator[Entry]) -> Iterator[Entry]:
                 f"{path.with_name('wav.scp')}, line {recording.line} repeats the id "
                 f"'{recording.id}'. Give each recording its own."
             )
+    notify = _once_a_column()
     for number, text in read_lines(path):
         where = f"{path}, line {number}"
-        if len(fields := text.split()) != 4:
-            raise InputError(f"{where}: expected 'id recording start end', not {text!r:.60}.")
-        name, recording_id, start, end = fields
+        if len(fields := text.split()) not in (4, 5):
+            raise InputError(
+                f"{where}: expected 'id recording start end', and perhaps a channel, "
+                f"not {text!r:.60}."
+            )
+        name, recording_id, start, end, *channel = fields
         if recording_id not in by_id:
             raise InputError(f"{where}: the recording '{recording_id}' is not in wav.scp.")
         to_the_end = re.fullmatch(r"-1(\.0*)?", end)
-        times = {"start": start} if to_the_end else {"start": start, "end": end}
-        offset, duration = _span(Row(number, times), where)
-        yield by_id[recording_id]._replace(id=name, start=offset, duration=duration, line=number)
+        row = ListRow(number, [start, "" if to_the_end else end, *channel], _SEGMENT_COLUMNS)
+        selection = selection_of(row, where, notify)._replace(from_kaldi=True)
+        yield by_id[recording_id]._replace(id=name, selection=selection, line=number)
 
 
 def _absolute(name: str, folder: str) -> str:
@@ -104,38 +151,3 @@ def _absolute(name: str, folder: str) -> str:
         return _absolute(name.replace("\\", "/"), folder)
     # Behind a link, `..` is not the folder that the text suggests.
     return os.path.realpath(source) if "../" in source else os.path.normpath(source)
-
-
-def _span(row: Row, where: str) -> tuple[float, float | None]:
-    """The start and duration. Without a start, a duration only describes the file, rounded."""
-    start, end = _seconds(row, "start", where), _seconds(row, "end", where)
-    if end is not None:
-        duration: float | None = round(end - (start or 0), 9)
-    else:
-        duration = None if start is None else _seconds(row, "duration", where)
-    if duration is not None and duration <= 0:
-        raise InputError(f"{where}: the segment must end after its start, {start or 0:g} s.")
-    return start or 0.0, duration
-
-
-def _seconds(row: Row, column: str, where: str) -> float | None:
-    typed = row.cells.get(column) or row.cells.get(f"{column}_ms")
-    if typed is None:
-        return None
-    text = "".join(typed.removesuffix("s").split())
-    if _GROUPED.fullmatch(text) and not row.decimal_comma:
-        raise InputError(
-            f"{where}: {column} '{typed}' could be {text.replace(',', '.')} or "
-            f"{text.replace(',', '')}. Write it with a decimal point and no comma."
-        )
-    # Of two marks the last is the decimal one.
-    if text.rfind(",") > text.rfind("."):
-        text = text.replace(".", "").replace(",", ".")
-    text = text.replace(",", "")
-    if _NUMBER.fullmatch(text):
-        return float(text) / (1 if column in row.cells else 1000)
-    if clock := _CLOCK.fullmatch(text):
-        return 3600 * float(clock[1] or 0) + 60 * float(clock[2]) + float(clock[3])
-    raise InputError(
-        f"{where}: {column} is {typed!r:.40}, but should be seconds from 0, as in 90.5 or 1:30.5."
-    )

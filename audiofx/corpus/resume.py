@@ -1,107 +1,201 @@
 """What a folder already holds, and so what is left to do."""
 
-import os
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from pathlib import Path
 
-from audiofx.config import differences
-from audiofx.corpus.inputs import Recording
-from audiofx.storage.folder import Folder
-from audiofx.storage.manifest import Records, Row, outputs_of, rows_of, to_record
-from audiofx.storage.metadata import Metadata
+from audiofx.corpus.recording import Inode, Recording, Stamp, look_at, part_of
+from audiofx.storage.fingerprint import fingerprint_of
+from audiofx.storage.manifest import Records, Row, files_of, outputs_of, rows_of, to_record
+
+NANOSECONDS = 10**9
 
 
 @dataclass
 class Backlog:
+    """A run's recordings and a folder's records, sorted by what is to become of them."""
+
     todo: list[Recording] = field(default_factory=list)
     up_to_date: int = 0
     changed: Records = field(default_factory=dict)
-    """Records whose source has gone, or come back."""
-    missing: dict[str, str] = field(default_factory=dict)
-    """The root of each recording whose source is gone, by id."""
-
-    def prunable(self) -> set[str]:
-        """An absent or empty root may be a disk that is not mounted."""
-        present = set(filter(_has_entries, set(self.missing.values())))
-        return {key for key, root in self.missing.items() if root in present}
-
-
-def setting_changes(old: Metadata, new: Metadata) -> list[str]:
-    """How the settings in two headers differ, a line for each key."""
-    config = old["config"]
-    asked = new["config"]["audio"]["sample_rate"]
-    if config["audio"]["sample_rate"] is None and (
-        asked == "native" or {*old["rates"]} <= {str(asked)}
-    ):
-        # Naming the rate that the features have anyway changes none of them.
-        config = config | {"audio": config["audio"] | {"sample_rate": asked}}
-    return differences(config, new["config"]) + [
-        f"{stage}.weights: sha256 {old['weights'][stage][:12]} != {digest[:12]}"
-        for stage, digest in new["weights"].items()
-        if old["weights"].get(stage, digest) != digest
-    ]
+    """Records that change without any extraction, such as those whose source has gone."""
+    missing: dict[str, Row] = field(default_factory=dict)
+    """The first row of each recording whose source is gone, by id."""
+    altered: int = 0
+    """Recordings of earlier runs whose source now holds something else."""
+    unlisted: dict[str, list[str]] = field(default_factory=dict)
+    """The lists that gave each recording and no longer do, by id."""
+    replacing: set[str] = field(default_factory=set)
+    """Listed ids that have features of another source."""
+    outdated: int = 0
+    """Recordings that keep results which this version would correct, as they are not in `todo`."""
 
 
-def take_stock(
-    recordings: list[Recording], others: Iterable[str], records: Records, folder: Folder, redo: bool
-) -> Backlog:
-    """Sort out this run's recordings, and look after the `others` that only earlier runs had."""
-    backlog = Backlog()
-    for recording in recordings:
+@dataclass
+class Review:
+    """Holds recordings against a folder's records, and fills a backlog."""
+
+    folder: Path
+    records: Records
+    lists: frozenset[str]
+    """The lists that this run has read."""
+    revision: int
+    """Rows of a lower one have results that have been corrected since."""
+    redo: bool
+    backlog: Backlog = field(default_factory=Backlog)
+
+    def add_input(self, recording: Recording) -> None:
+        """Sort one of this run's recordings."""
         gone = False
         if not recording.command:
-            recording.stamp, gone = _stamp(recording.source)
-        rows = rows_of(records[recording.id]) if recording.id in records else []
-        if gone and rows and rows[0]["source"] == recording.source and outputs_of(rows[0]):
-            _mark(backlog, recording.id, rows, gone=True)
-        elif rows and not redo and _is_current(recording, rows, folder):
-            _mark(backlog, recording.id, rows, gone=False)
-            backlog.up_to_date += 1
+            recording.stamp, recording.inode, gone = look_at(recording.source)
+        key = recording.id
+        rows = rows_of(self.records[key]) if key in self.records else []
+        if not any(map(outputs_of, rows)):
+            self.backlog.todo.append(recording)
+            return
+        same_place = rows[0]["source"] == recording.source
+        moved = not same_place and recording.has_content_of(rows[0])
+        recording.lists = self._lists_of(recording, rows[0], moved)
+        if gone and same_place:
+            self.backlog.missing[key] = rows[0]
+            self._update(key, rows, missing=True, lists=recording.lists)
+        elif not self.redo and (same_place or moved) and self._is_current(recording, rows):
+            self.backlog.up_to_date += 1
+            place: Row = {"source": recording.source, "root": recording.root} if moved else {}
+            if "inode" in rows[0]:
+                place["inode"] = recording.inode
+            self._update(key, rows, missing=False, lists=recording.lists, error=None, **place)
         else:
-            backlog.todo.append(recording)
-    for key in others:
-        rows = rows_of(records[key])
-        if rows[0]["root"]:  # A command has none.
-            stamp, gone = _stamp(rows[0]["source"])
-            if gone or (stamp and list(stamp) == rows[0]["stamp"]):
-                _mark(backlog, key, rows, gone)
-    return backlog
+            recording.earlier_files = files_of(rows)
+            self.backlog.todo.append(recording)
+            if not (moved or (same_place and part_of(rows[0]) == recording.part)):
+                self.backlog.replacing.add(key)
 
+    def add_other(self, key: str) -> None:
+        """Look after a recording that only earlier runs had."""
+        rows = rows_of(self.records[key])
+        first = rows[0]
+        lists = first.get("lists")
+        if lists and self.lists.issuperset(lists):
+            self.backlog.unlisted[key] = lists
+        elif lists:
+            lists = [name for name in lists if name not in self.lists]
+        missing = first["status"] == "missing"
+        if first["root"]:  # A command has none, and no source to look at.
+            stamp, inode, gone = look_at(first["source"])
+            if gone:
+                self.backlog.missing[key], missing = first, True
+            elif stamp and inode:
+                missing = bool(outputs_of(first)) and _was_altered(first, stamp, inode)
+                self.backlog.altered += missing
+        if first["status"] == "ok" and not missing and self._is_outdated(first):
+            self.backlog.outdated += 1
+        self._update(key, rows, missing, lists=lists)
 
-def _stamp(source: str) -> tuple[tuple[int, int] | None, bool]:
-    """A file's size and modification time if they can be read, and whether it is gone."""
-    try:
-        status = os.stat(source)
-    except (OSError, ValueError) as error:
-        return None, isinstance(error, FileNotFoundError | NotADirectoryError)
-    return (status.st_size, status.st_mtime_ns), False
+    def _lists_of(self, recording: Recording, row: Row, moved: bool) -> tuple[str, ...] | None:
+        """This run's lists that give the recording, and the others that did."""
+        if recording.lists is None or "lists" not in row:
+            return None
+        others = set(row["lists"]) - self.lists
+        if moved:  # So has its list, probably.
+            names = {Path(path).name for path in recording.lists}
+            others = {path for path in others if Path(path).name not in names}
+        return tuple(sorted({*others, *recording.lists}))
 
-
-def _is_current(recording: Recording, rows: list[Row], folder: Folder) -> bool:
-    first = rows[0]
-    return (
-        (first["source"], first.get("span")) == (recording.source, recording.span)
-        and first["stamp"] == (recording.stamp and list(recording.stamp))
-        and all(
-            "error" not in row
-            and all(folder.holds(each["file"], each["file_size"]) for each in outputs_of(row))
-            for row in rows
+    def _is_current(self, recording: Recording, rows: list[Row]) -> bool:
+        stamp = recording.stamp and list(recording.stamp)
+        first = rows[0]
+        # Without a fingerprint, only a time to the nanosecond vouches for a file in a new place.
+        is_doubtful = first["source"] != recording.source and "fingerprint" not in first
+        if is_doubtful and stamp and not stamp[1] % NANOSECONDS:
+            return False
+        is_other_file = "inode" in first and tuple(first["inode"]) != recording.inode
+        if is_other_file and not recording.has_content_of(first):
+            return False
+        return (
+            all(self._is_finished(row) and row["stamp"] == stamp for row in rows)
+            and all(part_of(row) == recording.part for row in rows)
+            and all(row["source"] == first["source"] for row in rows)
+            and _ends_where_asked(recording, rows)
+            and all(file.has_its_size(self.folder) for file in files_of(rows).values())
         )
-    )
 
+    def _is_finished(self, row: Row) -> bool:
+        return bool(outputs_of(row)) and "unfinished" not in row and not self._is_outdated(row)
 
-def _mark(backlog: Backlog, key: str, rows: list[Row], gone: bool) -> None:
-    if gone:
-        backlog.missing[key] = rows[0]["root"]
-    if gone != (rows[0]["status"] == "missing"):
+    def _is_outdated(self, row: Row) -> bool:
+        return int(row.get("revision", 0)) < self.revision
+
+    def _update(self, key: str, rows: list[Row], missing: bool, **changes: object) -> None:
+        """Change keys of every row, where None removes one, and set each row's status."""
+        changes = {name: list(v) if isinstance(v, tuple) else v for name, v in changes.items()}
+        updated = []
         for row in rows:
-            row["status"] = "missing" if gone else "failed" if "error" in row else "ok"
-        backlog.changed[key] = to_record(rows)
+            new = row | changes
+            for name in (name for name, value in changes.items() if value is None):
+                del new[name]
+            new["status"] = "missing" if missing else _status_of(new)
+            updated.append(new)
+        if updated != rows:
+            self.backlog.changed[key] = to_record(updated)
 
 
-def _has_entries(folder: str) -> bool:
-    try:
-        with os.scandir(folder) as entries:
-            return any(entries)
-    except OSError:
+def keeping_earlier(new: list[Row], earlier: list[Row]) -> list[Row]:
+    """The rows of a redo, in which each item that failed keeps the features that it had.
+
+    Such a row describes those features and their source, with the new error. It is `ok` again once
+    that source is back.
+    """
+    errors = {row["id"]: row["error"] for row in new if "error" in row}
+    if not errors:
+        return new
+    written = {row["id"] for row in new if "error" not in row}
+    whole_error = next(
+        (row["error"] for row in new if "error" in row and not _is_segment(row)), None
+    )
+    kept = {}
+    for row in earlier:
+        error = errors.get(row["id"], whole_error)
+        if error and row["id"] not in written:
+            kept[row["id"]] = _with_lists_of(new[0], row) | {"status": "failed", "error": error}
+    if not any(map(outputs_of, kept.values())):
+        return new
+    if not written and whole_error:
+        return list(kept.values())
+    kept = {key: row for key, row in kept.items() if outputs_of(row)}
+    return [row for row in new if row["id"] not in kept] + list(kept.values())
+
+
+def _with_lists_of(new: Row, row: Row) -> Row:
+    row = {key: value for key, value in row.items() if key != "lists"}
+    return row | {"lists": new["lists"]} if "lists" in new else row
+
+
+def _is_segment(row: Row) -> bool:
+    return "recording" in row
+
+
+def _status_of(row: Row) -> str:
+    return "failed" if "error" in row else "unfinished" if "unfinished" in row else "ok"
+
+
+def _was_altered(row: Row, stamp: Stamp, inode: Inode) -> bool:
+    """Whether a source has other content than it had, and was not merely touched or copied."""
+    if not row["stamp"] or stamp[0] != row["stamp"][0]:
+        return True
+    if "fingerprint" not in row or (list(stamp), list(inode)) == (row["stamp"], row["inode"]):
         return False
+    return fingerprint_of(row["source"], stamp[0]) not in (row["fingerprint"], None)
+
+
+def _ends_where_asked(recording: Recording, rows: Iterable[Row]) -> bool:
+    """Whether the features end where a NeMo row's duration, or the lack of one, ends them."""
+    stated = recording.selection.stated
+    cut_at = [stated.seconds, stated.precision] if stated and stated.cuts else None
+    *_, last = rows
+    if "cut_at" in last or cut_at is None:
+        return last.get("cut_at") == cut_at
+    # The whole file was read, which is right if the duration would cut nothing.
+    end: float = last["start"] + last["duration"]
+    return end < cut_at[0] + max(cut_at[1], 2 / int(last["sample_rate"]))

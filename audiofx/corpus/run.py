@@ -1,18 +1,22 @@
 """Many inputs to a feature folder."""
 
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from audiofx.config import dump_yaml
-from audiofx.corpus.ids import assign_ids, shard_of
+from audiofx.corpus.corrections import revision_of
+from audiofx.corpus.header import setting_changes, stored_header, tell_of_rebuilding
+from audiofx.corpus.ids import assign_ids, shard_of, without_repeats
 from audiofx.corpus.inputs import Finder
 from audiofx.corpus.items import describe_outputs, describe_run
-from audiofx.corpus.job import Batch, Job, MixedRates, Report, by_source, failed_row, weight_of
+from audiofx.corpus.job import Batch, Job, MixedRates, Report, by_source, weight_of
 from audiofx.corpus.progress import Progress, Watcher
-from audiofx.corpus.resume import Backlog, setting_changes, take_stock
+from audiofx.corpus.prune import prunable
+from audiofx.corpus.recording import failed_row
+from audiofx.corpus.resume import Backlog, Review, keeping_earlier
 from audiofx.corpus.survey import survey
 from audiofx.corpus.workers import Death, Events, run_locally
 from audiofx.errors import (
@@ -26,7 +30,8 @@ from audiofx.errors import (
 from audiofx.pipeline import Pipeline
 from audiofx.storage.folder import Folder
 from audiofx.storage.formats import FORMATS
-from audiofx.storage.manifest import Records, Row, read_records, rows_of, to_record
+from audiofx.storage.item_files import Destination
+from audiofx.storage.manifest import Records, Row, outputs_of, read_records, rows_of, to_record
 from audiofx.storage.metadata import Metadata
 
 QUICK_MANIFEST_ROWS = 20_000
@@ -54,7 +59,16 @@ class Summary:
     """Recordings that needed work."""
     up_to_date: int = 0
     missing: int = 0
+    """Recordings whose source is gone, the pruned ones too."""
+    altered: int = 0
+    """Recordings of earlier runs whose source now holds something else."""
+    unlisted: int = 0
+    """Recordings that have left their list, and are neither missing nor pruned."""
     pruned: int = 0
+    pruned_missing: int = 0
+    """Those of the pruned that are counted as missing."""
+    replaced: int = 0
+    """Ids that had the features of another source."""
     estimated_bytes: int | None = None
     written: int = 0
     """Items. A recording that is cut into segments gives several."""
@@ -88,22 +102,25 @@ class CorpusRun:
         self._rates: dict[int, str] = {}
 
     def run(self, watch: Watcher) -> Summary:
-        if (old := self._folder.header()) and not self._must_clear(old):
+        old = stored_header(self._folder)
+        self._folder.check_indexes(old, self._header)
+        if old and not self._must_clear(old):
             self._records = read_records(self._folder.path)
-        backlog, summary = self._take_stock()
+        backlog, prune, summary = self._review(old)
         self._learn_rates(backlog.todo, summary)
-        if old and self._must_clear(old):
-            backlog.changed, backlog.missing, summary.missing = {}, {}, 0
-        prune = self._to_prune(backlog)
-        summary.pruned = len(prune)
+        if old and self._must_clear(old) and self._records:
+            self._records = {}  # The rates differ, which only the audio could show.
+            backlog, prune, summary = self._review(old)
+            self._learn_rates(backlog.todo, summary)
         if self._options.dry_run:
+            summary.replaced = len(backlog.replacing)
             return summary
-        self._begin()
+        destination = self._begin()
         with closing(self._folder):
             try:
                 self._folder.record(backlog.changed, {})
                 if backlog.todo:
-                    self._work(backlog.todo, summary, watch)
+                    self._work(backlog, destination, summary, watch)
             except (KeyboardInterrupt, AudioFxError):
                 # The journal has it all, so a manifest that would keep the user waiting can wait.
                 if len(self._records) + summary.written < QUICK_MANIFEST_ROWS:
@@ -114,23 +131,40 @@ class CorpusRun:
             self._folder.end(prune)
         return summary
 
-    def _take_stock(self) -> tuple[Backlog, Summary]:
+    def _review(self, old: Metadata | None) -> tuple[Backlog, set[str], Summary]:
+        """Find the inputs, and hold them against the records. The set is the ids to prune."""
         raw = bool(self._pipeline.config.audio.raw)
         finder = Finder(self._folder.path, raw=raw, allow_commands=self._options.allow_commands)
-        recordings = assign_ids(finder.find(self._inputs), self._records)
+        recordings = without_repeats(finder.find(self._inputs), finder.passed_over)
         if not (recordings or self._records):
             passed = f" Passed over: {finder.passed_over.total()}." if finder.passed_over else ""
             raise InputError(f"No audio was found in {', '.join(self._inputs)}.{passed}")
+        assign_ids(recordings, self._records)
         self._refuse_overwriting(recordings)
-        others = self._records.keys() - {recording.id for recording in recordings}
-        index, count = self._options.shard
-        if count > 1:
-            recordings = [each for each in recordings if shard_of(each.id, count) == index]
-            others = {key for key in others if shard_of(key, count) == index}
-        backlog = take_stock(recordings, others, self._records, self._folder, self._options.force)
+
+        rates = map(int, old["rates"]) if old and self._records else ()
+        revision = max((revision_of(self._pipeline.plan(rate)) for rate in rates), default=0)
+        lists = frozenset(finder.lists)
+        review = Review(self._folder.path, self._records, lists, revision, self._options.force)
+        for recording in recordings:
+            if self._is_in_share(recording.id):
+                review.add_input(recording)
+        for key in self._records.keys() - {recording.id for recording in recordings}:
+            if self._is_in_share(key):
+                review.add_other(key)
+        backlog = review.backlog
         backlog.todo.sort(key=lambda recording: recording.source)
-        counts = len(backlog.todo), backlog.up_to_date, len(backlog.missing)
-        return backlog, Summary(dict(finder.passed_over), *counts)
+        if backlog.outdated:
+            warn(
+                f"{backlog.outdated} recording(s) in {self._folder.path} keep results that this "
+                "version of audiofx corrects. Rerun with their inputs to redo them."
+            )
+        prune = prunable(backlog, recordings) if self._options.prune else set()
+        return backlog, prune, _summary_of(backlog, prune, finder.passed_over)
+
+    def _is_in_share(self, recording_id: str) -> bool:
+        index, count = self._options.shard
+        return count == 1 or shard_of(recording_id, count) == index
 
     def _refuse_overwriting(self, recordings: Batch) -> None:
         suffix = f".{self._output.format}"
@@ -153,7 +187,7 @@ class CorpusRun:
             raise MixedRates.among(found.rates)
         self._rates = found.rates
         for rate in found.rates:
-            self._header["rates"][str(rate)] = describe_outputs(self._pipeline, self._output, rate)
+            self._header["rates"][str(rate)] = self._describe(rate)
 
     def _must_clear(self, old: Metadata) -> bool:
         """Whether the folder's features are of another kind. That is refused, unless forced."""
@@ -171,32 +205,44 @@ class CorpusRun:
             + "Choose another folder, or pass --force to replace its features."
         )
 
-    def _to_prune(self, backlog: Backlog) -> set[str]:
-        prune = backlog.prunable() if self._options.prune else set()
-        if self._options.prune and (kept := backlog.missing.keys() - prune):
-            root = backlog.missing[min(kept)]
-            text = f"{len(kept)} missing not pruned, because {root} is absent or empty."
-            warn(text)
-        return prune
-
-    def _begin(self) -> None:
+    def _begin(self) -> Destination:
+        header = self._header
         with self._folder.locked():
+            header["begun_by"] = header["audiofx"]
             # Another run may have come since the first look.
-            if (old := self._folder.header()) and self._must_clear(old):
+            if (old := stored_header(self._folder)) and self._must_clear(old):
                 self._folder.clear(old)
                 self._records = {}
+                header["generation"] = old.get("generation", 0) + 1
             elif old:
-                self._header["rates"] = old["rates"] | self._header["rates"]
-            self._folder.begin(self._header, dump_yaml(self._header["config"]))
+                self._continue(old)
+            return self._folder.begin(header, dump_yaml(header["config"]))
 
-    def _work(self, todo: Batch, summary: Summary, watch: Watcher) -> None:
+    def _continue(self, old: Metadata) -> None:
+        """Carry over what the earlier header knows."""
+        self._header["begun_by"] = old.get("begun_by", old["audiofx"])
+        if "generation" in old:
+            self._header["generation"] = old["generation"]
+        for rate, outputs in old["rates"].items():
+            if rate not in self._header["rates"]:
+                self._header["rates"][rate] = outputs or self._describe(int(rate))
+        if "rebuilt" in old:
+            tell_of_rebuilding(self._folder, self._header)
+
+    def _describe(self, sample_rate: int) -> Metadata:
+        return describe_outputs(self._pipeline, self._output, sample_rate)
+
+    def _work(
+        self, backlog: Backlog, destination: Destination, summary: Summary, watch: Watcher
+    ) -> None:
+        todo = backlog.todo
         progress = Progress(len(todo), sum(map(weight_of, by_source(todo))))
         sharded = FORMATS[self._output.format].sharded
         queue = _batches(todo, progress.total_weight, self._options.jobs, sharded)
-        with closing(self._start_workers(queue)) as events:
+        with closing(self._start_workers(queue, destination)) as events:
             for event in events:
                 report = _after_death(event, queue) if isinstance(event, Death) else event
-                self._record(report.records, summary)
+                self._record(report, backlog, summary)
                 if report.stop:
                     raise report.stop
                 progress.files = min(progress.files + report.files, len(todo))
@@ -204,25 +250,45 @@ class CorpusRun:
                 progress.seconds += report.seconds
                 watch(progress)
 
-    def _start_workers(self, queue: deque[Batch]) -> Events:
+    def _start_workers(self, queue: deque[Batch], destination: Destination) -> Events:
         native = self._pipeline.config.audio.sample_rate == "native"
         rate = None if native else next(map(int, self._header["rates"]), None)
-        job = Job(self._pipeline, self._folder.path, rate, self._options.threads)
+        job = Job(self._pipeline, destination, rate, self._options.threads)
         if not self._options.scheduler:
             return run_locally(job, queue, self._options.jobs)
         from audiofx.corpus.cluster import run_on_cluster
 
         return run_on_cluster(job, queue, self._options.scheduler, self._options.jobs)
 
-    def _record(self, records: Records, summary: Summary) -> None:
-        for row in (row for record in records.values() for row in rows_of(record)):
-            summary.count(row)
-            if (rate := row.get("sample_rate")) and str(rate) not in self._header["rates"]:
-                outputs = describe_outputs(self._pipeline, self._output, rate)
-                self._header["rates"][str(rate)] = outputs
-                self._folder.add_rate(rate, outputs)
-        if records:
-            self._folder.record(records, self._records)
+    def _record(self, report: Report, backlog: Backlog, summary: Summary) -> None:
+        records = dict(report.records)
+        for key, record in report.records.items():
+            rows = rows_of(record)
+            for row in rows:
+                summary.count(row)
+                if (rate := row.get("sample_rate")) and str(rate) not in self._header["rates"]:
+                    self._header["rates"][str(rate)] = self._describe(rate)
+                    self._folder.add_rate(rate, self._header["rates"][str(rate)])
+            if key in backlog.replacing and any(map(outputs_of, rows)):
+                summary.replaced += 1
+            if key in self._records:
+                records[key] = to_record(keeping_earlier(rows, rows_of(self._records[key])))
+        if records or report.claims:
+            self._folder.record(records, self._records, report.claims)
+
+
+def _summary_of(backlog: Backlog, prune: set[str], passed_over: Mapping[str, int]) -> Summary:
+    """What is known before any work."""
+    return Summary(
+        dict(passed_over),
+        todo=len(backlog.todo),
+        up_to_date=backlog.up_to_date,
+        missing=len(backlog.missing),
+        altered=backlog.altered,
+        unlisted=len(backlog.unlisted.keys() - backlog.missing.keys() - prune),
+        pruned=len(prune),
+        pruned_missing=len(prune & backlog.missing.keys()),
+    )
 
 
 def _batches(todo: Batch, total_weight: float, jobs: int, sharded: bool) -> deque[Batch]:

@@ -19,6 +19,8 @@ from audiofx.corpus.job import Batch, Job, Report
 
 TICK_SECONDS = 0.25
 GRACE_SECONDS = 0.5
+START_METHOD = "fork" if sys.platform == "linux" else "spawn"
+"""A fork starts at once, with the imports done and the weights shared."""
 
 
 class Death(NamedTuple):
@@ -32,7 +34,9 @@ Events = Generator[Report | Death, None, None]
 """At least one a tick. Batches that are added to the queue meanwhile are run too."""
 
 
-def run_locally(job: Job, queue: deque[Batch], processes: int) -> Events:
+def run_locally(
+    job: Job, queue: deque[Batch], processes: int, start_method: str = START_METHOD
+) -> Events:
     workers: dict[Any, _Worker] = {}
     try:
         while queue or any(worker.batch for worker in workers.values()):
@@ -41,7 +45,7 @@ def run_locally(job: Job, queue: deque[Batch], processes: int) -> Events:
                 if idle:
                     idle.give(queue.popleft())
                 elif len(workers) < processes:
-                    worker = _Worker(job)
+                    worker = _Worker(job, start_method)
                     workers[worker.pipe] = worker
                 else:
                     break
@@ -61,9 +65,8 @@ def run_locally(job: Job, queue: deque[Batch], processes: int) -> Events:
 
 
 class _Worker:
-    def __init__(self, job: Job) -> None:
-        # A fork starts at once, with the imports done and the weights shared.
-        context: Any = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
+    def __init__(self, job: Job, start_method: str) -> None:
+        context: Any = multiprocessing.get_context(start_method)
         self.pipe, theirs = context.Pipe()
         self.process = context.Process(target=_serve, args=(job, theirs), daemon=True)
         self.process.start()

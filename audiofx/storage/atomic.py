@@ -31,19 +31,35 @@ def open_draft(folder: str | Path) -> BinaryIO:
     """A new hidden file, to be renamed when it is whole."""
     path = os.path.join(folder, f".{os.urandom(8).hex()}{DRAFT_SUFFIX}")
     try:
-        return open(path, "xb", BUFFER_BYTES)
+        return open(path, "x+b", BUFFER_BYTES)
     except FileNotFoundError:
         os.makedirs(folder, exist_ok=True)
-        return open(path, "xb", BUFFER_BYTES)
+        return open(path, "x+b", BUFFER_BYTES)
 
 
-def commit(draft: BinaryIO, path: str | Path) -> None:
+def commit(draft: BinaryIO, path: str | Path, sync: bool = False) -> None:
+    """Give a draft its name. With `sync`, its content and name survive a power cut."""
+    if sync:
+        draft.flush()
+        os.fsync(draft.fileno())
     draft.close()
     try:
         os.replace(draft.name, path)
     except FileNotFoundError:
         os.makedirs(os.path.dirname(path) or ".", exist_ok=True)
         os.replace(draft.name, path)
+    if sync:
+        _sync_folder(os.path.dirname(path) or ".")
+
+
+def _sync_folder(folder: str) -> None:
+    # Windows and some network file systems cannot sync a folder.
+    with suppress(OSError):
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
 
 
 def discard(draft: BinaryIO) -> None:
@@ -60,7 +76,9 @@ def check_writable(path: Path) -> None:
 
 
 @contextmanager
-def atomic_write(path: str | Path, drafts: Path | None = None) -> Iterator[BinaryIO]:
+def atomic_write(
+    path: str | Path, drafts: Path | None = None, sync: bool = False
+) -> Iterator[BinaryIO]:
     """A binary file that takes the name `path` once the block ends without an error.
 
     Until then it is hidden in the same folder, or in `drafts`.
@@ -69,7 +87,7 @@ def atomic_write(path: str | Path, drafts: Path | None = None) -> Iterator[Binar
         draft = open_draft(drafts or Path(path).parent)
         try:
             yield draft
-            commit(draft, path)
+            commit(draft, path, sync)
         except BaseException:
             discard(draft)
             raise

@@ -125,9 +125,12 @@ def format_of(path: Path) -> str | None:
     return name if name in FORMATS else None
 
 
-def read_array(path: Path, position: int | None = None) -> Block:
-    """An array from a file of any format. Nothing in it is ever unpickled."""
-    if not (name := format_of(path)):
+def read_array(path: Path, position: int | None = None, format: str | None = None) -> Block:
+    """An array from a file, by default in the format of its extension.
+
+    Nothing in it is ever unpickled.
+    """
+    if not (name := format or format_of(path)):
         raise InputError(f"{path} is not a feature file. Those end in .{', .'.join(FORMATS)}.")
     try:
         array = FORMATS[name].read(path, position)

@@ -1,7 +1,11 @@
 """A feature folder's list of items.
 
-The rows that one recording gave are one record: several if it was cut into segments. A journal
-has a record a line, with tabs between its rows. The manifest has a row a line.
+The rows that one recording gave are one record: several if it was cut into segments. The manifest
+has a row a line. Until a run ends, what it has done is in two kinds of file:
+
+- Its journal has a record a line, with tabs between the rows.
+- A claims file has a row a line. A worker writes it just before it puts that item's files in
+  place, so that they are known as audiofx's own even if the record never reaches the journal.
 """
 
 import json
@@ -11,10 +15,12 @@ from typing import Any
 
 from audiofx.errors import InputError
 from audiofx.storage.atomic import atomic_write
+from audiofx.storage.ownership import Written
 
 MANIFEST = "manifest.jsonl"
 WORK = ".audiofx"
-"""The subfolder for journals, locks and unfinished files."""
+"""The subfolder for journals, claims, locks and unfinished files."""
+CLAIMS_SUFFIX = ".claims"
 
 Row = dict[str, Any]
 Records = dict[str, str]
@@ -43,8 +49,9 @@ def outputs_of(row: Row) -> list[Row]:
     return list(row["outputs"].values()) if "outputs" in row else [row] if "file" in row else []
 
 
-def files_of(record: str) -> set[str]:
-    return {output["file"] for row in rows_of(record) for output in outputs_of(row)}
+def files_of(rows: Iterable[Row]) -> dict[str, Written]:
+    """By name."""
+    return {output["file"]: Written.of(output) for row in rows for output in outputs_of(row)}
 
 
 def stays_inside(name: str) -> bool:
@@ -63,39 +70,98 @@ def journals(folder: Path) -> list[Path]:
     return sorted((folder / WORK).glob("*.journal"))
 
 
+def claims_files(folder: Path, journal: str = "*") -> list[Path]:
+    """Those of one run, or of all. Their names begin with their journal's."""
+    return sorted((folder / WORK).glob(f"{journal}-*{CLAIMS_SUFFIX}"))
+
+
+def read_claims(paths: Iterable[Path]) -> list[Row]:
+    return [json.loads(text) for path in paths for _, text in _read(path, unfinished=True)]
+
+
 def read_records(folder: Path) -> Records:
-    """The manifest, brought up to date by the journals of unfinished runs."""
+    """The manifest, brought up to date by the journals and claims of unfinished runs."""
     # A journal is deleted only once the manifest holds it, so this order needs no lock.
-    recent = {key: text for path in journals(folder) for key, text in _read(path, whole=True)}
+    runs = [
+        (read_claims(claims_files(folder, path.name)), dict(_read(path, unfinished=True)))
+        for path in journals(folder)
+    ]
     records: Records = {}
     segments: dict[str, list[str]] = {}
-    for key, text in _read(folder / MANIFEST, whole=False):
+    for key, text in _read(folder / MANIFEST, unfinished=False):
         if records.setdefault(key, text) is not text:
             segments.setdefault(key, [records[key]]).append(text)
     records.update((key, "\t".join(rows)) for key, rows in segments.items())
-    records.update(recent)
+    for claims, journal in runs:
+        records.update(journal)
+        _add_claims(records, claims, folder)
     return records
 
 
 def write_manifest(folder: Path, records: Records) -> None:
-    with atomic_write(folder / MANIFEST, drafts=folder / WORK) as file:
+    with atomic_write(folder / MANIFEST, drafts=folder / WORK, sync=True) as file:
         for key in sorted(records):
             file.write(records[key].replace("\t", "\n").encode() + b"\n")
 
 
-def _read(path: Path, whole: bool) -> Iterator[tuple[str, str]]:
-    """With `whole`, a last line that its writer did not finish is left out."""
-    number = 0
+def _add_claims(records: Records, claims: list[Row], folder: Path) -> None:
+    """Give an `unfinished` row to each item that has a file in place and no record of it."""
+    by_recording: dict[str, list[Row]] = {}
+    for claim in claims:
+        by_recording.setdefault(recording_of(claim), []).append(claim)
+    for key, claimed in by_recording.items():
+        rows = {row["id"]: row for row in rows_of(records[key])} if key in records else {}
+        for claim in claimed:
+            if row := _unfinished_row(claim, rows.get(claim["id"]), folder):
+                rows[claim["id"]] = row
+                records[key] = ""
+        if records.get(key) == "":
+            records[key] = to_record(rows.values())
+
+
+def _unfinished_row(claim: Row, recorded: Row | None, folder: Path) -> Row | None:
+    """None if the claim was recorded, or never carried out."""
+    if recorded and (recorded["stamp"], files_of([recorded])) == (
+        claim["stamp"],
+        files_of([claim]),
+    ):
+        return None
+    in_place = [Written.of(output).is_in(folder) for output in outputs_of(claim)]
+    if not any(in_place):
+        return None
+    # Of several outputs, the later ones may still be the earlier files.
+    earlier_outputs = outputs_of(recorded) if recorded else []
+    for output, earlier, is_new in zip(outputs_of(claim), earlier_outputs, in_place, strict=False):
+        if not is_new:
+            output.clear()
+            output.update(earlier)
+    return claim | {"status": "unfinished", "unfinished": True}
+
+
+def _read(path: Path, unfinished: bool) -> Iterator[tuple[str, str]]:
+    """Each line with its recording's id.
+
+    An `unfinished` file is not synced, so a line of it may be cut short or be zeros. Such a line is
+    left out, and its work is done again.
+    """
     try:
-        with path.open(encoding="utf-8-sig") as file:
-            for number, line in enumerate(file, 1):  # noqa: B007
-                if (text := line.strip()) and (line.endswith("\n") or not whole):
-                    yield recording_of(first_row(text)), text
+        with path.open(encoding="utf-8-sig", errors="replace") as file:
+            for number, line in enumerate(file, 1):
+                if not (text := line.strip()):
+                    continue
+                if unfinished and (not line.endswith("\n") or "\0" in line):
+                    continue
+                yield _recording_in(text, f"{path}, line {number}"), text
     except FileNotFoundError:
         return
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+
+
+def _recording_in(record: str, place: str) -> str:
+    try:
+        return recording_of(first_row(record))
     except (ValueError, KeyError, AttributeError) as error:
         raise InputError(
-            f"{path}, line {number} is damaged. Delete that line, and a rerun redoes its item."
+            f"{place} is damaged. Delete that line, and a rerun redoes its item."
         ) from error

@@ -19,6 +19,10 @@ VERSION = 1
 Metadata = dict[str, Any]
 
 
+class DamagedMetadata(InputError):
+    """A sidecar or a folder's header is not JSON, as after a power cut."""
+
+
 def describe_output(spec: Spec, options: OutputOptions, channel_axis: bool) -> Metadata:
     """What every item of an output shares. Refuses an output that `options` cannot store."""
     dtype = stored_dtype(spec, options)
@@ -74,7 +78,9 @@ def read_metadata(path: Path) -> Metadata | None:
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error
     except ValueError as error:
-        raise InputError(f"Cannot read {path}: {error}. Restore it or delete it.") from error
+        raise DamagedMetadata(
+            f"{path} is damaged ({error}). Run the command that wrote it again."
+        ) from error
     if not isinstance(metadata, dict) or "audiofx" not in metadata:
         return None
     if metadata.get("version") != VERSION:

@@ -18,6 +18,7 @@ from audiofx.storage.metadata import Metadata, read_metadata, row_times
 
 HEADER = "audiofx.json"
 """A feature folder's settings, and what its items share."""
+_FOLDER_KEYS = ("stages", "rates", "outputs", "begun_by", "generation")
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,10 +80,7 @@ class FeatureSet(Mapping[str, Any]):
         self.stages: tuple[str, ...] = tuple(header["stages"])
         self._stage = self._named(stage) if stage or len(self.stages) == 1 else None
         self._restore = restore
-        lines = (line for text in read_records(self.path).values() for line in text.split("\t"))
-        self._rows = {
-            row["id"]: line for line in lines if (row := json.loads(line))["status"] == "ok"
-        }
+        self._rows = _ok_rows(self.path)
 
     def __len__(self) -> int:
         return len(self._rows)
@@ -103,9 +101,13 @@ class FeatureSet(Mapping[str, Any]):
 
     def stored(self, item_id: str, stage: str | None = None) -> Stored:
         """An item with its metadata."""
-        row = json.loads(self._rows[item_id])
-        about = _describe(self.metadata, row, self._named(stage or self._stage))
-        return _open(self.path / about["file"], about)
+        stage = self._named(stage or self._stage)
+        try:
+            return self._open(item_id, stage)
+        except InputError:
+            # A later run may have moved the item to another shard, or extracted it again.
+            self._follow_manifest()
+            return self._open(item_id, stage)
 
     def times(self, item_id: str, stage: str | None = None) -> NDArray[np.float64]:
         """Each row's centre, in the source's seconds."""
@@ -113,6 +115,18 @@ class FeatureSet(Mapping[str, Any]):
         if times is None:
             raise UsageError(f"The features in {self.path} are pooled, so they have no times.")
         return times
+
+    def _open(self, item_id: str, stage: str) -> Stored:
+        about = _describe(self.metadata, json.loads(self._rows[item_id]), stage)
+        return _open(self.path / about["file"], about)
+
+    def _follow_manifest(self) -> None:
+        """Learn where the items are now. The ids stay, so that a loop over them goes on."""
+        header = read_metadata(self.path / HEADER) or self.metadata
+        if header.get("generation") != self.metadata.get("generation"):
+            raise InputError(f"{self.path} was extracted with other settings since it was opened.")
+        self.metadata, rows = header, _ok_rows(self.path)
+        self._rows.update((key, rows[key]) for key in self._rows.keys() & rows.keys())
 
     def _load(self, item_id: str, stage: str) -> Block:
         stored = self.stored(item_id, stage)
@@ -128,6 +142,12 @@ class FeatureSet(Mapping[str, Any]):
         if stage is not None and stage not in self.stages:
             raise UsageError(f"{self.path} has no output '{stage}'. {suggest(stage, self.stages)}")
         return stage or self.stages[0]
+
+
+def _ok_rows(folder: Path) -> dict[str, str]:
+    """By id, as JSON text."""
+    lines = (line for record in read_records(folder).values() for line in record.split("\t"))
+    return {row["id"]: line for line in lines if (row := json.loads(line))["status"] == "ok"}
 
 
 def sidecar_of(path: Path) -> Path:
@@ -159,7 +179,7 @@ def _describe(header: Metadata, row: Row, stage: str) -> Metadata:
     shared = header["rates"][str(row["sample_rate"])][stage]
     own = row["outputs"][stage] if "outputs" in row else {}
     about = {**header, "stage": stage, **shared, **row, **own}
-    return {key: about[key] for key in about if key not in ("stages", "rates", "outputs")}
+    return {key: about[key] for key in about if key not in _FOLDER_KEYS}
 
 
 def described_by_folder(path: Path) -> Metadata | None:

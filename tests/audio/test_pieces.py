@@ -1,11 +1,10 @@
-import io
-
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from audiofx.audio import AudioOptions, arrays, audio_of_array, read_audio, segments, spans
+from audiofx.audio.selection import Selection
 from audiofx.errors import InputError
 
 
@@ -68,7 +67,9 @@ def test_each_span_equals_a_read_of_its_own(save, encode, speech, monkeypatch, k
     end = len(read_audio(path)[0]) / 16_000
     failures = {1: f"ends by {end:.3f} s", 4: "duration is 0", 8: "start is -1"}
     seen = []
-    for index, audio in spans(path, AudioOptions(sample_rate=8000), wanted):
+    for index, audio in spans(
+        path, AudioOptions(sample_rate=8000), [Selection(*s) for s in wanted]
+    ):
         seen.append(index)
         if index in failures:
             with pytest.raises(InputError, match=failures[index]):
@@ -80,12 +81,13 @@ def test_each_span_equals_a_read_of_its_own(save, encode, speech, monkeypatch, k
     assert sorted(seen) == list(range(len(wanted)))
 
 
-def test_a_fault_fails_only_the_spans_that_reach_it(encode, speech):
-    mp3 = io.BytesIO(encode(speech, "mp3", "mp3") + encode(speech, "mp3", "mp3", 8000))
-    pieces = spans(mp3, AudioOptions(), [(0, 1), (1, None), (2, 1), (7, 1)])
-    for index, audio in pieces:
+def test_a_fault_fails_only_the_spans_that_reach_it(save, speech):
+    samples = speech.copy()
+    samples[56_000] = np.nan
+    wanted = [Selection(0, 1), Selection(1), Selection(2, 1), Selection(3, 1), Selection(4, 1)]
+    for index, audio in spans(save(samples, subtype="FLOAT"), AudioOptions(), wanted):
         if index % 2:
-            with pytest.raises(InputError, match="changes from 16000 Hz"):
+            with pytest.raises(InputError, match="NaN at sample 56000"):
                 joined(audio)
         else:
             assert joined(audio).shape == (1, 16_000)
@@ -94,6 +96,6 @@ def test_a_fault_fails_only_the_spans_that_reach_it(encode, speech):
 @pytest.mark.filterwarnings("ignore::audiofx.errors.AudioFxWarning")
 def test_spans_go_on_after_reaching_the_cut_in_a_flac(save, encode, speech):
     flac = encode(speech, "flac", "flac")
-    pieces = spans(save(flac[: len(flac) // 2]), AudioOptions(), [(0, None), (1, 0.5)])
+    pieces = spans(save(flac[: len(flac) // 2]), AudioOptions(), [Selection(), Selection(1, 0.5)])
     assert joined(next(pieces)[1]).shape[1] < len(speech)
     np.testing.assert_array_equal(joined(next(pieces)[1])[0], speech[16_000:24_000])

@@ -1,4 +1,8 @@
+import json
+import os
+from contextlib import suppress
 from dataclasses import dataclass
+from itertools import count
 from pathlib import Path
 
 import numpy as np
@@ -8,8 +12,13 @@ import soundfile
 from audiofx.corpus.run import CorpusRun, RunOptions
 from audiofx.pipeline import Pipeline
 from audiofx.storage import FeatureSet
+from audiofx.storage.atomic import commit
 
 STAGES = [{"stft": {"n_fft": 128, "spectrum": "power"}}, {"mel": {"n_mels": 8}}, {"log": {}}]
+
+
+class Killed(BaseException):
+    pass
 
 
 @dataclass
@@ -19,11 +28,11 @@ class Corpus:
     audio: Path
     out: Path
 
-    def add(self, *names, seconds=0.2, rate=8000, channels=1):
+    def add(self, *names, seconds=0.2, rate=8000, channels=1, take=0):
         for name in names:
             path = self.audio / name
             path.parent.mkdir(parents=True, exist_ok=True)
-            random = np.random.default_rng(list(name.encode()))
+            random = np.random.default_rng([*name.encode(), take])
             soundfile.write(path, random.uniform(-1, 1, (round(seconds * rate), channels)), rate)
 
     def pipeline(self, settings=None, stages=STAGES):
@@ -33,6 +42,31 @@ class Corpus:
         inputs = [str(path) for path in inputs or [self.audio]]
         pipeline = self.pipeline(settings, stages)
         return CorpusRun(pipeline, inputs, self.out, RunOptions(**options)).run(watch)
+
+    def crash(self, files, *arguments, **options):
+        """Run until `files` feature files are in place, then end as `kill -9` ends a run."""
+        placed = count(1)
+
+        def commit_and_die(draft, path):
+            commit(draft, path)
+            if next(placed) == files:
+                os._exit(1)
+
+        def die(*_):
+            raise Killed
+
+        with pytest.MonkeyPatch.context() as patch, suppress(Killed):
+            patch.setattr("audiofx.storage.item_files.commit", commit_and_die)
+            patch.setattr("audiofx.corpus.run._after_death", die)
+            self.run(*arguments, **options)
+
+    def manifest(self):
+        lines = (self.out / "manifest.jsonl").read_text().splitlines()
+        return {row["id"]: row for row in map(json.loads, lines)}
+
+    def write_list(self, text, name="list.csv"):
+        (self.audio / name).write_text(text)
+        return self.audio / name
 
     def ids(self):
         return sorted(FeatureSet(self.out))

@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from audiofx.audio.selection import Selection
 from audiofx.corpus.lists import Entry, is_list, read_list
 from audiofx.errors import InputError, UsageError
 
@@ -16,7 +17,7 @@ def read(tmp_path):
     def read(text, name="list.csv", **options):
         (tmp_path / name).write_bytes(text if isinstance(text, bytes) else text.encode())
         entries = read_list(tmp_path / name, **options)
-        return [(e.source.removeprefix(f"{tmp_path}/"), *e[1:4]) for e in entries]
+        return [(e.source.removeprefix(f"{tmp_path}/"), e.id, *e.selection[:2]) for e in entries]
 
     return read
 
@@ -74,7 +75,7 @@ def test_times(read, typed):
     assert read(f"path\tstart\na.wav\t{typed}\n") == [("a.wav", None, 1234.5, None)]
 
 
-def test_a_nemo_duration_cuts_only_with_an_offset(read):
+def test_a_nemo_duration_makes_a_span_only_with_an_offset(read):
     rows = [
         {"audio_filepath": "a.wav", "duration": 3.1, "text": "x", "source": "web"},
         {"audio_filepath": "a.wav", "duration": 3.1, "offset": 0},
@@ -107,8 +108,8 @@ def test_kaldi_paths_start_from_the_current_folder(tmp_path, monkeypatch):
     (tmp_path / "data").mkdir()
     (tmp_path / "data/wav.scp").write_text("r1 audio/a b.wav\r\nr2\tflac -dc b.flac |\n")
     assert list(read_list("data/wav.scp", allow_commands=True)) == [
-        Entry(str(tmp_path / "audio/a b.wav"), "r1", 0, None, False, 1),
-        Entry("flac -dc b.flac", "r2", 0, None, True, 2),
+        Entry(str(tmp_path / "audio/a b.wav"), "r1", Selection(from_kaldi=True), False, 1),
+        Entry("flac -dc b.flac", "r2", Selection(from_kaldi=True), True, 2),
     ]
     with pytest.raises(UsageError, match=r"line 2 .*--allow-commands"):
         list(read_list("data/wav.scp", allow_commands=False))
@@ -160,5 +161,5 @@ def test_what_the_csv_module_writes_is_read_back(tmp_path, rows, separator, quot
     rows = [(f"x{name}.wav", round(start, 6)) for name, start in rows]
     with (tmp_path / "a.csv").open("w", newline="", encoding="utf-8") as file:
         csv.writer(file, delimiter=separator, quoting=quoting).writerows([("path", "start"), *rows])
-    found = [(entry.source, entry.start) for entry in read_list(tmp_path / "a.csv")]
+    found = [(entry.source, entry.selection.start) for entry in read_list(tmp_path / "a.csv")]
     assert found == [(str(tmp_path / name), start) for name, start in rows]

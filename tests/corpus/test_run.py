@@ -1,4 +1,3 @@
-import json
 import os
 import pickle
 import shutil
@@ -15,11 +14,6 @@ from audiofx.storage import FeatureSet, load_features
 from audiofx.storage.formats import FORMATS
 
 NAMES = [f"{folder}/{number}.wav" for folder in "ab" for number in range(4)]
-
-
-def manifest(corpus):
-    lines = (corpus.out / "manifest.jsonl").read_text().splitlines()
-    return {row["id"]: row for row in map(json.loads, lines)}
 
 
 def ids_in_shards(corpus):
@@ -47,7 +41,7 @@ def test_a_folder_follows_its_sources(corpus, format):
     (corpus.audio / "b/2.wav").rename(corpus.audio / "b/2.away")
     summary = corpus.run(settings)
     assert (summary.written, summary.missing) == (2, 1)
-    assert (corpus.out / manifest(corpus)["b/2"]["file"]).exists()
+    assert (corpus.out / corpus.manifest()["b/2"]["file"]).exists()
     corpus.assert_right()
 
     (corpus.audio / "b/2.away").rename(corpus.audio / "b/2.wav")
@@ -55,13 +49,13 @@ def test_a_folder_follows_its_sources(corpus, format):
     summary = corpus.run(settings, prune=True)
     assert (summary.written, summary.pruned) == (0, 1)
     corpus.assert_right()
-    assert sorted(manifest(corpus)) == corpus.ids()
+    assert sorted(corpus.manifest()) == corpus.ids()
     if FORMATS[format].sharded:
         assert ids_in_shards(corpus) == corpus.ids()
     else:
         assert not (corpus.out / f"a/0.{format}").exists()
 
-    os.truncate(corpus.out / manifest(corpus)["b/0"]["file"], 10)
+    os.truncate(corpus.out / corpus.manifest()["b/0"]["file"], 10)
     assert corpus.run(settings).written
     corpus.assert_right()
 
@@ -82,7 +76,7 @@ def test_bad_files_fail_alone_and_are_tried_again(corpus):
     settings = {"output.format": "safetensors"}
     errors = {row["id"]: row["error"] for row in corpus.run(settings).failures}
     assert errors.keys() == {"empty", "x" * 246}
-    assert manifest(corpus)["empty"]["error"] == errors["empty"]
+    assert corpus.manifest()["empty"]["error"] == errors["empty"]
     assert len(corpus.ids()) == 8
     corpus.add("empty.wav")
     assert corpus.run(settings).written == 1

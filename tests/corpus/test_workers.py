@@ -4,6 +4,8 @@ import signal
 import socket
 import subprocess
 import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import dask
 import distributed
@@ -11,7 +13,7 @@ import pytest
 from threadpoolctl import threadpool_info
 
 from audiofx.corpus import job
-from audiofx.errors import UsageError
+from audiofx.errors import AudioFxError, UsageError, collected_warnings, warn
 
 NAMES = [f"{number:02}.wav" for number in range(40)]
 
@@ -78,6 +80,52 @@ def test_a_clusters_workers_get_one_blas_thread(corpus, cluster):
         corpus.run(scheduler=address)
         pools = client.run(threadpool_info).values()
     assert {pool["num_threads"] for worker in pools for pool in worker} == {1}
+
+
+def test_a_worker_with_another_version_is_named(corpus, cluster):
+    address, _ = cluster
+    corpus.add("a.wav")
+    with distributed.Client(address) as client:
+        odd = min(client.nthreads())
+        client.run(exec, "import audiofx; audiofx.__version__ = '0.0.9'", workers=[odd])
+    with pytest.raises(UsageError, match=f"{odd} has audiofx 0.0.9"):
+        corpus.run(scheduler=address)
+
+
+@pytest.mark.parametrize(
+    ("fault", "message"),
+    [
+        ("job.extract_item = lambda *_: __import__('absent')", "not installed whole"),
+        ("job.extract_item = lambda *_: __import__('os')._exit(1)", "workers died"),
+        ("job.spans = recording.fingerprint_of = lambda *_: None", "A worker cannot read"),
+    ],
+    ids=["lacks a library", "dies", "lacks the disk"],
+)
+def test_a_faulty_cluster_is_not_blamed_on_the_file(corpus, cluster, fault, message):
+    address, _ = cluster
+    corpus.add("a.wav")
+    with distributed.Client(address) as client:
+        client.run(exec, f"from audiofx.corpus import job, recording; {fault}", {})
+        client.run_on_scheduler(
+            lambda dask_scheduler: setattr(dask_scheduler, "allowed_failures", 0)
+        )
+    with pytest.raises(AudioFxError, match=message):
+        corpus.run(scheduler=address)
+    assert '"failed"' not in (corpus.out / "manifest.jsonl").read_text()
+
+
+def test_threads_keep_their_warnings_apart():
+    both_are_collecting = threading.Barrier(2)
+
+    def collect(text):
+        with collected_warnings() as collected:
+            both_are_collecting.wait()
+            warn(text)
+            both_are_collecting.wait()
+        return collected
+
+    with ThreadPoolExecutor(2) as pool:
+        assert list(pool.map(collect, "ab")) == [["a"], ["b"]]
 
 
 def test_an_absent_scheduler_is_named(corpus, monkeypatch):

@@ -1,0 +1,58 @@
+"""The settings that a feature folder was made with."""
+
+from contextlib import suppress
+
+from audiofx.config import Draft, differences
+from audiofx.errors import UsageError, warn
+from audiofx.storage.folder import CONFIG, Folder, LostHeader
+from audiofx.storage.manifest import outputs_of, read_records, rows_of
+from audiofx.storage.metadata import Metadata
+from audiofx.storage.stored import HEADER
+from audiofx.version import __version__
+
+
+def stored_header(folder: Folder) -> Metadata | None:
+    """The folder's header, or None for a new folder.
+
+    A lost one is rebuilt from `config.yaml` and the manifest, as far as they go. Its `rates` then
+    have no descriptions, and its `config` is empty if that file is lost too.
+    """
+    with suppress(LostHeader):
+        return folder.header()
+    rows = (row for record in read_records(folder.path).values() for row in rows_of(record))
+    stages: list[str] = []
+    rates: Metadata = {}
+    begun_by = __version__
+    for row in filter(outputs_of, rows):
+        rates[str(row["sample_rate"])] = None
+        stages = list(row.get("outputs", ()))
+        if "fingerprint" not in row:
+            begun_by = "0.1.0"
+    header: Metadata = {"config": {}, "weights": {}, "stages": stages, "rates": rates}
+    with suppress(UsageError):
+        config = Draft.load(folder.path / CONFIG).checked()
+        header |= {"config": config.to_dict(), "stages": list(config.output_names)}
+    return header | {"audiofx": begun_by, "rebuilt": True} if rates else None
+
+
+def setting_changes(old: Metadata, new: Metadata) -> list[str]:
+    """How the settings in two headers differ, a line for each key."""
+    config = old["config"]
+    if not config:
+        return [f"unknown, because {HEADER} and {CONFIG} are both lost"]
+    asked = new["config"]["audio"]["sample_rate"]
+    if config["audio"]["sample_rate"] is None and (
+        asked == "native" or {*old["rates"]} <= {str(asked)}
+    ):
+        # Naming the rate that the features have anyway changes none of them.
+        config = config | {"audio": config["audio"] | {"sample_rate": asked}}
+    return differences(config, new["config"]) + [
+        f"{stage}.weights: sha256 {old['weights'][stage][:12]} != {digest[:12]}"
+        for stage, digest in new["weights"].items()
+        if old["weights"].get(stage, digest) != digest
+    ]
+
+
+def tell_of_rebuilding(folder: Folder, header: Metadata) -> None:
+    weights = " It is assumed that the weights have not changed." if header["weights"] else ""
+    warn(f"{folder.path / HEADER} was lost, and is rebuilt from {CONFIG}.{weights}")

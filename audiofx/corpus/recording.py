@@ -1,0 +1,108 @@
+"""The unit of work, and how a manifest's row records where it came from."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from audiofx.audio.selection import WHOLE, Selection
+from audiofx.storage.fingerprint import fingerprint_of
+from audiofx.storage.manifest import Row
+from audiofx.storage.ownership import Written
+
+Stamp = tuple[int, int]
+"""A file's size, and its modification time in nanoseconds."""
+Inode = tuple[int, int]
+"""A file's inode number and change time. Clips from one archive may share a stamp, so while these
+differ from the recorded ones, it takes the fingerprint to know the file."""
+Part = tuple[float, float | None, bool, int | None]
+"""What tells selections of one source apart: start, duration, their unit, and channel."""
+
+
+@dataclass(slots=True)
+class Recording:
+    """A source, or a span or channel of one: the unit of work and of resuming."""
+
+    id: str
+    source: str
+    """An absolute path or, if `command`, shell text that writes audio."""
+    root: str
+    """The folder that it was found in. While that is absent, the source is not really gone."""
+    selection: Selection = WHOLE
+    command: bool = False
+    listed: str | None = None
+    """The list and line that gave the id. Otherwise the id still has the file's extension."""
+    lists: tuple[str, ...] | None = None
+    """The lists that give it. None if anything else does, or may: no list can then prune it."""
+    stamp: Stamp | None = None
+    inode: Inode | None = None
+    fingerprint: str | None = None
+    """Of the source. It is read only when it is needed."""
+    earlier_files: Mapping[str, Written] | None = None
+    """What an earlier run wrote for it, which may be replaced."""
+
+    @property
+    def part(self) -> Part:
+        selection = self.selection
+        return selection.start, selection.duration, selection.in_samples, selection.channel
+
+    def read_fingerprint(self) -> str | None:
+        if self.fingerprint is None and self.stamp:
+            self.fingerprint = fingerprint_of(self.source, self.stamp[0])
+        return self.fingerprint
+
+    def has_content_of(self, row: Row) -> bool:
+        """Whether its source is the file that `row` was made of, wherever that lay."""
+        if not (self.stamp and row["stamp"]) or self.stamp[0] != row["stamp"][0]:
+            return False
+        # 0.1.0 kept no fingerprint. Unless its source is still there, the size has to do.
+        known = row.get("fingerprint")
+        if known is None and look_at(row["source"]).stamp == tuple(row["stamp"]):
+            known = fingerprint_of(row["source"], self.stamp[0])
+        return known is None or known == self.read_fingerprint()
+
+
+class Look(NamedTuple):
+    """What the file system says of a source."""
+
+    stamp: Stamp | None
+    """None if it cannot be read."""
+    inode: Inode | None
+    gone: bool
+
+
+def look_at(source: str) -> Look:
+    try:
+        status = os.stat(source)
+    except (OSError, ValueError) as error:
+        return Look(None, None, isinstance(error, FileNotFoundError | NotADirectoryError))
+    return Look((status.st_size, status.st_mtime_ns), (status.st_ino, status.st_ctime_ns), False)
+
+
+def part_of(row: Row) -> Part:
+    start, duration = row.get("span") or row.get("sample_span") or (0.0, None)
+    return start, duration, "sample_span" in row, row.get("channel")
+
+
+def source_row(recording: Recording, item_id: str, status: str) -> Row:
+    """The part of a manifest's row that tells where an item came from."""
+    selection = recording.selection
+    row: Row = {"id": item_id, "source": recording.source, "status": status}
+    if item_id != recording.id:
+        row["recording"] = recording.id
+    if selection.span:
+        row["sample_span" if selection.in_samples else "span"] = selection.span
+    if selection.channel is not None:
+        row["channel"] = selection.channel
+    if selection.stated and selection.stated.cuts:
+        row["cut_at"] = [selection.stated.seconds, selection.stated.precision]
+    if recording.lists:
+        row["lists"] = list(recording.lists)
+    row |= {"root": recording.root, "stamp": recording.stamp and list(recording.stamp)}
+    if recording.fingerprint and recording.inode:
+        row |= {"inode": list(recording.inode), "fingerprint": recording.fingerprint}
+    return row
+
+
+def failed_row(recording: Recording, item_id: str, error: str) -> Row:
+    return source_row(recording, item_id, "failed") | {"error": error}

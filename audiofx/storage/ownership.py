@@ -1,0 +1,71 @@
+"""Which files in a feature folder are audiofx's own, and so may be replaced or removed.
+
+A name proves nothing, since a user may put any file there. The content must be what a row of the
+manifest, or a claim of an unfinished run, says that audiofx wrote.
+"""
+
+import filecmp
+import os
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from audiofx.errors import InputError
+from audiofx.storage.fingerprint import fingerprint_of
+from audiofx.storage.formats import read_array
+
+HEAD_BYTES = 128
+"""Every format's first bytes hold the shape, a checksum or the first values."""
+COMPARED_VALUES = 1 << 18
+ROUNDING_SHARE = 1e-4
+
+
+class Written(NamedTuple):
+    """A file as audiofx left it."""
+
+    name: str
+    size: int
+    fingerprint: str | None
+    """Shards have none, and neither have the files of 0.1.0."""
+
+    @classmethod
+    def of(cls, output: dict[str, Any]) -> "Written":
+        return cls(output["file"], output["file_size"], output.get("file_fingerprint"))
+
+    def has_its_size(self, folder: Path) -> bool:
+        """The quick check. After a power cut a file may be short."""
+        try:
+            return os.stat(f"{folder}/{self.name}").st_size == self.size
+        except OSError:
+            return False
+
+    def is_in(self, folder: Path) -> bool:
+        if not self.has_its_size(folder):
+            return False
+        return self.fingerprint in (None, fingerprint_of(folder / self.name, self.size))
+
+
+def is_copy(path: str, draft: str) -> bool:
+    return os.path.isfile(path) and filecmp.cmp(path, draft, shallow=False)
+
+
+def is_cut_short(path: str, draft: str, whole_size: int) -> bool:
+    """Whether `path` is what a power cut leaves of such a file: its start, or zeros."""
+    if not os.path.isfile(path) or (size := os.path.getsize(path)) > whole_size:
+        return False
+    with open(path, "rb") as file, open(draft, "rb") as new:
+        head, new_head = file.read(HEAD_BYTES), new.read(HEAD_BYTES)
+    return not any(head) or (size < whole_size and new_head.startswith(head))
+
+
+def has_same_values(path: str, draft: str, format: str) -> bool:
+    """Whether both files begin with the same features, to rounding."""
+    try:
+        old, new = (read_array(Path(each), format=format) for each in (path, draft))
+    except InputError:
+        return False
+    if (old.shape, old.dtype) != (new.shape, new.dtype):
+        return False
+    old, new = (array.reshape(-1)[:COMPARED_VALUES] * np.float64(1) for array in (old, new))
+    return bool(np.abs(old - new).mean() <= ROUNDING_SHARE * np.abs(new).max())
