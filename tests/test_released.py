@@ -88,13 +88,18 @@ def test_a_folder_opens_whole(release, folder):
 def test_a_rerun_redoes_nothing(release, folder):
     def contents():
         paths = Path("folders", folder).rglob("*.*")
-        rewritten = ("audiofx.json", "config.yaml", ".audiofx", "folder.lock")
+        rewritten = ("audiofx.json", "config.yaml", "manifest.jsonl", ".audiofx", "folder.lock")
         return {path: path.read_bytes() for path in paths if path.name not in rewritten}
 
-    before = contents()
+    def rows():
+        return map(json.loads, Path("folders", folder, "manifest.jsonl").read_text().splitlines())
+
+    before, rows_before = contents(), rows()
     summary = rerun(folder, "--prune")
     assert (summary["todo"], summary["up_to_date"], summary["pruned"]) == (0, 2, 0)
     assert contents() == before
+    for old, new in zip(rows_before, rows(), strict=True):
+        assert old.items() <= new.items() and "fingerprint" in new
 
 
 @pytest.mark.parametrize("folder", ["stacked-db", "gated"])

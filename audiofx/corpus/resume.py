@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from os.path import isfile
 from pathlib import Path
 
 from audiofx.corpus.recording import Inode, Recording, Stamp, look_at, part_of
@@ -42,6 +43,7 @@ class Review:
     revision: int
     """Rows of a lower one have results that have been corrected since."""
     redo: bool
+    folder_has_moved: bool
     backlog: Backlog = field(default_factory=Backlog)
 
     def add_input(self, recording: Recording) -> None:
@@ -62,14 +64,14 @@ class Review:
             self._update(key, rows, missing=True, lists=recording.lists)
         elif not self.redo and (same_place or moved) and self._is_current(recording, rows):
             self.backlog.up_to_date += 1
-            place: Row = {"source": recording.source, "root": recording.root} if moved else {}
-            if "inode" in rows[0]:
-                place["inode"] = recording.inode
+            place = self._place_of(recording, rows[0])
             self._update(key, rows, missing=False, lists=recording.lists, error=None, **place)
         else:
             recording.earlier_files = files_of(rows)
             self.backlog.todo.append(recording)
-            if not (moved or (same_place and part_of(rows[0]) == recording.part)):
+            # In a row of 0.1.0 only the size vouches for a source in a new place.
+            surely_moved = moved and "fingerprint" in rows[0]
+            if not (surely_moved or (same_place and part_of(rows[0]) == recording.part)):
                 self.backlog.replacing.add(key)
 
     def add_other(self, key: str) -> None:
@@ -93,14 +95,25 @@ class Review:
             self.backlog.outdated += 1
         self._update(key, rows, missing, lists=lists)
 
+    def _place_of(self, recording: Recording, row: Row) -> Row:
+        """The keys that say where the source of an up-to-date row lies from now on."""
+        is_elsewhere = row["source"] != recording.source
+        original_stays = is_elsewhere and look_at(row["source"]).stamp == recording.stamp
+        if original_stays and not self.folder_has_moved:
+            return {}  # Were the row to follow this copy, deleting the copy would prune it.
+        place: Row = {"source": recording.source, "root": recording.root} if is_elsewhere else {}
+        if fingerprint := row.get("fingerprint") or recording.read_fingerprint():
+            place |= {"inode": recording.inode, "fingerprint": fingerprint}
+        return place
+
     def _lists_of(self, recording: Recording, row: Row, moved: bool) -> tuple[str, ...] | None:
         """This run's lists that give the recording, and the others that did."""
         if recording.lists is None or "lists" not in row:
             return None
         others = set(row["lists"]) - self.lists
-        if moved:  # So has its list, probably.
+        if moved:  # A list of the same name that is gone has moved with it.
             names = {Path(path).name for path in recording.lists}
-            others = {path for path in others if Path(path).name not in names}
+            others = {path for path in others if Path(path).name not in names or isfile(path)}
         return tuple(sorted({*others, *recording.lists}))
 
     def _is_current(self, recording: Recording, rows: list[Row]) -> bool:

@@ -13,6 +13,7 @@ from audiofx.corpus.ids import assign_ids, shard_of, without_repeats
 from audiofx.corpus.inputs import Finder
 from audiofx.corpus.items import describe_outputs, describe_run
 from audiofx.corpus.job import Batch, Job, MixedRates, Report, by_source, weight_of
+from audiofx.corpus.moves import with_lists_moved
 from audiofx.corpus.progress import Progress, Watcher
 from audiofx.corpus.prune import prunable
 from audiofx.corpus.recording import failed_row
@@ -112,6 +113,11 @@ class CorpusRun:
             self._records = {}  # The rates differ, which only the audio could show.
             backlog, prune, summary = self._review(old)
             self._learn_rates(backlog.todo, summary)
+        if old and self._must_clear(old) and backlog.todo and not self._rates:
+            raise InputError(
+                f"{backlog.todo[0].source} cannot be read, nor can any other input that was "
+                f"tried. The features in {self._folder.path} are kept. Check the inputs' paths."
+            )
         if self._options.dry_run:
             summary.replaced = len(backlog.replacing)
             return summary
@@ -145,7 +151,12 @@ class CorpusRun:
         rates = map(int, old["rates"]) if old and self._records else ()
         revision = max((revision_of(self._pipeline.plan(rate)) for rate in rates), default=0)
         lists = frozenset(finder.lists)
-        review = Review(self._folder.path, self._records, lists, revision, self._options.force)
+        folder, old_folder = self._folder.path, _place_of(old) or self._folder.path
+        has_moved = old_folder != folder
+        review = Review(folder, self._records, lists, revision, self._options.force, has_moved)
+        if has_moved:
+            review.backlog.changed = with_lists_moved(self._records, old_folder, folder)
+            self._records |= review.backlog.changed
         for recording in recordings:
             if self._is_in_share(recording.id):
                 review.add_input(recording)
@@ -275,6 +286,12 @@ class CorpusRun:
                 records[key] = to_record(keeping_earlier(rows, rows_of(self._records[key])))
         if records or report.claims:
             self._folder.record(records, self._records, report.claims)
+
+
+def _place_of(header: Metadata | None) -> Path | None:
+    """Where the folder was at its last run."""
+    path = header and header["config"].get("output", {}).get("path")
+    return Path(path) if path else None
 
 
 def _summary_of(backlog: Backlog, prune: set[str], passed_over: Mapping[str, int]) -> Summary:

@@ -1,5 +1,6 @@
 """A run never destroys what it cannot replace."""
 
+import json
 import os
 import shutil
 import sys
@@ -175,9 +176,12 @@ def test_another_recording_of_the_same_name_and_size_gets_another_id(corpus):
 def test_a_copied_project_has_each_item_once(corpus, copy, redone):
     corpus.add("a.wav", "b/c.wav")
     corpus.run()
-    corpus.audio = shutil.copytree(corpus.audio, corpus.audio.with_name("copy"), copy_function=copy)
+    original = corpus.audio
+    corpus.audio = shutil.copytree(original, original.with_name("copy"), copy_function=copy)
     summary = corpus.run()
     assert (summary.written, summary.replaced) == (redone, 0)
+    shutil.rmtree(original)
+    assert corpus.run(prune=True).up_to_date == 2
     assert corpus.manifest()["a"]["source"] == str(corpus.audio / "a.wav")
     corpus.assert_right()
 
@@ -297,3 +301,50 @@ def test_the_header_and_the_manifest_reach_the_disk_before_their_names(corpus, m
     corpus.run()
     for name in ("audiofx.json", "config.yaml", "manifest.jsonl", "."):
         assert (corpus.out / name).stat().st_ino in synced
+
+
+def test_pruning_a_copy_spares_the_features_of_its_original(corpus):
+    corpus.add("train/a.wav", "train/b.wav", "dev/c.wav")
+    shutil.copy2(corpus.audio / "train/a.wav", corpus.audio / "dev")
+    corpus.run(None, corpus.write_list("a.wav\nb.wav\n", "train/list.txt"))
+    corpus.run(None, corpus.write_list("a.wav\nc.wav\n", "dev/list.txt"))
+    (corpus.audio / "dev/a.wav").unlink()
+    corpus.run(None, corpus.write_list("c.wav\n", "dev/list.txt"), prune=True)
+    assert corpus.ids() == ["a", "b", "c"]
+
+
+@pytest.mark.parametrize("move", [shutil.copytree, shutil.move])
+def test_a_row_dropped_from_a_moved_project_is_pruned(corpus, tmp_path_factory, move):
+    corpus.add("a.wav", "b.wav")
+    corpus.run(None, corpus.write_list("a.wav\nb.wav\n"))
+    project = tmp_path_factory.mktemp("elsewhere") / "project"
+    move(corpus.out.parent, project)
+    corpus.audio, corpus.out = project / "audio", project / "out"
+    assert corpus.run(None, corpus.write_list("a.wav\n"), prune=True).pruned == 1
+    assert {key: row["source"] for key, row in corpus.manifest().items()} == {
+        "a": str(corpus.audio / "a.wav")
+    }
+
+
+def test_force_clears_nothing_if_no_input_can_be_read(corpus):
+    corpus.add("a.wav")
+    corpus.run()
+    with pytest.raises(InputError, match="are kept"):
+        corpus.run({"mel.n_mels": 4}, corpus.write_list("gone.wav\n"), force=True)
+    corpus.assert_right()
+
+
+@pytest.mark.parametrize("rerun_first", [False, True])
+def test_a_clip_of_the_same_size_and_a_row_with_no_fingerprint(corpus, rerun_first):
+    corpus.add("monday/1.wav", "tuesday/1.wav")
+    os.utime(corpus.audio / "monday/1.wav", ns=(1, 1))
+    corpus.run(None, corpus.audio / "monday")
+    (row,) = corpus.manifest().values()
+    del row["fingerprint"], row["inode"]
+    (corpus.out / "manifest.jsonl").write_text(json.dumps(row) + "\n")
+    if rerun_first:
+        assert corpus.run(None, corpus.audio / "monday").up_to_date == 1
+    shutil.rmtree(corpus.audio / "monday")
+    with pytest.warns(AudioFxWarning, match="share its id") if rerun_first else nullcontext():
+        summary = corpus.run(None, corpus.audio / "tuesday")
+    assert (summary.replaced, len(corpus.manifest())) == ((0, 2) if rerun_first else (1, 1))
