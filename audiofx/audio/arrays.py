@@ -22,6 +22,8 @@ def block_length(channels: int) -> int:
 
 def as_array(samples: ArrayLike) -> NDArray[Any]:
     """`samples` as a 1-D or 2-D array that `to_float` can scale."""
+    if isinstance(samples, bytes):
+        raise UsageError("Bytes do not say their sample type. Pass np.frombuffer(data, np.int16).")
     try:
         array = np.asarray(samples)
     except (ValueError, TypeError, RuntimeError) as error:

@@ -36,6 +36,8 @@ class Selection(NamedTuple):
     unit_is_assumed: bool = False
     """The times were whole numbers in columns that name no unit."""
     from_kaldi: bool = False
+    stated_samples: int | None = None
+    """A whole file's length as a list counts it. It cuts nothing."""
 
     @property
     def span(self) -> list[float | None] | None:
@@ -71,7 +73,11 @@ def apply_selection(
         )
     if changes:
         options = AudioOptions.parse(dict(options) | changes, f"A span of {decoder.name}")
-    return _StatedLength(decoder, selection.stated) if selection.stated else decoder, options
+    stated = selection.stated
+    if selection.stated_samples:
+        # Tools disagree by a frame or two on the length of a compressed file.
+        stated = StatedDuration(selection.stated_samples / decoder.info.sample_rate, 0.1, False)
+    return _StatedLength(decoder, stated) if stated else decoder, options
 
 
 def _check_unit(selection: Selection, info: AudioInfo, name: str) -> None:

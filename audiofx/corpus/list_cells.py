@@ -6,7 +6,7 @@ from decimal import Decimal
 from typing import NamedTuple
 
 from audiofx.audio.options import MAX_CHANNELS
-from audiofx.audio.selection import WHOLE, Selection, StatedDuration
+from audiofx.audio.selection import LEAST_SAMPLE_NUMBER, WHOLE, Selection, StatedDuration
 from audiofx.corpus.list_columns import TimeUnit
 from audiofx.corpus.list_rows import ListRow
 from audiofx.errors import InputError
@@ -47,8 +47,10 @@ def selection_of(row: ListRow, where: str, notify: Notify) -> Selection:
 def _span(times: dict[str, _Time], where: str, cuts: bool) -> Selection:
     start, end, duration = (times.get(role) for role in ("start", "end", "duration"))
     if not (start or end):
-        if not duration or duration.unit == "samples":
+        if not duration:
             return WHOLE
+        if duration.unit == "samples":
+            return Selection(stated_samples=int(duration.value) or None)
         # A duration of 0 stands for one that is not known.
         stated = StatedDuration(float(duration.value), float(duration.precision), cuts)
         return Selection(stated=stated) if stated.seconds else WHOLE
@@ -59,6 +61,9 @@ def _span(times: dict[str, _Time], where: str, cuts: bool) -> Selection:
             f"{where} mixes samples with another unit of time. "
             "Name the unit of both columns, as in start_sample and end_sample."
         )
+    is_bare_number = end and end.unit == "unnamed" and end.value >= LEAST_SAMPLE_NUMBER
+    if start and start.unit == "milliseconds" and is_bare_number:
+        raise InputError(f"{where}: the start is in milliseconds. Name the end's unit: end_ms.")
     first = start.value if start else Decimal(0)
     length = end.value - first if end else duration.value if duration else None
     if length is not None and length <= 0:

@@ -14,14 +14,14 @@ _ID_NAMES = ("id", "uttid", "utteranceid", "segmentid")
 _CHANNEL_NAME = re.compile(r"(audio)?(channel|chan|ch)(id|index|idx|no|number|selector)?")
 
 _ROLES = {
-    **dict.fromkeys(("start", "begin", "onset"), "start"),
-    **dict.fromkeys(("end", "stop"), "end"),
+    **dict.fromkeys(("start", "begin", "beg", "onset"), "start"),
+    **dict.fromkeys(("end", "stop", "finish"), "end"),
     **dict.fromkeys(("duration", "dur"), "duration"),
     "offset": "offset",
 }
 _LOOSE_ROLES = {
-    **dict.fromkeys(("from", "tmin", "xmin"), "start"),
-    **dict.fromkeys(("to", "tmax", "xmax"), "end"),
+    **dict.fromkeys(("from", "tmin", "xmin", "stime", "st", "in"), "start"),
+    **dict.fromkeys(("to", "tmax", "xmax", "etime", "et", "fin", "out"), "end"),
     **dict.fromkeys(("length", "len", "num", "n"), "duration"),
 }
 """These words are times only beside a column that goes with them."""
@@ -38,6 +38,7 @@ _TIME_NAME = re.compile(
     rf"(?:{_FILLERS})*(?P<after>{_UNIT_WORDS})?(?:index|idx)?"
 )
 _SUSPECT_WORDS = {*_ROLES, "time", "timestamp", "tmin", "tmax", "t0", "t1", "channel", "chan", "ch"}
+_SUSPECT_NAMES = ("from", "to", "stime", "etime", "side", "track", "span", "interval")
 _SUSPECT_PARTS = re.compile(r"start|onset|offset|begin|duration")
 
 
@@ -60,6 +61,8 @@ class Columns(NamedTuple):
     unread: tuple[str, ...]
     """The names of other columns that may be times or channels."""
     dialect: Literal["plain", "nemo", "raven"]
+    end_path: int | None = None
+    """The file in which a Raven selection ends."""
 
 
 @lru_cache(maxsize=64)
@@ -77,7 +80,8 @@ def columns_of(header: tuple[str, ...]) -> Columns:
         if (offset := first_of("fileoffsets")) is not None:
             times["file_offset"] = TimeColumn(offset, "seconds", False)
         raven_path = first_of("beginpath", "beginfile", *_PATH_NAMES)
-        return Columns(header, raven_path, item_id, channel, times, (), "raven")
+        end_path = first_of("endpath" if first_of("beginpath") is not None else "endfile")
+        return Columns(header, raven_path, item_id, channel, times, (), "raven", end_path)
     if {"id", "source", "status", "stamp"}.issubset(names) or {"status", "samples"} < {*names}:
         # audiofx's own manifest, in which `file` holds the features
         return Columns(
@@ -124,7 +128,7 @@ def _plainness(name: str) -> tuple[bool, bool]:
 
 def _is_suspect(name: str) -> bool:
     words = re.findall(r"[a-z]+\d?|\d+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
-    is_bare = name.strip().lower() in ("from", "to")
+    is_bare = name.strip().lower() in _SUSPECT_NAMES
     return is_bare or bool(
         _SUSPECT_WORDS.intersection(words) or _SUSPECT_PARTS.search(name.lower())
     )

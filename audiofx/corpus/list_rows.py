@@ -99,8 +99,20 @@ def _json_rows(path: Path, lines: Iterable[Line]) -> Iterator[ListRow]:
                 f"{path}, line {number}: {text!r:.60} is not a JSON object. "
                 'JSON Lines has one whole object on each line: {"path": "a.wav"}'
             )
+        record = _flattened(record)
         values = ["" if value is None else str(value) for value in record.values()]
         yield ListRow(number, values, columns_of(tuple(record)))
+
+
+def _flattened(record: dict[str, object]) -> dict[str, object]:
+    """`{"segment": {"start": 1}}` gives the column `segment.start`."""
+    flat: dict[str, object] = {}
+    for key, value in record.items():
+        if isinstance(value, dict):
+            flat |= {f"{key}.{inner_key}": inner for inner_key, inner in value.items()}
+        else:
+            flat[key] = value
+    return flat
 
 
 def _table_rows(

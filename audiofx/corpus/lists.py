@@ -87,6 +87,11 @@ def _raven_selections(path: Path, rows: Iterator[ListRow]) -> Iterator[ListRow]:
             if (key := (selection_number, *map(row.cell, places))) in seen:
                 continue
             seen.add(key)
+            if row.cell(columns.end_path) not in ("", row.cell(columns.path)):
+                warn(
+                    f"{path}, line {row.line}: the selection runs on into another file. "
+                    "Only its part in the first is used."
+                )
         yield row
 
 

@@ -40,6 +40,11 @@ def select(corpus):
         ("start,length", "1,1"),
         ("tStart,tEnd", "1,2"),
         ("from,to", "1,2"),
+        ("start,finish", "1,2"),
+        ("stime,etime", "1,2"),
+        ("st,et", "1,2"),
+        ("in,out", "1,2"),
+        ("tbeg,tdur", "1,1"),
         ("tmin,tmax", "1,2"),
         ("start_sample,end_sample", "16000,32000"),
         ("sample_offset,num_samples", "16000,16000"),
@@ -182,3 +187,27 @@ def test_a_folders_name_in_a_plain_list_is_no_header(select, corpus):
     assert sorted(items) == ["a", "stereo"]
     assert "audio is a folder" in summary.failures[0]["error"]
     assert summary.passed_over == {"repeated": 1}
+
+
+def test_times_inside_a_json_object(select):
+    row = {"audio": {"path": "a.wav"}, "segment": {"start": 1, "end": 2}}
+    items, _ = select(json.dumps(row), "list.jsonl")
+    np.testing.assert_equal(items, {"a/1000-2000": MONO[SECOND]})
+
+
+def test_a_bare_count_of_samples_is_held_against_the_file(select):
+    items, summary = select("path,num_samples,duration_samples\na.wav,,16000\nstereo.wav,,64000\n")
+    assert len(items["a"]) == len(MONO)
+    assert [row["id"] for row in summary.warnings] == ["a"]
+
+
+def test_milliseconds_beside_a_bare_number_are_refused(select):
+    with pytest.raises(InputError, match="end_ms"):
+        select("path,start_ms,end\na.wav,1000,2000\n")
+
+
+def test_a_raven_selection_that_crosses_into_the_next_file(select):
+    header = f"{RAVEN}\tEnd Path\tFile Offset (s)"
+    with pytest.warns(AudioFxWarning, match="runs on into another file"):
+        items, _ = select(f"{header}\n1\tWaveform 1\t1\t3\t6\t0\ta.wav\tstereo.wav\t3\n")
+    np.testing.assert_equal(list(items.values()), [MONO[3 * RATE :]])
