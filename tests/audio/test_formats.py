@@ -143,13 +143,16 @@ def test_wav_and_flac_do_not_import_av(samples):
 
 def test_real_files(data, monkeypatch):
     table = (data / "formats" / "expected.tsv").read_text()
+    av_version = int(av.__version__.partition(".")[0])
     for row in csv.DictReader(io.StringIO(table), delimiter="\t"):
         path = data / "formats" / row["file"]
         assert path.suffix.lower() in AUDIO_EXTENSIONS
         samples, rate = read_audio(path, channels="each")
         expected = [int(row[key]) for key in ("sample_rate", "channels", "samples")]
-        if path.name == "voice-memo.m4a" and not av.__version__.startswith("18."):
+        if path.name == "voice-memo.m4a" and av_version >= 19:
             expected[2] = 587_192  # Its source's length: later versions cut AAC's padding off.
+        if path.name == "chained.ogg" and av_version < 17:
+            expected[2] -= 576  # Its FFmpeg decodes that much less.
         assert [rate, *samples.shape] == expected, path.name
         with monkeypatch.context() as patch:
             patch.setattr(arrays, "BLOCK_SAMPLES", 997)
