@@ -3,20 +3,23 @@ PYTHON ?= python3
 BIN := .venv/bin
 FULL := .venv-references/bin
 
+C_FILES := $(wildcard audiofx/kernels/c/*)
+
 .PHONY: demo test lint docs conformance bench
 
-demo: .venv/ready
+demo: .venv/kernels
 	$(BIN)/audiofx explain configs/examples/demo.yaml
 	$(BIN)/audiofx run configs/examples/demo.yaml -o out/demo --force
 	$(BIN)/audiofx similarity out/demo/embedding
 	$(BIN)/audiofx export-onnx configs/examples/demo.yaml -o out/demo.onnx
 
-test: .venv/ready-test
+test: .venv/ready-test .venv/kernels
 	$(BIN)/pytest -q -n auto --maxprocesses 8
 
 lint: .venv/ready-test
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
+	$(BIN)/clang-format --dry-run --Werror $(C_FILES) tests/kernels/avx512/*
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
@@ -24,15 +27,22 @@ docs: .venv/ready-test
 	$(BIN)/python scripts/make_reference.py
 	$(BIN)/audiofx run whisper samples/speech/low-1.flac -o out/low.npy --plot docs/whisper.png
 
-conformance: .venv-references/ready
+conformance: .venv-references/ready .venv/kernels
 	$(FULL)/pytest -q tests/conformance
 
-bench: .venv-references/ready
+bench: .venv-references/ready .venv/kernels
 	$(FULL)/python -m benchmarks $(PARTS)
 
 .venv/ready: pyproject.toml
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install -q -e ".[onnxruntime]"
+	touch $@
+
+# A failed build must not leave the old kernels in use.
+.venv/kernels: setup.py $(C_FILES) | .venv/ready
+	rm -f audiofx/kernels/_native.*.so
+	$(BIN)/pip install -q --no-deps -e .
+	$(BIN)/audiofx --version
 	touch $@
 
 .venv/ready-test: .venv/ready

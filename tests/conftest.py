@@ -4,6 +4,8 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+from audiofx.kernels.choice import available_kernels
+
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 settings.register_profile(
@@ -15,6 +17,14 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="module", params=available_kernels())
+def kernels(request):
+    """Runs a test on NumPy and on every instruction set that this machine has."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("AUDIOFX_KERNELS", request.param)
+        yield request.param
 
 
 @pytest.fixture(scope="session")

@@ -1,0 +1,1 @@
+"""Optional compiled twins of the NumPy kernels. docs/kernels.md tells how they work."""

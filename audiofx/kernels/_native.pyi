@@ -1,0 +1,39 @@
+"""Arrays are aligned float32, with a last axis that is contiguous and at most MAX_WIDTH long.
+
+Anything else, and any shape that does not fit the plan, raises ValueError. The `run_` functions
+release the GIL.
+"""
+
+from typing import NewType
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float32]
+SpectrogramPlan = NewType("SpectrogramPlan", object)
+LstmPlan = NewType("LstmPlan", object)
+
+MAX_WIDTH: int
+
+def instruction_sets() -> tuple[str, ...]: ...
+def is_fft_size(n_fft: int, /) -> bool: ...
+def plan_spectrogram(
+    kernels: str,
+    inputs: int,
+    *,
+    gain: float = ...,
+    remove_mean: bool = ...,
+    energy: bool = ...,
+    preemphasis: float = ...,
+    window: Floats = ...,
+    n_fft: int = ...,
+    two_sided: bool = ...,
+    spectrum: int = ...,
+    epsilon: float = ...,
+    filterbank: Floats = ...,
+    logarithm: tuple[float, float, float, float] = ...,
+    dct: Floats = ...,
+) -> tuple[SpectrogramPlan, int]: ...
+def run_spectrogram(plan: SpectrogramPlan, frames: Floats, result: Floats, /) -> None: ...
+def plan_lstm(kernels: str, w: Floats, r: Floats, bias: Floats, /) -> LstmPlan: ...
+def run_lstm(plan: LstmPlan, x: Floats, y: Floats, hidden: Floats, cell: Floats, /) -> None: ...

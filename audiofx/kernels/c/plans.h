@@ -1,0 +1,167 @@
+/* What the binding, the planners and the kernels share. None of it depends on the vector width.
+ *
+ * A plan owns copies of its constants and is never changed, so threads may share one. A kernel
+ * allocates nothing and cannot fail: the binding checks its arguments and gives it scratch memory.
+ */
+#ifndef AUDIOFX_PLANS_H
+#define AUDIOFX_PLANS_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+/* The widest vector, and a cache line. */
+#define ALIGNMENT 64
+
+/* Rows of consecutive floats. The stride counts floats, and may be zero or negative. */
+typedef struct {
+    float *data;
+    size_t count, width;
+    ptrdiff_t stride;
+} Rows;
+
+/* Rows by step and batch. */
+typedef struct {
+    float *data;
+    size_t steps, batch, width;
+    ptrdiff_t step_stride, batch_stride;
+} Sequences;
+
+static inline float *row_of(Rows rows, size_t index) {
+    return rows.data + (ptrdiff_t)index * rows.stride;
+}
+
+static inline float *step_of(Sequences sequences, size_t step, size_t row) {
+    return sequences.data + (ptrdiff_t)step * sequences.step_stride +
+           (ptrdiff_t)row * sequences.batch_stride;
+}
+
+static inline size_t smaller(size_t a, size_t b) {
+    return a < b ? a : b;
+}
+
+static inline size_t larger(size_t a, size_t b) {
+    return a > b ? a : b;
+}
+
+static inline size_t divide_up(size_t count, size_t divisor) {
+    return (count + divisor - 1) / divisor;
+}
+
+/* Returns the first aligned address in an allocation that has ALIGNMENT bytes to spare. */
+static inline void *aligned(void *memory) {
+    return (char *)memory + (ALIGNMENT - (uintptr_t)memory % ALIGNMENT);
+}
+
+/* The FFT of `2 * points` real samples, as a complex one of `points`. */
+
+#define MAX_PASSES 32
+
+typedef struct {
+    float re, im;
+} Twiddle;
+
+/* Splits each transform of `radix * span` points into `radix` of `span` points. */
+typedef struct {
+    size_t radix, span;
+    const Twiddle *twiddles; /* [span][radix - 1] */
+} FftPass;
+
+typedef struct {
+    size_t points, pass_count;
+    FftPass passes[MAX_PASSES];
+    Twiddle *pass_twiddles;
+    Twiddle *split_twiddles; /* [points / 2 + 1] */
+    uint32_t *positions;     /* [points]: where the passes leave each frequency */
+} Fft;
+
+bool is_fft_size(size_t n_fft);
+bool plan_fft(Fft *fft, size_t n_fft);
+void free_fft(Fft *fft);
+
+/* A matrix whose columns are zero outside a short run of rows: a filterbank or, with no zeros, a
+ * DCT. Several columns are summed at once, because one sum would wait for each addition. */
+
+#define GROUP_BANDS 4
+
+typedef struct {
+    uint32_t first[GROUP_BANDS], length;
+} BandGroup;
+
+typedef struct {
+    size_t outputs; /* 0 for no matrix */
+    BandGroup *groups;
+    float *weights; /* for each group, [length][GROUP_BANDS] */
+} Bands;
+
+bool plan_bands(Bands *bands, Rows matrix);
+void free_bands(Bands *bands);
+
+/* From frames to a spectrogram. Every step is optional, and they run in the order of the fields. */
+
+typedef enum { COMPLEX, MAGNITUDE, POWER } Spectrum;
+
+/* factor * ln(max(x + offset, floor)) + shift */
+typedef struct {
+    float offset, floor, factor, shift;
+} Logarithm;
+
+typedef struct {
+    size_t inputs, outputs; /* floats in a row */
+    size_t widest;          /* the most values that a frame has at any step */
+    float *scale;           /* [inputs], applied as the samples are loaded */
+    bool remove_mean, energy;
+    float preemphasis;
+    float *window; /* [inputs], or NULL if `scale` holds it */
+    Fft fft;       /* of 0 points for none */
+    bool two_sided;
+    Spectrum spectrum;
+    float epsilon;
+    Bands filterbank;
+    bool has_logarithm;
+    Logarithm logarithm;
+    Bands dct;
+} Spectrogram;
+
+/* One direction of one LSTM layer.
+ *
+ * A block is as many hidden units as a vector has lanes, and has one vector for each gate. The
+ * weights are [block][panel][input][vector in the panel][lane], so a product reads them in order.
+ */
+
+enum { INPUT_GATE, OUTPUT_GATE, FORGET_GATE, CANDIDATE, GATES }; /* ONNX's order */
+
+/* The most rows, steps times batch, whose gates are held at once. */
+#define LSTM_ROWS 96
+
+typedef struct {
+    size_t inputs, hidden, blocks;
+    float *bias, *input_weights, *hidden_weights;
+    void *memory;
+} Lstm;
+
+/* The kernels of one instruction set. */
+typedef struct {
+    const char *name;
+    size_t lanes;
+    size_t panel; /* how many of a block's gates are multiplied together */
+    /* `scratch` holds `2 * plan->widest` vectors. */
+    void (*spectrogram)(const Spectrogram *plan, Rows frames, Rows result, void *scratch);
+    /* `scratch` holds `(GATES + 1) * plan->blocks` vectors for each of `lstm_rows(x)`. */
+    void (*lstm)(const Lstm *plan, Sequences x, Sequences y, Rows hidden, Rows cell, void *scratch);
+} Kernels;
+
+static inline size_t lstm_rows(Sequences x) {
+    return smaller(smaller(x.steps, LSTM_ROWS) * smaller(x.batch, LSTM_ROWS), LSTM_ROWS);
+}
+
+bool plan_lstm(Lstm *lstm, const Kernels *kernels, Rows input_weights, Rows hidden_weights,
+               const float *bias);
+void free_lstm(Lstm *lstm);
+
+#define MAX_INSTRUCTION_SETS 3
+
+/* Fills `found` with the kernels that this CPU runs, slowest first, and returns how many. */
+size_t find_kernels(const Kernels *found[MAX_INSTRUCTION_SETS]);
+
+#endif

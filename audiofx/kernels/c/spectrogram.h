@@ -1,0 +1,152 @@
+/* From frames to a spectrogram, with one frame in each lane.
+ *
+ * LANES frames go through all steps together, while they are in the cache. Lanes never mix, so a
+ * frame's result does not depend on its neighbours, or on how the audio was cut into blocks.
+ */
+
+/* A frame's values, and room for the result of a step that cannot work in place. */
+typedef struct {
+    Vector *values, *spare;
+    size_t count;
+} Frame;
+
+static void take_spare(Frame *frame, size_t count) {
+    *frame = (Frame){frame->spare, frame->values, count};
+}
+
+ALWAYS_INLINE Vector accumulate(Vector sum, Vector value, bool squared) {
+    if (squared)
+        return multiply_add(value, value, sum);
+    return sum + value;
+}
+
+/* Returns the sum of the values or of their squares. Partial sums are faster and more exact. */
+ALWAYS_INLINE Vector total(const Vector *values, size_t count, bool squared) {
+    enum { PARTS = 4, RUN = 256 };
+    Vector sum = broadcast(0);
+    size_t i = 0;
+    while (i + PARTS <= count) {
+        Vector parts[PARTS] = {0};
+        for (size_t stop = smaller(i + RUN, count); i + PARTS <= stop; i += PARTS) {
+            UNROLLED for (size_t part = 0; part < PARTS; part++) {
+                parts[part] = accumulate(parts[part], values[i + part], squared);
+            }
+        }
+        sum += (parts[0] + parts[1]) + (parts[2] + parts[3]);
+    }
+    for (; i < count; i++)
+        sum = accumulate(sum, values[i], squared);
+    return sum;
+}
+
+static void remove_mean(Vector *samples, size_t count) {
+    Vector mean = total(samples, count, false) / (float)count;
+    for (size_t i = 0; i < count; i++)
+        samples[i] -= mean;
+}
+
+/* The first sample stands in for the one before it, as in Kaldi. */
+static void emphasize_and_window(Vector *restrict samples, size_t count, float preemphasis,
+                                 const float *restrict window) {
+    Vector previous = samples[0];
+    for (size_t i = 0; i < count; i++) {
+        Vector sample = samples[i];
+        samples[i] = (sample - preemphasis * previous) * window[i];
+        previous = sample;
+    }
+}
+
+/* Takes the samples to their spectrum, with the energy before it if that is asked for. */
+static void to_spectrum(const Spectrogram *plan, Frame *frame) {
+    Vector *samples = frame->values;
+    size_t n_fft = 2 * plan->fft.points, one_side = n_fft / 2 + 1;
+    size_t bins = plan->two_sided ? n_fft : one_side;
+    if (plan->remove_mean)
+        remove_mean(samples, frame->count);
+    if (plan->energy)
+        frame->spare[0] = total(samples, frame->count, true);
+    if (plan->window)
+        emphasize_and_window(samples, frame->count, plan->preemphasis, plan->window);
+    for (size_t i = frame->count; i < n_fft; i++)
+        samples[i] = broadcast(0);
+
+    if (plan->spectrum == COMPLEX) {
+        Complex *spectrum = (Complex *)frame->spare;
+        complex_spectrum(&plan->fft, samples, spectrum);
+        for (size_t bin = one_side; bin < bins; bin++)
+            spectrum[bin] = conjugate(spectrum[n_fft - bin]);
+        take_spare(frame, 2 * bins);
+        return;
+    }
+    Vector *power = frame->spare + plan->energy;
+    power_spectrum(&plan->fft, samples, power);
+    for (size_t bin = one_side; bin < bins; bin++)
+        power[bin] = power[n_fft - bin];
+    take_spare(frame, plan->energy + bins);
+}
+
+static void add_constant(Frame frame, float constant) {
+    for (size_t i = 0; i < frame.count; i++)
+        frame.values[i] += constant;
+}
+
+static void take_roots(Frame frame) {
+    for (size_t i = 0; i < frame.count; i++)
+        frame.values[i] = square_root(frame.values[i]);
+}
+
+/* Multiplies the values by a matrix. The last group may write past the last output. */
+static void project(const Bands *bands, Frame *frame) {
+    const float *weights = bands->weights;
+    const Vector *values = frame->values;
+    Vector *results = frame->spare;
+    for (size_t band = 0; band < bands->outputs; band += GROUP_BANDS) {
+        BandGroup group = bands->groups[band / GROUP_BANDS];
+        Vector sums[GROUP_BANDS] = {0};
+        for (size_t row = 0; row < group.length; row++, weights += GROUP_BANDS) {
+            UNROLLED for (size_t i = 0; i < GROUP_BANDS; i++) {
+                sums[i] =
+                    multiply_add(values[group.first[i] + row], broadcast(weights[i]), sums[i]);
+            }
+        }
+        UNROLLED for (size_t i = 0; i < GROUP_BANDS; i++) {
+            results[band + i] = sums[i];
+        }
+    }
+    take_spare(frame, bands->outputs);
+}
+
+static void take_logarithms(Logarithm logarithm, Frame frame) {
+    for (size_t i = 0; i < frame.count; i++) {
+        Vector floored = at_least(frame.values[i] + logarithm.offset, broadcast(logarithm.floor));
+        frame.values[i] = natural_log(floored) * logarithm.factor + logarithm.shift;
+    }
+}
+
+static void run_steps(const Spectrogram *plan, Frame *frame) {
+    if (plan->fft.points) {
+        to_spectrum(plan, frame);
+        if (plan->epsilon != 0)
+            add_constant(*frame, plan->epsilon);
+        if (plan->spectrum == MAGNITUDE)
+            take_roots(*frame);
+    }
+    if (plan->filterbank.outputs)
+        project(&plan->filterbank, frame);
+    if (plan->has_logarithm)
+        take_logarithms(plan->logarithm, *frame);
+    if (plan->dct.outputs)
+        project(&plan->dct, frame);
+}
+
+static void run_spectrogram(const Spectrogram *plan, Rows frames, Rows result, void *scratch) {
+    float *rows[LANES];
+    for (size_t first = 0; first < frames.count; first += LANES) {
+        Frame frame = {scratch, (Vector *)scratch + plan->widest, plan->inputs};
+        rows_for_lanes(frames, first, rows);
+        load_columns(rows, frame.count, plan->scale, frame.values);
+        run_steps(plan, &frame);
+        rows_for_lanes(result, first, rows);
+        store_columns(frame.values, frame.count, rows);
+    }
+}

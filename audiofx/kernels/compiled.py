@@ -1,0 +1,112 @@
+"""The compiled kernels, on NumPy arrays."""
+
+from contextlib import suppress
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+with suppress(ImportError):  # `choice` then offers only NumPy, and nothing here is called.
+    from audiofx.kernels import _native
+
+Array = NDArray[Any]
+
+_SPECTRA = ("complex", "magnitude", "power")
+
+
+def takes_rows_of(width: int) -> bool:
+    return 0 < width <= _native.MAX_WIDTH
+
+
+def takes_fft_of(n_fft: int) -> bool:
+    """Whether the size is even, made of 2, 3 and 5, and at most 131,072."""
+    return _native.is_fft_size(n_fft)
+
+
+class Transform(NamedTuple):
+    """From a frame to its spectrum. The fields mean what the `stft` stage's keys do."""
+
+    window: Array
+    n_fft: int
+    onesided: bool = True
+    spectrum: Literal["complex", "magnitude", "power"] = "complex"
+    gain: float = 1.0
+    remove_dc_offset: bool = False
+    energy: bool = False
+    preemphasis: float = 0.0
+    epsilon: float = 0.0
+
+
+class Spectrogram:
+    """Takes each row of `inputs` values through the steps that are given, in their order here."""
+
+    def __init__(
+        self,
+        kernels: str,
+        inputs: int,
+        transform: Transform | None = None,
+        filterbank: Array | None = None,
+        logarithm: tuple[float, float, float, float] | None = None,
+        dct: Array | None = None,
+    ) -> None:
+        """The matrices are `[inputs, outputs]`. `logarithm` is the offset, floor, factor and shift
+        of `factor * ln(max(x + offset, floor)) + shift`."""
+        steps: dict[str, Any] = {}
+        if transform:
+            steps |= {
+                "gain": transform.gain,
+                "remove_mean": transform.remove_dc_offset,
+                "energy": transform.energy,
+                "preemphasis": transform.preemphasis,
+                "window": _readable(transform.window),
+                "n_fft": transform.n_fft,
+                "two_sided": not transform.onesided,
+                "spectrum": _SPECTRA.index(transform.spectrum),
+                "epsilon": transform.epsilon,
+            }
+        if filterbank is not None:
+            steps["filterbank"] = _readable(filterbank)
+        if logarithm:
+            steps["logarithm"] = logarithm
+        if dct is not None:
+            steps["dct"] = _readable(dct)
+        self._plan, self.floats_a_row = _native.plan_spectrogram(kernels, inputs, **steps)
+        self._is_complex = transform is not None and transform.spectrum == "complex"
+
+    def __call__(self, frames: Array) -> Array:
+        result = np.empty((len(frames), self.floats_a_row), np.float32)
+        _native.run_spectrogram(self._plan, _readable(frames), result)
+        return result.view(np.complex64) if self._is_complex else result
+
+    def fill(self, result: Array, frames: Array) -> None:
+        """Write the rows into `result`."""
+        _native.run_spectrogram(self._plan, _readable(frames), result.view(np.float32))
+
+
+class Recurrence:
+    """The twin of `ops.recurrent.Recurrence`, for float32 and the usual cell."""
+
+    dtype: np.dtype[Any] = np.dtype(np.float32)
+
+    def __init__(self, kernels: str, w: Array, r: Array, bias: Array) -> None:
+        """`bias` is `[4 hidden]`: the sum of ONNX's two."""
+        self.hidden_size: int = r.shape[1]
+        self._plan = _native.plan_lstm(kernels, _readable(w), _readable(r), _readable(bias))
+
+    def __call__(
+        self, x: Array, state: tuple[Array, Array] | None = None
+    ) -> tuple[Array, tuple[Array, Array]]:
+        steps, batch, _ = x.shape
+        y = np.empty((steps, batch, self.hidden_size), np.float32)
+        hidden, cell = np.zeros((2, batch, self.hidden_size), np.float32)
+        if state is not None:
+            hidden[...], cell[...] = state
+        _native.run_lstm(self._plan, _readable(x), y, hidden, cell)
+        return y, (hidden, cell)
+
+
+def _readable(x: Array) -> Array:
+    """Return `x` if the kernels can read it in place, and otherwise a copy that they can."""
+    if x.dtype == np.float32 and x.strides[-1] == 4 and x.flags.aligned:
+        return x
+    return np.array(x, np.float32, order="C")

@@ -1,0 +1,60 @@
+"""Builds the optional C kernels. Everything else about the package is in pyproject.toml."""
+
+import os
+import sysconfig
+from pathlib import Path
+
+from setuptools import Extension, setup
+from setuptools.command.build_ext import build_ext
+
+SOURCES = Path("audiofx/kernels/c")
+FLAGS = ["-std=c11", "-O3", "-ffp-contract=fast", "-fvisibility=hidden"]
+# Only these files may use instructions that some x86-64 CPUs lack.
+X86_FLAGS = {"avx2.c": ["-mavx2", "-mfma"], "avx512.c": ["-mavx512f", "-mfma"]}
+
+
+def targets_x86() -> bool:
+    """macOS names its target in ARCHFLAGS when it compiles for another CPU."""
+    target = os.environ.get("ARCHFLAGS") or sysconfig.get_platform()
+    return target.endswith(("x86_64", "amd64"))
+
+
+class BuildKernels(build_ext):
+    """Compiles each file with the flags of its own instruction set."""
+
+    def build_extension(self, extension: Extension) -> None:
+        prefix = ""
+        if self.compiler.compiler_type == "msvc":
+            # Microsoft's compiler has no vector extensions.
+            self.compiler.initialize()
+            self.compiler.cc, prefix = "clang-cl", "/clang:"
+        compile_files = self.compiler.compile
+
+        def compile_each(sources: list[str], **options: object) -> list[str]:
+            objects = []
+            for source in sources:
+                own_flags = X86_FLAGS.get(Path(source).name, []) if targets_x86() else []
+                options["extra_postargs"] = [prefix + flag for flag in FLAGS + own_flags]
+                objects += compile_files([source], **options)
+            return objects
+
+        self.compiler.compile = compile_each
+        super().build_extension(extension)
+
+
+kernels = Extension(
+    "audiofx.kernels._native",
+    sources=sorted(path.as_posix() for path in SOURCES.glob("*.c")),
+    depends=sorted(path.as_posix() for path in SOURCES.glob("*.h")),
+    define_macros=[("Py_LIMITED_API", "0x030B0000")],
+    libraries=[] if os.name == "nt" else ["m"],
+    py_limited_api=True,
+    # Without a compiler the install goes on, and audiofx runs on NumPy.
+    optional=not os.environ.get("AUDIOFX_REQUIRE_KERNELS"),
+)
+
+setup(
+    ext_modules=[kernels],
+    cmdclass={"build_ext": BuildKernels},
+    options={"bdist_wheel": {"py_limited_api": "cp311"}},
+)

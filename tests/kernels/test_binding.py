@@ -1,0 +1,141 @@
+"""No call from Python crashes the process: what does not fit is an exception."""
+
+import ctypes
+import threading
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+native = pytest.importorskip("audiofx.kernels._native")
+
+REFUSALS = (ValueError, TypeError, BufferError, OverflowError)
+
+
+def floats(*shape):
+    return np.ones(shape, np.float32)
+
+
+def spoilt(array):
+    """Yield things that are almost this array."""
+    yield from (None, "text", array.tobytes(), array.tolist(), array[0], array[None])
+    for dtype in (np.float64, np.float16, np.int32, np.complex64, ">f4", object):
+        yield array.astype(dtype)
+    yield np.concatenate([array, array], axis=-1)
+    yield np.concatenate([array, array], axis=-1)[..., ::2]
+    yield from (array[..., ::-1], array[..., :-1], array[..., :0])
+    yield np.frombuffer(bytearray(array.nbytes + 1), np.float32, offset=1).reshape(array.shape)
+    if array.ndim > 1:
+        odd_strides = (array.strides[0] - 2, *array.strides[1:])
+        yield np.lib.stride_tricks.as_strided(array, strides=odd_strides)
+        yield array[:-1]
+
+
+def assert_each_is_checked(function, arrays, written=()):
+    function(*arrays)
+    for index, array in enumerate(arrays):
+        read_only = [np.broadcast_to(array, array.shape)] if index in written else []
+        for wrong in [*spoilt(array), *read_only]:
+            with pytest.raises(REFUSALS):
+                function(*arrays[:index], wrong, *arrays[index + 1 :])
+
+
+def test_the_arrays_of_a_spectrogram(compiled_kernels):
+    def plan(window, filterbank, dct):
+        steps = {"window": window, "n_fft": 8, "spectrum": 2, "filterbank": filterbank, "dct": dct}
+        planned, width = native.plan_spectrogram(compiled_kernels, 6, **steps)
+        native.run_spectrogram(planned, floats(2, 6), floats(2, 3))
+        assert width == 3
+        return planned
+
+    constants = [floats(6), floats(5, 4), floats(4, 3)]
+    assert_each_is_checked(plan, constants)
+    planned = plan(*constants)
+    arrays = [floats(9, 6), floats(9, 3)]
+    assert_each_is_checked(lambda *both: native.run_spectrogram(planned, *both), arrays, [1])
+
+
+def test_the_arrays_of_an_lstm(compiled_kernels):
+    arrays = [floats(5, 2, 4), floats(5, 2, 3), floats(2, 3), floats(2, 3)]
+    weights = [floats(12, 4), floats(12, 3), floats(12)]
+
+    def plan(*weights):
+        planned = native.plan_lstm(compiled_kernels, *weights)
+        native.run_lstm(planned, *arrays)
+        return planned
+
+    assert_each_is_checked(plan, weights)
+    planned = plan(*weights)
+    assert_each_is_checked(lambda *all: native.run_lstm(planned, *all), arrays, [1, 2, 3])
+
+
+def test_a_plan_of_another_kind_or_cpu(compiled_kernels):
+    lstm = native.plan_lstm(compiled_kernels, floats(4, 1), floats(4, 1), floats(4))
+    spectrogram, _ = native.plan_spectrogram(compiled_kernels, 1)
+    for wrong in (lstm, None, 7):
+        with pytest.raises(ValueError, match="PyCapsule"):
+            native.run_spectrogram(wrong, floats(1, 1), floats(1, 1))
+    with pytest.raises(ValueError, match="PyCapsule"):
+        native.run_lstm(spectrogram, floats(1, 1, 1), floats(1, 1, 1), floats(1, 1), floats(1, 1))
+    with pytest.raises(ValueError, match="no kernels named 'mmx'"):
+        native.plan_spectrogram("mmx", 1)
+
+
+def test_a_plan_owns_its_constants(compiled_kernels):
+    window, result = floats(4), floats(1, 3)
+    plan, _ = native.plan_spectrogram(compiled_kernels, 4, window=window, n_fft=4, spectrum=2)
+    window[:] = np.nan
+    del window
+    native.run_spectrogram(plan, floats(1, 4), result)
+    assert result.tolist() == [[16, 0, 0]]
+
+
+def test_a_buffer_with_no_strides_is_refused_or_read(compiled_kernels):
+    plan, _ = native.plan_spectrogram(compiled_kernels, 3, gain=2)
+    result, frames = floats(2, 3), (ctypes.c_float * 3 * 2)((1, 2, 3), (4, 5, 6))
+    with pytest.raises(ValueError, match="not aligned float32"):
+        native.run_spectrogram(plan, frames, result)  # Its format is "<f".
+    native.run_spectrogram(plan, memoryview(frames).cast("B").cast("f", (2, 3)), result)
+    assert result.tolist() == [[2, 4, 6], [8, 10, 12]]
+
+
+SIZES = st.integers(-2, 20) | st.sampled_from([1 << 18, (1 << 18) + 1, 1 << 40, 1 << 70])
+NUMBERS = st.sampled_from([0.0, 1.0, -1.0, 1e-45, 1e300, np.inf, np.nan])
+
+
+@settings(max_examples=400)
+@given(data=st.data(), inputs=SIZES)
+def test_any_arguments_give_a_result_or_an_exception(compiled_kernels, data, inputs):
+    small = st.integers(1, 12)
+    optional = {
+        **dict.fromkeys(["gain", "preemphasis", "epsilon"], NUMBERS),
+        **dict.fromkeys(["remove_mean", "energy", "two_sided"], st.booleans()),
+        **dict.fromkeys(["filterbank", "dct"], st.builds(floats, small, small)),
+        "window": st.just(floats(min(max(inputs, 0), 20))),
+        "n_fft": SIZES,
+        "spectrum": st.integers(-1, 3),
+        "logarithm": st.tuples(*[NUMBERS] * 4),
+    }
+    steps = data.draw(st.fixed_dictionaries({}, optional=optional))
+    try:
+        plan, width = native.plan_spectrogram(compiled_kernels, inputs, **steps)
+    except REFUSALS:
+        return
+    result = np.full((3, width), 1234.5, np.float32)
+    native.run_spectrogram(plan, floats(3, inputs), result)
+    assert (result != 1234.5).all()
+
+
+def test_threads_share_a_plan(compiled_kernels):
+    frames = np.random.default_rng(0).standard_normal((4, 500, 120), np.float32)
+    plan, width = native.plan_spectrogram(compiled_kernels, 120, window=floats(120), n_fft=120)
+    alone, together = floats(2, 4, 500, width)
+    threads = []
+    for part, first, second in zip(frames, alone, together, strict=True):
+        native.run_spectrogram(plan, part, first)
+        threads.append(threading.Thread(target=native.run_spectrogram, args=(plan, part, second)))
+    for action in (threading.Thread.start, threading.Thread.join):
+        for thread in threads:
+            action(thread)
+    np.testing.assert_array_equal(together, alone)
