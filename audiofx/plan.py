@@ -3,33 +3,19 @@
 from bisect import bisect_left
 from collections.abc import Callable
 from functools import cached_property
-from typing import Protocol
 
 from audiofx.config import Config
-from audiofx.engine.builder import Value
-from audiofx.engine.graph import Graph
-from audiofx.engine.streams import Step
 from audiofx.errors import UsageError
+from audiofx.fusion import Unit, fuse
+from audiofx.kernels.choice import NUMPY, chosen_kernels
 from audiofx.spec import Spec
 from audiofx.stages import Stage
-from audiofx.stages.mel import Mel, PowerMel
 from audiofx.weights import Weights
 
 MAX_VALUES_A_SECOND = 1 << 26
 MAX_ROW_VALUES = 1 << 24
 ENDLESS = 1 << 50
 """More samples than any recording has."""
-
-
-class Unit(Protocol):
-    """A stage, or several fused."""
-
-    @property
-    def name(self) -> str | None: ...
-
-    def steps(self) -> list[Step]: ...
-
-    def export(self, graph: Graph, x: Value) -> Value: ...
 
 
 class Plan:
@@ -78,19 +64,13 @@ class Plan:
 
     @cached_property
     def units(self) -> list[Unit]:
-        """What runs and is exported: the needed stages, with neighbours fused where that pays."""
-        units: list[Unit] = []
-        for stage in self.needed:
-            if (
-                isinstance(stage, Mel)
-                and stage.stft is units[-1]
-                and stage.stft.name not in self.outputs
-                and PowerMel.fits(stage.stft)
-            ):
-                units[-1] = PowerMel(stage)
-            else:
-                units.append(stage)
-        return units
+        """What runs: the needed stages, fused as far as the chosen kernels allow."""
+        return fuse(self.needed, self.outputs, chosen_kernels())
+
+    @cached_property
+    def numpy_units(self) -> list[Unit]:
+        """What is exported, and what the export is checked against, whatever kernels run."""
+        return fuse(self.needed, self.outputs, NUMPY)
 
 
 def _most_rows(stage: Stage, most_in: int) -> int:

@@ -38,8 +38,8 @@ def command(config: str, file: str | None, as_json: bool, **options: Any) -> Non
     if as_json:
         print_json({"sample_rate": plan.sample_rate, "samples": samples, "stages": stages})
         return
-    header = "stage", "shape", "type", "rows/s", "min samples", "waits for end", ""
-    source = "audio", bracketed([samples or "samples"]), "float32", plan.sample_rate, "", "", ""
+    header = "stage", "shape", "type", "rows/s", "min samples", "waits for end", "kernels", ""
+    source = "audio", bracketed([samples or "samples"]), "float32", plan.sample_rate, "", "", "", ""
     print_table([header, source, *map(_row, stages)])
 
 
@@ -48,6 +48,7 @@ def _describe(plan: "Plan", stage: "Stage", samples: int | None) -> dict[str, An
     from audiofx.stages import KINDS
 
     spec, name = stage.spec, str(stage.name)
+    unit = next((unit for unit in plan.units if any(each is stage for each in unit.stages)), None)
     return {
         "name": name,
         "kind": KINDS[type(stage)],
@@ -56,8 +57,16 @@ def _describe(plan: "Plan", stage: "Stage", samples: int | None) -> dict[str, An
         "frame_rate": round(1 / spec.time_step, 6) if spec.timed and not spec.retimed else None,
         "min_samples": plan.minimum(name),
         "waits": stage.waits,
+        "kernels": unit and unit.kernels,
+        "fused": [each.name for each in unit.stages] if unit and len(unit.stages) > 1 else [],
         "output": name in plan.outputs,
     }
+
+
+def _kernels_of(stage: dict[str, Any]) -> str:
+    if stage["fused"]:
+        return f"{stage['kernels']}: {'+'.join(stage['fused'])}"
+    return stage["kernels"] or "-"
 
 
 def _row(stage: dict[str, Any]) -> tuple[object, ...]:
@@ -69,5 +78,6 @@ def _row(stage: dict[str, Any]) -> tuple[object, ...]:
         f"{stage['frame_rate']:g}" if stage["frame_rate"] else "-",
         stage["min_samples"],
         "yes" if stage["waits"] else "no",
+        _kernels_of(stage),
         "output" * stage["output"],
     )

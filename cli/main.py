@@ -11,6 +11,7 @@ import click
 from audiofx.cli.display import fail, say, warn
 from audiofx.cli.startup import before_imports
 from audiofx.errors import AudioFxError, AudioFxWarning, UsageError
+from audiofx.kernels.choice import chosen_kernels
 from audiofx.version import __version__
 
 SECTIONS = {
@@ -46,6 +47,7 @@ class Commands(click.Group):
         try:
             with warnings.catch_warnings(action="default", category=AudioFxWarning):
                 warnings.showwarning = lambda message, *_: warn(str(message))
+                chosen_kernels()  # A wrong choice is refused before any output is touched.
                 return super().invoke(ctx)
         except AudioFxError as error:
             fail(str(error))
@@ -71,6 +73,18 @@ class _Notices(logging.Handler):
         say(record.getMessage())
 
 
+def _show_version(ctx: click.Context, _: click.Parameter, is_asked: bool) -> None:
+    if not is_asked or ctx.resilient_parsing:
+        return
+    click.echo(f"audiofx, version {__version__}")
+    try:
+        click.echo(f"kernels: {chosen_kernels()}")
+    except UsageError as error:
+        fail(str(error))
+        ctx.exit(2)
+    ctx.exit()
+
+
 @click.group(
     cls=Commands,
     context_settings={
@@ -81,7 +95,14 @@ class _Notices(logging.Handler):
     },
     epilog="Example: audiofx run whisper recordings/ -o features/",
 )
-@click.version_option(__version__, prog_name="audiofx")
+@click.option(
+    "--version",
+    is_flag=True,
+    is_eager=True,
+    expose_value=False,
+    callback=_show_version,
+    help="Show the version and the kernels in use, and exit.",
+)
 def cli() -> None:
     """Audio features that are the same on a file, a corpus, a live stream and in ONNX."""
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 import audiofx
+from audiofx.kernels.choice import chosen_kernels
 from tests.references import parakeet_logs
 from tests.support import ROOT
 
@@ -52,7 +53,15 @@ TOLERANCES = {
 }
 KINDS = ["synthetic", "speech", "music", "silence", "boundaries"]
 
-preset = cache(audiofx.Pipeline.load)
+
+def preset(name):
+    return _preset_on(name, chosen_kernels())
+
+
+@cache
+def _preset_on(name, kernels):
+    """A pipeline keeps the kernels of its first run."""
+    return audiofx.Pipeline.load(name)
 
 
 def rate_of(name):

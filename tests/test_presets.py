@@ -12,6 +12,7 @@ from tests.references import REFERENCES, kaldi_fbank
 from tests.support import RATE, ROOT, speech
 
 pytestmark = [
+    pytest.mark.usefixtures("kernels"),
     pytest.mark.filterwarnings("error::audiofx.AudioFxWarning"),
     pytest.mark.filterwarnings("ignore:Empty filters detected"),  # librosa, of torchaudio's bank
 ]

@@ -12,6 +12,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from audiofx import ops, signal
 from audiofx.errors import UsageError
 
+pytestmark = pytest.mark.usefixtures("kernels")
+
 DTYPES = [np.int32, np.int64, np.float32, np.float64, np.complex64, np.complex128]
 
 

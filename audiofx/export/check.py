@@ -12,10 +12,10 @@ import onnx
 from audiofx.audio import AudioOptions, audio_of_array
 from audiofx.chain import extract
 from audiofx.config import Config
-from audiofx.engine.streams import Step
 from audiofx.errors import InputError, OutputError, collected_warnings, warn
 from audiofx.export.model import ModelOptions, lengths_name, output_name
-from audiofx.plan import Plan, Unit
+from audiofx.fusion import Unit
+from audiofx.plan import Plan
 from audiofx.results import Results
 from audiofx.spec import Block
 
@@ -54,6 +54,8 @@ def check(
             "Install it (pip install onnxruntime) and export again."
         )
         return None
+    plan = copy(plan)
+    plan.units = plan.numpy_units
     for name, samples in recordings.items():
         _numpy(plan, samples, name)  # unlike a probe, the user's file must be usable
     quiet = onnxruntime.SessionOptions()
@@ -115,7 +117,7 @@ def _compare(plan: Plan, probe: str, samples: Block, actual: Outputs) -> Iterato
     if not all(np.isfinite(rows).all() for rows in actual.values()):
         raise OutputError(f"The model gives NaN or infinity on {probe}, so it was not written.")
     rounding = copy(plan)
-    rounding.units = [_Nudged(unit) for unit in plan.units]
+    rounding.units = [_nudged(unit) for unit in plan.units]
     try:
         expected, nudged = _numpy(plan, samples), _numpy(rounding, _nudge(samples))
     except InputError:  # a gate found no sound, and a model has no way to refuse
@@ -148,14 +150,9 @@ def _nudge(block: Block) -> Block:
     return np.asarray(block * np.random.default_rng(0).choice(factors, block.shape))
 
 
-class _Nudged:
-    """A unit that rounds differently, as another runtime's may."""
-
-    def __init__(self, unit: Unit) -> None:
-        self._unit, self.name, self.export = unit, unit.name, unit.export
-
-    def steps(self) -> list[Step]:
-        return [*self._unit.steps(), _nudge]
+def _nudged(unit: Unit) -> Unit:
+    """Return a unit that rounds differently, as another runtime's may."""
+    return unit._replace(steps=lambda: [*unit.steps(), _nudge])
 
 
 def _distance(a: Block, b: Block) -> float:

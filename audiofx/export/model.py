@@ -66,7 +66,7 @@ def build(plan: Plan, config: Config, options: ModelOptions) -> onnx.ModelProto:
         graph.lengths = graph.Min(inputs[-1].value, x.size(1))
         x = graph.masked(x, 2)
     ports: dict[str, list[Port]] = {}
-    for unit in plan.units:
+    for unit in plan.numpy_units:
         graph.scope = str(unit.name)
         x = unit.export(graph, x)
         if unit.name in plan.outputs:

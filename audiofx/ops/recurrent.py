@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
+from audiofx.kernels import compiled
+from audiofx.kernels.choice import NUMPY
 from audiofx.ops.activations import Activation
 from audiofx.ops.arguments import working_type
 from audiofx.ops.short_time import Array
@@ -14,7 +16,7 @@ from audiofx.ops.short_time import Array
 State = tuple[Array, Array]
 """The hidden state and the cell state, each `[batch, hidden]`."""
 
-_STANDARD = (Activation("sigmoid"), Activation("tanh"), Activation("tanh"))
+STANDARD_ACTIVATIONS = (Activation("sigmoid"), Activation("tanh"), Activation("tanh"))
 
 # ONNX's gates i, o, f, c are kept as o, i, f, c with the cell state after them, so that the
 # sigmoids are adjacent and one product of (i, f) with (c, state) gives both terms of the update.
@@ -45,16 +47,16 @@ class Recurrence:
         peepholes: Array | None = None,
         clip: float | None = None,
         input_forget: bool = False,
-        activations: Sequence[Activation] = _STANDARD,
+        activations: Sequence[Activation] = STANDARD_ACTIVATIONS,
     ) -> None:
         self.hidden_size = hidden = r.shape[1]
         self.dtype = working_type(w, r)
         self._peepholes = None if peepholes is None else peepholes.reshape(3, hidden).copy()
         self._clip, self._input_forget, self._activations = clip, input_forget, tuple(activations)
         options = (peepholes is not None, clip is not None, input_forget)
-        self._standard = self._activations == _STANDARD and not any(options)
+        self._standard = self._activations == STANDARD_ACTIVATIONS and not any(options)
 
-        bias = np.zeros(4 * hidden) if b is None else b.reshape(2, -1).sum(0, dtype=np.float64)
+        bias = _summed_bias(b, hidden)
         # The bias is the weight of one more input, which is always 1.
         self._input_weights = self._by_gate(np.column_stack([w, bias.astype(self.dtype)]), hidden)
         self._panels = self._by_gate(r, hidden if hidden % _PANEL_COLUMNS else _PANEL_COLUMNS)
@@ -129,6 +131,23 @@ class Recurrence:
             output[...] = gate((o + peep_o * state).clip(-limit, limit)) * squash_output(state)
 
         return update
+
+
+AnyRecurrence = Recurrence | compiled.Recurrence
+
+
+def recurrence_on(kernels: str, w: Array, r: Array, b: Array | None) -> AnyRecurrence:
+    """Return a recurrence with the usual cell, compiled if those kernels can take it."""
+    if kernels == NUMPY or working_type(w, r) != np.float32:
+        return Recurrence(w, r, b)
+    if not (compiled.takes_rows_of(w.shape[1]) and compiled.takes_rows_of(len(w))):
+        return Recurrence(w, r, b)
+    return compiled.Recurrence(kernels, w, r, _summed_bias(b, r.shape[1]))
+
+
+def _summed_bias(b: Array | None, hidden: int) -> Array:
+    """ONNX has one bias for the input and one for the hidden state."""
+    return np.zeros(4 * hidden) if b is None else b.reshape(2, -1).sum(0, dtype=np.float64)
 
 
 def _standard_cell(work: Array) -> Callable[[Array], None]:

@@ -7,9 +7,16 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from audiofx.errors import UsageError
+from audiofx.kernels.choice import chosen_kernels
 from audiofx.ops.activations import named_activations
 from audiofx.ops.arguments import choice, floats, integer, integers, shaped
-from audiofx.ops.recurrent import Recurrence, State
+from audiofx.ops.recurrent import (
+    STANDARD_ACTIVATIONS,
+    AnyRecurrence,
+    Recurrence,
+    State,
+    recurrence_on,
+)
 from audiofx.ops.short_time import Array
 
 _RUNS_BACKWARD = {"forward": [False], "reverse": [True], "bidirectional": [False, True]}
@@ -57,15 +64,19 @@ def lstm(
 
     passes = []
     for index, reverse in enumerate(backward):
-        recurrence = Recurrence(
-            w[index],
-            r[index],
-            None if b is None else b[index],
-            peepholes=None if p is None else p[index],
-            clip=clip,
-            input_forget=bool(input_forget),
-            activations=functions[3 * index : 3 * index + 3],
-        )
+        weights = w[index], r[index], None if b is None else b[index]
+        own_functions = tuple(functions[3 * index : 3 * index + 3])
+        recurrence: AnyRecurrence
+        if own_functions == STANDARD_ACTIVATIONS and p is None and not (clip or input_forget):
+            recurrence = recurrence_on(chosen_kernels(), *weights)
+        else:
+            recurrence = Recurrence(
+                *weights,
+                peepholes=None if p is None else p[index],
+                clip=clip,
+                input_forget=bool(input_forget),
+                activations=own_functions,
+            )
         sequence = _reversed(x, lengths) if reverse else x
         y, state = _run_to_lengths(recurrence, sequence, (h[index], c[index]), lengths)
         passes.append((_reversed(y, lengths) if reverse else y, *state))
@@ -141,7 +152,7 @@ def _reversed(x: Array, lengths: Array | None) -> Array:
 
 
 def _run_to_lengths(
-    recurrence: Recurrence, x: Array, state: State, lengths: Array | None
+    recurrence: AnyRecurrence, x: Array, state: State, lengths: Array | None
 ) -> tuple[Array, State]:
     """Run from one row's end to the next, each time over the rows that are still going."""
     if lengths is None:

@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-import scipy.fft
 from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 
@@ -26,6 +25,8 @@ def frames_of(x: Array, size: int, hop: int, axis: int = 0) -> Array:
 
 def transform(frames: Array, window: Array, n_fft: int, onesided: bool = True) -> Array:
     """The DFT of windowed `[..., size]` frames, with zeros on the right up to `n_fft`."""
+    import scipy.fft  # It takes longer to import than a short file takes to process.
+
     size = frames.shape[-1]
     windowed = np.empty((*frames.shape[:-1], n_fft), np.result_type(frames, window))
     with np.errstate():  # which also restores the buffer's size
@@ -39,6 +40,8 @@ def transform(frames: Array, window: Array, n_fft: int, onesided: bool = True) -
 
 def inverse_transform(spectrum: Array, window: Array, n_fft: int, onesided: bool = True) -> Array:
     """Windowed `[..., len(window)]` frames back from their DFT; complex if it is two-sided."""
+    import scipy.fft
+
     frames: Array = (scipy.fft.irfft if onesided else scipy.fft.ifft)(spectrum, n_fft)
     return np.multiply(frames[..., : len(window)], window)
 

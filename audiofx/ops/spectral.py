@@ -3,13 +3,17 @@
 from collections.abc import Iterator
 
 import numpy as np
-import scipy.fft
 from numpy.typing import ArrayLike
 
 from audiofx.errors import UsageError
+from audiofx.kernels import compiled
+from audiofx.kernels.choice import NUMPY, chosen_kernels
 from audiofx.ops.arguments import axis_index, element_type, floats, integer, shaped, working_type
 from audiofx.ops.short_time import CACHE_VALUES, Array, frames_of, transform
 from audiofx.ops.tapers import Taper, taper
+
+_LEAST_COMPILED_DFTS = 8
+"""The compiled FFT takes one signal in each vector lane, so SciPy is faster at fewer."""
 
 
 def stft(
@@ -61,6 +65,15 @@ def dft(
     if dft_length is None:
         dft_length = 2 * (x.shape[index] - 1) if onesided and inverse else x.shape[index]
     length = integer("dft_length", dft_length, least=1)
+    is_batch = x.size >= _LEAST_COMPILED_DFTS * x.shape[index] > 0
+    if not inverse and is_batch and x.shape[index] == length and _is_compiled(x, length):
+        rows = np.moveaxis(x, index, -1)
+        one_by_one = spectra(rows.reshape(1, -1), np.ones(length, x.dtype), length, bool(onesided))
+        spectrum = np.moveaxis(one_by_one.reshape(*rows.shape[:-1], -1), -1, index)
+        return as_pairs(spectrum).astype(pairs.dtype, copy=False)
+
+    import scipy.fft
+
     if onesided and inverse:
         y: Array = scipy.fft.irfft(x, length, index)[..., np.newaxis]
     else:
@@ -132,9 +145,19 @@ def spectra(x: Array, window: Array, hop: int, onesided: bool) -> Array:
     frames = frames_of(x, size, hop, axis=1)
     bins = size // 2 + 1 if onesided else size
     y = np.empty((*frames.shape[:2], bins), np.result_type(x, window, np.complex64))
+    if window.dtype == np.float32 and _is_compiled(x, size):
+        steps = compiled.Transform(window, size, onesided)
+        kernel = compiled.Spectrogram(chosen_kernels(), size, steps)
+        for row, result in zip(np.require(x, requirements=["C", "A"]), y, strict=True):
+            kernel.fill(result, frames_of(row, size, hop))
+        return y
     for block in frame_blocks(*frames.shape):
         y[block] = transform(frames[block], window, size, onesided)
     return y
+
+
+def _is_compiled(x: Array, n_fft: int) -> bool:
+    return x.dtype == np.float32 and chosen_kernels() != NUMPY and compiled.takes_fft_of(n_fft)
 
 
 def frame_blocks(batch: int, count: int, size: int) -> Iterator[tuple[slice, slice]]:

@@ -1,7 +1,7 @@
 """From samples to frames and spectra."""
 
 from functools import cached_property
-from typing import Annotated, Any, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,11 +20,14 @@ from audiofx.spec import Block, Spec
 from audiofx.stages.base import NotNegative, Size, SlidingStage
 from audiofx.stages.scaling import Logarithm
 
+if TYPE_CHECKING:
+    from numpy.random import Generator
+
 FFT_VALUES = 1 << 18
 """Samples in a block of frames. Fewer spend more time between NumPy's calls, which on threads is
 time spent waiting for the interpreter; more leave the cache."""
 
-_DECIBELS = Logarithm(floor=1e-10, factor=10 / np.log(10))
+DECIBELS = Logarithm(offset=0.0, floor=1e-10, factor=10 / np.log(10))
 
 
 class Frame(SlidingStage):
@@ -156,21 +159,24 @@ class Stft(SlidingStage):
         )
 
     def steps(self) -> list[Step]:
-        return [*self.framing(), self.apply]
+        return [*self.framing(self.batch), self.without_offset, self.apply]
 
-    def framing(self) -> list[Step]:
-        steps: list[Step] = [Slicer(self.sliding, self.batch), self._cut]
+    def framing(self, batch: int) -> list[Step]:
+        """The steps from samples to dithered frames, `batch` at a time."""
+        steps: list[Step] = [Slicer(self.sliding, batch), self._cut]
         if self.dither:
             steps.append(Scan(self._dither, np.random.default_rng(self.seed)))
-        return [*steps, self._remove_mean] if self.remove_dc_offset else steps
+        return steps
 
     def _cut(self, block: Block) -> Block:
         return frames_of(block, self.sliding.size, self.hop_length)
 
-    def _dither(self, frames: Block, rng: np.random.Generator) -> tuple[Block, np.random.Generator]:
+    def _dither(self, frames: Block, rng: "Generator") -> tuple[Block, "Generator"]:
         return frames + self.dither * rng.standard_normal(frames.shape, np.float32), rng
 
-    def _remove_mean(self, frames: Block) -> Block:
+    def without_offset(self, frames: Block) -> Block:
+        if not self.remove_dc_offset:
+            return frames
         return np.asarray(frames - frames.mean(axis=1, keepdims=True))
 
     def transform(self, frames: Block) -> Block:
@@ -186,7 +192,7 @@ class Stft(SlidingStage):
         return np.square(parts, out=parts)
 
     def apply(self, block: Block) -> Block:
-        """`block` is what `framing` yields."""
+        """`block` is frames, after `without_offset`."""
         if self.spectrum == "complex":
             return self.transform(block)
         squares = self.squares(block)
@@ -197,7 +203,7 @@ class Stft(SlidingStage):
             power += self.epsilon
         if self.spectrum == "power":
             return power
-        return np.sqrt(power, out=power) if self.spectrum == "magnitude" else _DECIBELS.apply(power)
+        return np.sqrt(power, out=power) if self.spectrum == "magnitude" else DECIBELS.apply(power)
 
     def export_transform(self, graph: Graph, x: Value) -> tuple[Spectrum, Value | None]:
         """The spectrum, and the frames' energy if it is asked for."""
@@ -229,4 +235,4 @@ class Stft(SlidingStage):
             power = power + self.epsilon
         if self.spectrum == "power":
             return power
-        return graph.Sqrt(power) if self.spectrum == "magnitude" else _DECIBELS.export(graph, power)
+        return graph.Sqrt(power) if self.spectrum == "magnitude" else DECIBELS.export(graph, power)

@@ -122,7 +122,6 @@ class PowerMel:
     and in a graph it also puts the bins in order."""
 
     def __init__(self, mel: Mel) -> None:
-        self.name = mel.name
         self._mel, self._stft = mel, mel.stft
         self._banded = Banded(np.repeat(mel.filterbank, 2, axis=0))
 
@@ -131,7 +130,8 @@ class PowerMel:
         return stft.spectrum == "power" and not stft.energy and not stft.epsilon
 
     def steps(self) -> list[Step]:
-        return [*self._stft.framing(), self._stft.squares, self._banded.project]
+        stft = self._stft
+        return [*stft.framing(stft.batch), stft.without_offset, stft.squares, self._banded.project]
 
     def export(self, graph: Graph, x: Value) -> Value:
         spectrum, _ = self._stft.export_transform(graph, x)

@@ -1,7 +1,7 @@
 """Trained layers."""
 
 from collections.abc import Iterable, Iterator
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Annotated, Literal, Self
 
 import numpy as np
@@ -11,12 +11,16 @@ from audiofx.engine.builder import Value
 from audiofx.engine.graph import Graph
 from audiofx.engine.streams import Replay, Scan, Step
 from audiofx.errors import UsageError
-from audiofx.ops.recurrent import Recurrence
+from audiofx.kernels.choice import NUMPY
+from audiofx.ops.recurrent import AnyRecurrence, recurrence_on
 from audiofx.schema import Options
 from audiofx.spec import Block, Spec
 from audiofx.stages.base import FEATURES, File, FrameStage, Stage
 from audiofx.storage.spool import Spool
 from audiofx.weights import LstmLayer, linear_weights, lstm_layers, untrained_lstm
+
+Passes = list[list[tuple[AnyRecurrence, bool]]]
+"""Each layer's directions, and whether they run backwards."""
 
 _BACKWARD = {"forward": [False], "reverse": [True], "bidirectional": [False, True]}
 
@@ -68,16 +72,19 @@ class Lstm(Stage):
             )
         return layers
 
-    @cached_property
-    def _passes(self) -> list[list[tuple[Recurrence, bool]]]:
-        """Each layer's directions, and whether they run backwards."""
+    def passes(self, kernels: str) -> Passes:
+        """Pack the weights for these kernels."""
         return [
             [
-                (Recurrence(layer.W[index], layer.R[index], layer.B[index]), backward)
+                (recurrence_on(kernels, layer.W[index], layer.R[index], layer.B[index]), backward)
                 for index, backward in enumerate(_BACKWARD[layer.direction])
             ]
             for layer in self.layers
         ]
+
+    @cached_property
+    def _numpy_passes(self) -> Passes:
+        return self.passes(NUMPY)
 
     @property
     def waits(self) -> bool:
@@ -89,23 +96,14 @@ class Lstm(Stage):
         return self.source.mixed(directions * hidden).but(backward=backward)
 
     def steps(self) -> list[Step]:
+        return self.steps_of(self._numpy_passes)
+
+    def steps_of(self, passes: Passes) -> list[Step]:
         if self.source.form == "windows":
-            return [self._inside_windows]
+            return [partial(_inside_windows, passes)]
         if self.waits:
-            return [Replay(self._replay)]
-        return [_scan(recurrence) for ((recurrence, _),) in self._passes]
-
-    def _inside_windows(self, block: Block) -> Block:
-        x = block.swapaxes(0, 1)
-        for layer in self._passes:
-            outputs = [run(x[::-1])[0][::-1] if back else run(x)[0] for run, back in layer]
-            x = outputs[0] if len(outputs) == 1 else np.concatenate(outputs, axis=2)
-        return x.swapaxes(0, 1)
-
-    def _replay(self, spool: Spool) -> Iterable[Block]:
-        for layer in self._passes:
-            spool = Spool(_side_by_side([_over(spool, *direction) for direction in layer]))
-        return spool
+            return [Replay(partial(_over_the_file, passes))]
+        return [_scan(recurrence) for ((recurrence, _),) in passes]
 
     def export(self, graph: Graph, x: Value) -> Value:
         if self.source.form == "frames":
@@ -144,7 +142,21 @@ def _export_ragged(graph: Graph, x: Value, layer: LstmLayer, steps: Value) -> Va
     return graph.Concat(*passes, axis=2)
 
 
-def _scan(recurrence: Recurrence) -> Scan[tuple[Block, Block] | None]:
+def _inside_windows(passes: Passes, block: Block) -> Block:
+    x = block.swapaxes(0, 1)
+    for layer in passes:
+        outputs = [run(x[::-1])[0][::-1] if back else run(x)[0] for run, back in layer]
+        x = outputs[0] if len(outputs) == 1 else np.concatenate(outputs, axis=2)
+    return x.swapaxes(0, 1)
+
+
+def _over_the_file(passes: Passes, spool: Spool) -> Iterable[Block]:
+    for layer in passes:
+        spool = Spool(_side_by_side([_over(spool, *direction) for direction in layer]))
+    return spool
+
+
+def _scan(recurrence: AnyRecurrence) -> Scan[tuple[Block, Block] | None]:
     def advance(
         block: Block, state: tuple[Block, Block] | None
     ) -> tuple[Block, tuple[Block, Block] | None]:
@@ -154,7 +166,7 @@ def _scan(recurrence: Recurrence) -> Scan[tuple[Block, Block] | None]:
     return Scan(advance, None)
 
 
-def _over(spool: Spool, recurrence: Recurrence, backward: bool) -> Spool:
+def _over(spool: Spool, recurrence: AnyRecurrence, backward: bool) -> Spool:
     outputs = Spool(_scan(recurrence).feed(reversed(spool) if backward else spool, final=True))
     return Spool(reversed(outputs)) if backward else outputs
 

@@ -1,7 +1,7 @@
 """Stages that change each value's scale: gain, logarithms, clamps and quantization."""
 
-from collections.abc import Iterator
-from functools import cached_property, partial
+from collections.abc import Iterable, Iterator
+from functools import cached_property
 from math import e, log, log10
 from typing import Annotated, Literal, NamedTuple, Self
 
@@ -11,7 +11,7 @@ from pydantic import Field, model_validator
 from audiofx import ops
 from audiofx.engine.builder import Value
 from audiofx.engine.graph import Graph
-from audiofx.engine.streams import Replay, Step
+from audiofx.engine.streams import Step, Stream
 from audiofx.errors import InputError, UsageError, warn
 from audiofx.spec import Block, Spec
 from audiofx.stages.base import FEATURES, FrameStage, NotNegative, Number, Positive
@@ -27,24 +27,26 @@ class Gain(FrameStage):
     """A further gain, in decibels of amplitude."""
 
     @property
-    def _gain(self) -> float:
+    def multiplier(self) -> float:
         return float(self.factor * 10 ** (self.db / 20))
 
     def apply(self, block: Block) -> Block:
-        return block * self._gain
+        return block * self.multiplier
 
     def export(self, graph: Graph, x: Value) -> Value:
-        return x * self._gain
+        return x * self.multiplier
 
 
 class Logarithm(NamedTuple):
-    """`factor * ln(max(x, floor)) + shift`: the one kernel under every log and decibel."""
+    """`factor * ln(max(x + offset, floor)) + shift`: the one kernel under every log and decibel."""
 
+    offset: float
     floor: float
     factor: float
     shift: float = 0.0
 
     def apply(self, block: Block) -> Block:
+        block = block + self.offset if self.offset else block
         result: Block = block.clip(self.floor, np.inf)  # twice as fast as np.maximum
         np.log(result, out=result)
         if self.factor != 1:
@@ -54,7 +56,9 @@ class Logarithm(NamedTuple):
         return result
 
     def export(self, graph: Graph, x: Value) -> Value:
-        x = graph.Log(graph.Max(x, self.floor))
+        x = x + self.offset if self.offset else x
+        # Floored afterwards, silence is one value: a runtime's Log rounds differently by position.
+        x = graph.Max(graph.Log(graph.Max(x, self.floor / 2)), log(self.floor))
         x = x * self.factor if self.factor != 1 else x
         return x + self.shift if self.shift else x
 
@@ -83,23 +87,36 @@ class Log(FrameStage):
     """10 and 2 are the usual others."""
 
     @cached_property
-    def _logarithm(self) -> Logarithm:
-        return Logarithm(self.floor, 1 / log(e if self.base == "e" else self.base))
+    def logarithm(self) -> Logarithm:
+        return Logarithm(self.offset, self.floor, 1 / log(e if self.base == "e" else self.base))
 
     def infer(self) -> Spec:
         _check_logarithm_input(self.source)
         return self.source.but(unit="log")
 
     def apply(self, block: Block) -> Block:
-        return self._logarithm.apply(block + self.offset if self.offset else block)
+        return self.logarithm.apply(block)
 
     def export(self, graph: Graph, x: Value) -> Value:
-        return self._logarithm.export(graph, x + self.offset if self.offset else x)
+        return self.logarithm.export(graph, x)
 
 
-def _near_peak(spool: Spool, depth: float) -> Iterator[Block]:
-    lowest = max(block.max() for block in spool) - depth
-    return (np.maximum(block, lowest, out=block) for block in spool)
+class NearPeak(Stream):
+    """Raises whatever lies more than `depth` below the maximum of all rows."""
+
+    def __init__(self, depth: float) -> None:
+        self._depth = depth
+        self._peak = np.float32(-np.inf)
+        self._spool = Spool()
+
+    def feed(self, blocks: Iterable[Block], final: bool) -> Iterator[Block]:
+        for block in blocks:
+            self._peak = max(self._peak, block.max())
+            self._spool.append(block)
+        if final:
+            lowest = self._peak - self._depth
+            yield from (block.clip(lowest, np.inf, out=block) for block in self._spool)
+            self._spool.close()
 
 
 def _export_near_peak(graph: Graph, x: Value, rank: int, depth: float) -> Value:
@@ -119,11 +136,11 @@ class Db(FrameStage):
     """Raise whatever is further than this below the file's maximum. Waits for the whole file."""
 
     @cached_property
-    def _logarithm(self) -> Logarithm:
+    def logarithm(self) -> Logarithm:
         exponent = 2 if self.source.unit == "magnitude" else 1
         floor = self.amin ** (1 / exponent)
         shift = -10 * exponent * log10(max(self.ref_value, floor))
-        return Logarithm(floor, 10 * exponent / log(10), shift)
+        return Logarithm(0.0, floor, 10 * exponent / log(10), shift)
 
     @property
     def waits(self) -> bool:
@@ -134,15 +151,16 @@ class Db(FrameStage):
         return self.source.but(unit="db")
 
     def apply(self, block: Block) -> Block:
-        return self._logarithm.apply(block)
+        return self.logarithm.apply(block)
 
     def steps(self) -> list[Step]:
-        if self.top_db is None:
-            return [self.apply]
-        return [self.apply, Replay(partial(_near_peak, depth=self.top_db))]
+        return [self.apply, *self.steps_after_logarithm()]
+
+    def steps_after_logarithm(self) -> list[Step]:
+        return [] if self.top_db is None else [NearPeak(self.top_db)]
 
     def export(self, graph: Graph, x: Value) -> Value:
-        x = self._logarithm.export(graph, x)
+        x = self.logarithm.export(graph, x)
         return x if self.top_db is None else _export_near_peak(graph, x, self.rank, self.top_db)
 
 
@@ -180,7 +198,7 @@ class Clamp(FrameStage):
         steps: list[Step] = [self.apply] if self._fixed else []
         if self.below_max is None:
             return steps
-        return [*steps, Replay(partial(_near_peak, depth=self.below_max))]
+        return [*steps, NearPeak(self.below_max)]
 
     def export(self, graph: Graph, x: Value) -> Value:
         if self._fixed:

@@ -9,6 +9,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from audiofx import ops
 from audiofx.ops.recurrent import Recurrence
 
+pytestmark = pytest.mark.usefixtures("kernels")
+
 PARAMETERS = {
     "Sigmoid": 0,
     "Tanh": 0,

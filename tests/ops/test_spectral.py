@@ -4,6 +4,8 @@ from numpy.testing import assert_allclose
 
 from audiofx import ops
 
+pytestmark = pytest.mark.usefixtures("kernels")
+
 
 @pytest.mark.parametrize(("parts", "onesided"), [(1, 1), (1, 0), (2, 0)])
 @pytest.mark.parametrize("size", [1, 15, 16, 50])

@@ -55,6 +55,13 @@ CASES = {
     "stft-drop-last": [{"stft": {"n_fft": 64, "hop_length": 50, "drop_last": True}}],
     "stft-kaldi": [{"stft": {**KALDI, "snip_edges": True, "energy": True}}],
     "stft-kaldi-unsnipped": [{"stft": {**KALDI, "snip_edges": False}}],
+    "stft-gain-mfcc": [
+        {"gain": {"factor": 32768}},
+        {"stft": {**KALDI, "snip_edges": True, "energy": True}},
+        {"mel": {"n_mels": 12}},
+        "log",
+        {"dct": {"n_mfcc": 5}},
+    ],
     "istft": [COMPLEX, "istft"],
     "istft-odd": [{"stft": {"n_fft": 75, "hop_length": 20}}, {"istft": {"length": 3000}}],
     "mel": MEL,
@@ -115,7 +122,7 @@ def weights(tmp_path_factory):
 
 
 @pytest.fixture(params=CASES, scope="module")
-def pipe(request, weights):
+def pipe(request, weights, kernels):
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(weights)
         return pipeline(*CASES[request.param])
@@ -186,7 +193,10 @@ def test_onnxruntime_gives_the_numpy_result(pipe, kind):
             assert_same(*outputs.values(), pipe.run(samples), 1e-4)
 
 
-def test_export_passes_its_own_check(pipe, tmp_path):
+@pytest.mark.parametrize("case", CASES)
+def test_export_passes_its_own_check(case, weights, tmp_path, monkeypatch):
+    monkeypatch.chdir(weights)
+    pipe = pipeline(*CASES[case])
     model = pipe.export_onnx(tmp_path / "model.onnx", lengths=True)
     one_step = pipe.config.output_names == ("quantize",)
     assert model.max_error <= (1 if one_step else 1e-3)

@@ -12,6 +12,8 @@ from safetensors.numpy import save_file
 from audiofx import AudioFxError, AudioFxWarning
 from tests.support import RATE, assert_close, pipeline, speech
 
+pytestmark = pytest.mark.usefixtures("kernels")
+
 POWER = {"stft": {"n_fft": 400, "hop_length": 160, "spectrum": "power"}}
 MEL = [POWER, {"mel": {"n_mels": 20}}]
 LOGMEL = [*MEL, "log"]

@@ -1,0 +1,117 @@
+"""What is fused, and that the choice of kernels changes nothing but rounding."""
+
+import pickle
+
+import numpy as np
+import pytest
+
+from audiofx import AudioFxError, Pipeline, ops, signal
+from audiofx.config.presets import presets
+from audiofx.kernels import choice, compiled
+from tests.support import RATE, assert_close, pipeline, speech, streamed
+
+FRONT_ENDS = sorted(set(presets()) - {"resemblyzer", "speaker"})  # Those two need weights.
+POWER = {"stft": {"n_fft": 240, "hop_length": 100, "spectrum": "power"}}
+MEL = {"mel": {"n_mels": 12}}
+DCT = {"dct": {"n_mfcc": 5}}
+LSTM = {"lstm": {"untrained": {"hidden_size": 9, "bidirectional": True}}}
+
+
+@pytest.fixture
+def on(monkeypatch):
+    def on(kernels, function):
+        monkeypatch.setenv("AUDIOFX_KERNELS", kernels)
+        return function()
+
+    return on
+
+
+def compiled_runs(pipe):
+    units = pipe.plan(pipe.config.audio.target_rate or RATE).units
+    return ["+".join(s.name for s in unit.stages) for unit in units if unit.kernels != "numpy"]
+
+
+@pytest.mark.parametrize(
+    ("stages", "outputs", "runs"),
+    [
+        (["stft"], [], ["stft"]),
+        (["gain", POWER, MEL, "log", DCT], [], ["gain+stft+mel+log+dct"]),
+        ([POWER, {"db": {"amin": 1e-6}}], [], ["stft+db"]),
+        ([{"stft": {"spectrum": "db", "epsilon": 1e-4}}, DCT], [], ["stft+dct"]),
+        ([POWER, MEL, {"db": {"top_db": 40}}, DCT], [], ["stft+mel+db"]),
+        ([POWER, MEL, "log"], ["stft", "log"], ["stft", "mel+log"]),
+        ([POWER, MEL, "log"], ["mel"], ["stft+mel"]),
+        ([POWER, MEL, "level", "log", LSTM], [], ["stft+mel", "log", "lstm"]),
+        ([{"stft": {"n_fft": 154, "spectrum": "magnitude"}}, MEL, "db"], [], ["mel+db"]),
+        (["gain", {"stft": {"dither": 0.01, "remove_dc_offset": True}}], [], ["stft"]),
+    ],
+)
+def test_what_is_fused(compiled_kernels, on, stages, outputs, runs):
+    def run():
+        pipe = pipeline(*stages, outputs=outputs)
+        result = pipe.run(speech())
+        return compiled_runs(pipe), result.values() if len(outputs) > 1 else [result]
+
+    (fused, actual), (none, expected) = on(compiled_kernels, run), on("numpy", run)
+    assert (fused, none) == (runs, [])
+    for pair in zip(actual, expected, strict=True):
+        assert_close(*pair, 1e-4)
+
+
+@pytest.mark.parametrize("name", FRONT_ENDS)
+def test_every_preset_is_compiled_and_equals_numpy(compiled_kernels, on, name):
+    def run():
+        pipe = Pipeline.load(name)
+        return compiled_runs(pipe), pipe.run(speech(), pipe.config.audio.target_rate or RATE)
+
+    (fused, actual), (_, expected) = on(compiled_kernels, run), on("numpy", run)
+    assert any("stft+mel" in each for each in fused)
+    assert_close(actual, expected, 1e-4)
+
+
+def test_blocks_and_threads_give_the_same_bits(compiled_kernels, on, monkeypatch):
+    monkeypatch.setattr("audiofx.fusion.BLOCK_VALUES", 2000)
+    pipe = pipeline("gain", POWER, MEL, "log", DCT, LSTM)
+    whole = on(compiled_kernels, lambda: pipe.run(speech()))
+    np.testing.assert_array_equal(streamed(pipe, speech(), [1, 333, 5000]), whole)
+    np.testing.assert_array_equal(pipe.run(speech(), threads=3), whole)
+    np.testing.assert_array_equal(pickle.loads(pickle.dumps(pipe)).run(speech()), whole)
+
+
+@pytest.mark.parametrize("stages", [[POWER], [POWER, MEL, "log"], [POWER, MEL, "db", DCT]], ids=str)
+def test_overflow_is_the_same_error(kernels, stages):
+    with pytest.raises(AudioFxError, match="overflow float32"):
+        pipeline({"gain": {"factor": 1e25}}, *stages).run(speech())
+
+
+@pytest.mark.parametrize("name", ["signal.stft", "ops.stft", "ops.dft", "ops.lstm"])
+def test_the_operators_use_the_kernels(compiled_kernels, on, monkeypatch, name):
+    x = speech()[:2400].reshape(2, 1200)
+    weights = np.random.default_rng(0).standard_normal((2, 2, 24, 6), np.float32)
+    call = {
+        "signal.stft": lambda: signal.stft(x[:, ::2], 120),
+        "ops.stft": lambda: ops.stft(x[..., None], 50, frame_length=120, onesided=0),
+        "ops.dft": lambda: ops.dft(x.reshape(4, 60, 10, 1), axis=1, onesided=1),
+        "ops.lstm": lambda: ops.lstm(x.reshape(-1, 4, 6), *weights, direction="bidirectional")[0],
+    }[name]
+    used = []
+    for kind in (compiled.Spectrogram, compiled.Recurrence):
+
+        def spy(self, kernels, *arguments, real=kind.__init__):
+            used.append(kernels)
+            real(self, kernels, *arguments)
+
+        monkeypatch.setattr(kind, "__init__", spy)
+    assert_close(on(compiled_kernels, call), on("numpy", call))
+    assert set(used) == {compiled_kernels}
+
+
+@pytest.mark.parametrize("value", ["", " "])
+def test_unset_is_the_fastest(on, value):
+    assert on(value, choice.chosen_kernels) == choice.available_kernels()[-1]
+
+
+def test_a_name_is_read_in_any_case_or_refused(on):
+    assert on("NumPy ", choice.chosen_kernels) == "numpy"
+    with pytest.raises(AudioFxError, match=r"'mmx', but .* numpy"):
+        on("mmx", lambda: pipeline("stft").run(speech()))
