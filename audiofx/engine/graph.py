@@ -25,6 +25,9 @@ class Carried(NamedTuple):
     shape: tuple[int | str, ...]
 
 
+SUM_RUN = 1024
+
+
 class Graph(Builder):
     def __init__(self, opset: int, dft: DftForm, streaming: bool) -> None:
         super().__init__(opset)
@@ -56,7 +59,11 @@ class Graph(Builder):
             lowest = float(np.finfo(np.float32).min)
             peak = self.reduce("Max", self.masked(x, rank, lowest), [1, *axes])
             return self.masked(peak, rank)  # a row with no real step stays finite
-        mean = self.reduce("Sum", self.masked(x, rank), [1]) / self.count(x, rank)
+        terms = self.masked(x, rank)
+        if rank == 2:  # A runtime's one long float32 sum of samples would lose several digits.
+            padded = self._pad_time(terms, 0, SUM_RUN - x.size(1) % SUM_RUN, rank)
+            terms = self.reduce("Sum", padded.reshape(0, -1, SUM_RUN), [2], keep=False)
+        mean = self.reduce("Sum", terms, [1]) / self.count(x, rank)
         return self.reduce("Mean", mean, axes) if axes else mean
 
     def rows_at(self, x: Value, indices: Value) -> Value:

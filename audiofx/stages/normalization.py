@@ -157,12 +157,14 @@ class Normalize(Stage):
         # Without its first value a constant band is exactly 0, whatever the rounding of a mean.
         first = x.slice(1, 0, 1)
         first = graph.reduce("Max", first, axes) if axes else first
-        x = x - first
-        x = x - (rest := graph.over_time("Mean", x, self.rank, axes))
+        mean = first + graph.over_time("Mean", x - first, self.rank, axes)
+        x = x - mean
+        # A long float32 sum leaves an offset, which would show in the lowest bins of quiet frames.
+        x = x - graph.over_time("Mean", x, self.rank, axes)
         variance = graph.over_time("Mean", x * x, self.rank, axes)
         widest, largest = (
             graph.reduce("Max", figures, range(1, self.rank))
-            for figures in (graph.Sqrt(variance), graph.Abs(first + rest))
+            for figures in (graph.Sqrt(variance), graph.Abs(mean))
         )
         varies = (widest > largest * ROUNDING).astype(np.float32)
         if not self.variance:
