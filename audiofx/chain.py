@@ -3,7 +3,6 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future
-from contextlib import nullcontext
 from contextvars import copy_context
 from functools import partial
 
@@ -20,10 +19,10 @@ from audiofx.spec import Block, Timing
 Sink = Callable[[str, int, Block], None]
 """Takes an output's name, the channel, and some rows."""
 
-PIECE_SAMPLES = 1 << 18
+PIECE_SAMPLES = 1 << 19
 """Stages that work on samples see this many at once."""
 FEED_SAMPLES = 1 << 21
-"""A file is fed in portions long enough to fill a batch of windows."""
+"""Channels take turns, in portions long enough to fill a batch of windows."""
 
 # glibc hands freed memory back to the system, and faults it in again for the next block, until it
 # has once freed something larger. That would triple the time of an STFT.
@@ -95,25 +94,40 @@ class Chain:
                 if not (streams and isinstance(run := streams[-1], _Map)):
                     streams.append(run := _Map(self._workers))
                 run.functions.append(step)
-            if unit.name in self._taps:
-                tap = _Tap(self._label, unit.name, partial(self._sink, unit.name, channel))
-                self._taps[unit.name].append(tap)
+            if (name := unit.name) in self._taps:
+                tap = _Tap(self._label, name, partial(self._sink, name, channel))
+                self._taps[name].append(tap)
                 streams.append(tap)
         return streams
 
     def feed(self, blocks: list[Block], final: bool = False) -> None:
-        """`blocks` are `[channels, samples]`. Every row that they settle reaches the sink."""
-        if blocks and not self._channels:
-            self._channels = [self._streams(channel) for channel in range(len(blocks[0]))]
-        self.samples += sum(block.shape[1] for block in blocks)
-        with np.errstate(all="ignore"):  # the tap reports overflow, once and by name
-            for channel, streams in enumerate(self._channels):
-                rows: Iterable[Block] = [block[channel] for block in blocks if block.shape[1]]
-                for stream in streams:
-                    rows = stream.feed(rows, final)
-                deque(rows, maxlen=0)
+        """Take blocks of `[channels, samples]`. Every row that they settle reaches the sink."""
+        for channel in range(len(blocks[0]) if blocks else len(self._channels)):
+            self._feed_channel(channel, blocks, final)
         if final:
             self._check_counts()
+
+    def feed_all(self, blocks: Iterable[Block]) -> None:
+        """Take a whole recording of one channel, reading each block only when it is needed."""
+        self._feed_channel(0, blocks, final=True)
+        self._check_counts()
+
+    def _feed_channel(self, channel: int, blocks: Iterable[Block], final: bool) -> None:
+        if channel == len(self._channels):
+            self._channels.append(self._streams(channel))
+        rows: Iterable[Block] = self._pieces(channel, blocks)
+        with np.errstate(all="ignore"):  # the tap reports overflow, once and by name
+            for stream in self._channels[channel]:
+                rows = stream.feed(rows, final)
+            deque(rows, maxlen=0)
+
+    def _pieces(self, channel: int, blocks: Iterable[Block]) -> Iterator[Block]:
+        for block in blocks:
+            length = block.shape[1]
+            if channel == 0:
+                self.samples += length
+            for start in range(0, length, PIECE_SAMPLES):
+                yield block[channel, start : start + PIECE_SAMPLES]
 
     def _check_counts(self) -> None:
         for name, taps in self._taps.items():
@@ -158,24 +172,38 @@ def extract(
     progress: Callable[[int], None] | None = None,
 ) -> Chain:
     """Run a whole recording through a plan."""
-    with nullcontext() if threads == 1 else started_workers(threads) as workers:
-        chain = Chain(plan, audio.name, sink, workers)
-        for portion, final in _portions(audio):
-            chain.feed(portion, final)
-            if progress:
-                progress(sum(block.shape[1] for block in portion))
+    if threads == 1:
+        return _run(Chain(plan, audio.name, sink), audio, progress)
+    with started_workers(threads) as workers:
+        return _run(Chain(plan, audio.name, sink, workers), audio, progress)
+
+
+def _run(chain: Chain, audio: Audio, progress: Callable[[int], None] | None) -> Chain:
+    with audio:
+        blocks = _reporting(audio.blocks, progress) if progress else audio.blocks
+        if audio.channels == 1 and not audio.live:
+            # In one pass, threads go on working while the next block is decoded.
+            chain.feed_all(blocks)
+            return chain
+        for portion, is_last in _portions(blocks, 1 if audio.live else FEED_SAMPLES):
+            chain.feed(portion, is_last)
     return chain
 
 
-def _portions(audio: Audio) -> Iterator[tuple[list[Block], bool]]:
-    """The last portion says so, which lets a short file's frames go through in one block."""
+def _reporting(blocks: Iterable[Block], progress: Callable[[int], None]) -> Iterator[Block]:
+    for block in blocks:
+        yield block
+        progress(block.shape[1])
+
+
+def _portions(blocks: Iterable[Block], samples: int) -> Iterator[tuple[list[Block], bool]]:
+    """Yield `(blocks, is_last)`, about `samples` at a time."""
     portion: list[Block] = []
     held = 0
-    for block in audio:
-        for start in range(0, block.shape[1], PIECE_SAMPLES):
-            portion.append(block[:, start : start + PIECE_SAMPLES])
-            held += portion[-1].size
-            if held >= FEED_SAMPLES or audio.live:
-                yield portion, False
-                portion, held = [], 0
+    for block in blocks:
+        portion.append(block)
+        held += block.size
+        if held >= samples:
+            yield portion, False
+            portion, held = [], 0
     yield portion, True

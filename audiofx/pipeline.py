@@ -60,7 +60,7 @@ class Pipeline:
         if not isinstance(audio, str | PathLike):
             source = audio_of_array(audio, self._rate(sample_rate), options)
         elif sample_rate is None:
-            source = open_audio(audio, options)
+            source = open_audio(audio, options, threads)
         else:
             raise UsageError(
                 "sample_rate is for arrays; a file says its own. "

@@ -26,13 +26,15 @@ class Results:
         key = name, channel
         start, array = self._filled[key], self._arrays.get(key)
         stop = self._filled[key] = start + len(block)
-        if array is None or stop > len(array):
+        if array is None:
+            self._arrays[key] = block.copy()  # A short clip has no other block.
+            return
+        if stop > len(array):
             expected = self._plan.rows(name, self._samples) if self._samples else 0
             room = max(stop, 2 * start, min(expected, MAX_RESERVED_BYTES // block[:1].nbytes))
-            grown = self._arrays[key] = np.empty((room, *block.shape[1:]), block.dtype)
-            if array is not None:
-                grown[:start] = array[:start]
-        self._arrays[key][start:stop] = block
+            earlier, array = array[:start], np.empty((room, *block.shape[1:]), block.dtype)
+            array[:start], self._arrays[key] = earlier, array
+        array[start:stop] = block
 
     def take(self, channels: int) -> Features:
         """What was added since the last call."""

@@ -11,7 +11,7 @@ from audiofx.errors import UsageError
 Samples = NDArray[np.float32]
 """`[channels, n]`, with full scale at 1."""
 
-BLOCK_SAMPLES = 1 << 17
+BLOCK_SAMPLES = 1 << 19
 MAX_ARRAY_CHANNELS = 32
 
 

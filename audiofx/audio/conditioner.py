@@ -1,16 +1,18 @@
 """From decoded samples to what the stages get: cut, mixed, checked and resampled."""
 
-import math
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import soxr
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from audiofx.audio.arrays import Layout, Samples, as_array, to_float
 from audiofx.audio.mistakes import Mistakes
 from audiofx.audio.options import MAX_RATE, AudioOptions
 from audiofx.errors import InputError, UsageError, warn
 from audiofx.ops.finite import sum_of_squares
+
+if TYPE_CHECKING:
+    import soxr
 
 MAX_UPSAMPLING = 100
 ENDLESS = 1 << 62
@@ -55,8 +57,7 @@ class Conditioner:
         self._position = position
         self._wanted = options.channels
         self._layout = Layout(channels, 0 if channels else None)
-        self._channels_known = channels is not None
-        self._mistakes = Mistakes(options)
+        self.mistakes = Mistakes(options)
         self._resampler: soxr.ResampleStream | None = None
         self._delivered = 0
         self._mean_energy = self._channel_energy = 0.0
@@ -87,17 +88,25 @@ class Conditioner:
                 self._layout = Layout(max(array.shape) or None)
             return self._silence(0)
         layout = self._layout.settled_by(array)
-        array = layout.channels_first(array)
+        ready = self.push_block(layout.channels_first(array))
+        self._layout = layout
+        self.mistakes.check_array(self.name, samples, layout)
+        return ready
+
+    def push_block(self, array: NDArray[Any]) -> Samples:
+        """The same for an array that is known to be `[channels, n]`."""
         position = max(self._position, self._first)
         kept = array[:, position - self._position : max(0, self._stop - self._position)]
-        block = to_float(self._select(kept))
-        self._check_values(block, position)
-        if not self._channels_known:
-            self._mistakes.check_array(self.name, samples, layout)
+        if not isinstance(self._wanted, str):
+            kept = _one_of(kept, self._wanted, self.name)
+        block = to_float(kept)
+        # Samples in [-1, 1] pass this test and are not read again. Scaled integers always would.
+        if kept.dtype.kind == "f" and not sum_of_squares(block) <= block.size:
+            self._check_finite(block, position)
+            self.mistakes.check_scale(self.name, block)
         # Nothing refuses the samples from here on.
-        self._layout = layout
         self._position += array.shape[1]
-        if len(block) > self.channels:
+        if len(block) > 1 and self._wanted == "mean":
             block = self._average(block)
         if self.sample_rate != self._input_rate:
             block = self._resample(block)
@@ -123,21 +132,6 @@ class Conditioner:
 
     def _silence(self, length: int) -> Samples:
         return np.zeros((self.channels, length), np.float32)
-
-    def _select(self, block: Samples) -> Samples:
-        if isinstance(self._wanted, str):
-            return block
-        if self._wanted >= len(block):
-            raise InputError(
-                f"{self.name} has no channel {self._wanted}: it has {len(block)}, counted from 0."
-            )
-        return block[self._wanted : self._wanted + 1]
-
-    def _check_values(self, block: Samples, position: int) -> None:
-        energy = sum_of_squares(block)
-        if not math.isfinite(energy):  # Large values can also overflow the sum.
-            self._check_finite(block, position)
-        self._mistakes.check_scale(self.name, block, energy)
 
     def _check_finite(self, block: Samples, position: int) -> None:
         finite = np.isfinite(block).all(axis=0)
@@ -172,9 +166,17 @@ class Conditioner:
 
     def _resample(self, block: Samples, *, last: bool = False) -> Samples:
         if self._resampler is None:
+            import soxr
+
             self._resampler = soxr.ResampleStream(self._input_rate, self.sample_rate, len(block))
         resampled: Samples = self._resampler.resample_chunk(np.ascontiguousarray(block.T), last)
         return resampled.T
+
+
+def _one_of(block: NDArray[Any], channel: int, name: str) -> NDArray[Any]:
+    if channel >= len(block):
+        raise InputError(f"{name} has no channel {channel}: it has {len(block)}, counted from 0.")
+    return block[channel : channel + 1]
 
 
 def _sampled_energy(block: Samples) -> float:

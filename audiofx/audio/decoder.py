@@ -43,7 +43,10 @@ class Decoder(ABC):
 
     @abstractmethod
     def blocks(self, first: int, stop: int) -> tuple[int, Iterator[Samples]]:
-        """Blocks that cover these samples, as far as they exist, and where the blocks begin."""
+        """Blocks that cover these samples, as far as they exist, and where the blocks begin.
+
+        They may hold integers, which `to_float` scales.
+        """
 
     def close(self) -> None:
         self.resources.close()

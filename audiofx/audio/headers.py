@@ -3,8 +3,7 @@
 import os
 import re
 import struct
-from dataclasses import dataclass
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
 # libsndfile is never shown MP3 or Ogg: it cuts some short, and its MP3 decoder prints.
 SNDFILE_MAGIC = (b"fLaC", b"FORM", b".snd", b"dns.", b"NIST", b"riff")
@@ -12,6 +11,8 @@ WAV_MAGIC = (b"RIFF", b"RIFX", b"RF64")
 # GSM, to which libsndfile adds a block of noise, and MPEG audio.
 FFMPEG_WAV_TAGS = (0x31, 0x50, 0x55)
 PCM_TAG = 1
+WORD_BYTES = {16: 2, 24: 4}
+"""By the bits of a sample, for the kinds that `pcm.py` reads."""
 MAX_WAV_CHUNKS = 1000
 MAX_PADDING = 4096
 
@@ -20,10 +21,11 @@ RUNS_ON = "goes on past the length in its header. Using all {seconds:.3f} s."
 JOINED = "is several files joined byte for byte. Using the first, which is {seconds:.3f} s."
 
 
-@dataclass(frozen=True)
-class Padded24:
-    """The layout of a WAV that says it has 24 bits in 4 bytes, but not in which three."""
+class PcmLayout(NamedTuple):
+    """Where the samples of a WAV lie, if it has 16 bits in 2 bytes or 24 bits in 4."""
 
+    bits: int
+    word_bytes: int
     sample_rate: int
     channels: int
     offset: int
@@ -31,15 +33,14 @@ class Padded24:
     """The samples of each channel that the file holds."""
 
 
-@dataclass(frozen=True)
-class Header:
+class Header(NamedTuple):
     magic: bytes
     suits_sndfile: bool = False
     understated: bool = False
     """A WAV's samples go on past their stated size: a recorder died, or the file passed 4 GB."""
     flaw: str | None = None
     """The warning to give on reaching the end."""
-    padded_24: Padded24 | None = None
+    pcm: PcmLayout | None = None
 
 
 def read_header(file: BinaryIO) -> Header:
@@ -122,7 +123,7 @@ def _wav_header(file: BinaryIO, head: bytes) -> Header:
     magic = head[:4]
     order = ">" if magic == b"RIFX" else "<"
     offset, suits_sndfile, size64 = 12, True, None
-    is_padded_24, rate, channels = False, 0, 0
+    bits = word_bytes = rate = channels = 0
     for _ in range(MAX_WAV_CHUNKS):
         chunk = head[offset : offset + 24] if offset + 24 < len(head) else read_at(file, offset, 24)
         chunk = chunk.ljust(24, b"\0")
@@ -130,7 +131,9 @@ def _wav_header(file: BinaryIO, head: bytes) -> Header:
         if kind == b"fmt ":
             suits_sndfile = format_tag not in FFMPEG_WAV_TAGS
             channels, rate, frame_bytes, bits = struct.unpack(f"{order}10xHI4xHH", chunk)
-            is_padded_24 = (format_tag, bits) == (PCM_TAG, 24) and frame_bytes == 4 * channels > 0
+            word_bytes = WORD_BYTES.get(bits, 0)
+            if (format_tag, order, frame_bytes) != (PCM_TAG, "<", word_bytes * channels):
+                word_bytes = 0
         elif kind == b"ds64":
             size64 = data_size
         elif kind == b"data":
@@ -139,12 +142,12 @@ def _wav_header(file: BinaryIO, head: bytes) -> Header:
             understated = flaw == RUNS_ON
             if _is_placeholder(size) or (understated and not size):
                 flaw = None
-            padded_24 = None
-            if is_padded_24 and order == "<":
+            pcm = None
+            if word_bytes and channels:
                 present = size_of(file) - offset - 8
-                length = (present if understated else min(size, present)) // (4 * channels)
-                padded_24 = Padded24(rate, channels, offset + 8, length)
-            return Header(magic, suits_sndfile and not understated, understated, flaw, padded_24)
+                length = (present if understated else min(size, present)) // (word_bytes * channels)
+                pcm = PcmLayout(bits, word_bytes, rate, channels, offset + 8, length)
+            return Header(magic, suits_sndfile and not understated, understated, flaw, pcm)
         elif not any(kind):
             break
         offset += 8 + size + size % 2

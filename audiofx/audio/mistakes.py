@@ -14,7 +14,7 @@ class Mistakes:
     """Watches one stream, and gives each warning once."""
 
     def __init__(self, options: AudioOptions) -> None:
-        self._chose_channels = "channels" in options.model_fields_set
+        self._options = options
         self._reported: set[str] = set()
 
     def check_array(self, name: str, samples: object, layout: Layout) -> None:
@@ -27,7 +27,7 @@ class Mistakes:
             )
         # A batch has its clips first. `[n, channels]` is how sound cards and soundfile give audio.
         rows = layout.channels or 1
-        if rows > 2 and layout.axis == 0 and not self._chose_channels:
+        if rows > 2 and layout.axis == 0 and "channels" not in self._options.model_fields_set:
             self._report(
                 "batch",
                 f"The {rows} rows of {name} are averaged as the channels of one recording. If they "
@@ -35,10 +35,8 @@ class Mistakes:
                 "mean.",
             )
 
-    def check_scale(self, name: str, block: Samples, sum_of_squares: float) -> None:
-        # Samples in [-1, 1] have a mean square of at most 1, so they are not read again.
-        if sum_of_squares <= block.size or "scale" in self._reported:
-            return
+    def check_scale(self, name: str, block: Samples) -> None:
+        """Check a block whose mean square is above 1."""
         if (peak := np.abs(block).max()) > MAX_PLAUSIBLE_PEAK:
             self._report(
                 "scale",

@@ -6,7 +6,7 @@ from itertools import count
 
 import numpy as np
 
-from audiofx.audio.arrays import Samples, block_length
+from audiofx.audio.arrays import Samples, block_length, to_float
 from audiofx.audio.conditioner import ENDLESS
 from audiofx.audio.decoder import Decoder
 from audiofx.audio.options import AudioOptions
@@ -107,7 +107,7 @@ class _TapedDecoder(Decoder):
 
     def __init__(self, decoder: Decoder) -> None:
         super().__init__(decoder.name, decoder.info)
-        self._tape = _Tape(decoder.blocks(0, ENDLESS)[1], decoder.info.channels)
+        self._tape = _Tape(map(to_float, decoder.blocks(0, ENDLESS)[1]), decoder.info.channels)
 
     def blocks(self, first: int, stop: int) -> tuple[int, Iterator[Samples]]:
         with reading(self.name):

@@ -1,6 +1,6 @@
 """Audio as a stream of blocks, from a file, a pipe or an array."""
 
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
@@ -11,8 +11,8 @@ from numpy.typing import ArrayLike, NDArray
 from audiofx.audio.arrays import Layout, Samples, as_array, block_length
 from audiofx.audio.conditioner import ENDLESS, Conditioner, sample_range
 from audiofx.audio.decoder import AudioInfo, Decoder
-from audiofx.audio.mistakes import Mistakes
 from audiofx.audio.options import AudioOptions
+from audiofx.audio.read_ahead import read_ahead
 from audiofx.audio.sources import Source, open_decoder, reading
 from audiofx.errors import InputError, UsageError
 
@@ -57,11 +57,11 @@ class Audio:
             self.release()
 
 
-def open_audio(source: Source, options: AudioOptions) -> Audio:
-    """Open a path, `-` for stdin, or a binary file."""
+def open_audio(source: Source, options: AudioOptions, threads: int = 1) -> Audio:
+    """Open a path, `-` for stdin, or a binary file. With several threads, one of them decodes."""
     decoder = open_decoder(source, options)
     try:
-        audio = audio_of_decoder(decoder, options)
+        audio = audio_of_decoder(decoder, options, threads)
     except BaseException:
         decoder.close()
         raise
@@ -69,13 +69,18 @@ def open_audio(source: Source, options: AudioOptions) -> Audio:
     return audio
 
 
-def audio_of_decoder(decoder: Decoder, options: AudioOptions) -> Audio:
+def audio_of_decoder(decoder: Decoder, options: AudioOptions, threads: int = 1) -> Audio:
     info = decoder.info
-    position, blocks = decoder.blocks(*sample_range(options, info.sample_rate))
+    first, stop = sample_range(options, info.sample_rate)
+    position, decoded = decoder.blocks(first, stop)
+    blocks = _reporting(decoded, decoder.name)
+    # Handing PCM from core to core costs more than reading it.
+    if threads != 1 and not decoder.live and not info.codec.startswith(("pcm", "float", "double")):
+        blocks = read_ahead(blocks, stop - position)
     conditioner = Conditioner(
         options, info.sample_rate, decoder.name, channels=info.channels, position=position
     )
-    return _conditioned(conditioner, _reporting(blocks, decoder.name), info.samples)
+    return _conditioned(conditioner, blocks, info.samples)
 
 
 def audio_of_array(samples: ArrayLike, sample_rate: int, options: AudioOptions) -> Audio:
@@ -84,12 +89,12 @@ def audio_of_array(samples: ArrayLike, sample_rate: int, options: AudioOptions) 
     if not array.size:
         raise InputError("The array holds no samples.")
     layout = Layout().settled_by(array)
-    Mistakes(options).check_array("the array", samples, layout)
     array = layout.channels_first(array)
     channels, length = array.shape
     step = block_length(channels)
     blocks = (array[:, start : start + step] for start in range(0, length, step))
     conditioner = Conditioner(options, sample_rate, "the array", channels=channels)
+    conditioner.mistakes.check_array(conditioner.name, samples, layout)
     return _conditioned(conditioner, blocks, length)
 
 
@@ -115,20 +120,25 @@ def probe(path: Source, *, count: bool = False) -> AudioInfo:
         return replace(decoder.info, samples=sum(block.shape[1] for block in blocks))
 
 
-def _reporting(blocks: Iterator[Samples], name: str) -> Iterator[Samples]:
+def _reporting(blocks: Iterator[Samples], name: str) -> Generator[Samples, None, None]:
     with reading(name):
         yield from blocks
 
 
 def _conditioned(
-    conditioner: Conditioner, blocks: Iterable[NDArray[Any]], source_samples: int | None
+    conditioner: Conditioner,
+    blocks: Generator[NDArray[Any], None, None],
+    source_samples: int | None,
 ) -> Audio:
     def deliver() -> Generator[Samples, None, None]:
-        for block in blocks:
-            if (ready := conditioner.push(block)).size:
-                yield ready
-            if conditioner.done:
-                break
+        try:
+            for block in blocks:
+                if (ready := conditioner.push_block(block)).size:
+                    yield ready
+                if conditioner.done:
+                    break
+        finally:
+            blocks.close()
         if (tail := conditioner.finish()).size:
             yield tail
 

@@ -9,7 +9,7 @@ from typing import BinaryIO
 
 import soundfile
 
-from audiofx.audio.arrays import Samples, block_length, to_float
+from audiofx.audio.arrays import Samples, block_length
 from audiofx.audio.decoder import AudioInfo, Decoder
 from audiofx.audio.flac import FlacFrames
 from audiofx.audio.headers import JOINED, Header, find
@@ -72,7 +72,7 @@ class SndfileDecoder(Decoder):
         return position, self._read(position, stop)
 
     def _read(self, position: int, stop: int) -> Iterator[Samples]:
-        # NumPy scales 16-bit samples several times faster than libsndfile does.
+        # NumPy scales 16-bit samples several times faster than libsndfile, and need not check them.
         dtype = "int16" if self._subtype == "pcm_16" else "float32"
         step = block_length(self.info.channels)
         stated = self._sound.frames
@@ -94,7 +94,7 @@ class SndfileDecoder(Decoder):
                 position += len(block)
                 if position == stated and flaw:
                     self.warn(flaw, position)
-                yield to_float(block).T
+                yield block.T
         if position < (stop if runs_on else end):
             yield from self._salvage(position, stop)
 

@@ -12,9 +12,8 @@ from typing import BinaryIO
 from audiofx.audio.decoder import Decoder
 from audiofx.audio.headers import read_header
 from audiofx.audio.options import AudioOptions
-from audiofx.audio.padded import Padded24Decoder
+from audiofx.audio.pcm import PcmDecoder
 from audiofx.audio.raw import RawDecoder
-from audiofx.audio.sndfile import SndfileDecoder
 from audiofx.errors import InputError, UsageError
 from audiofx.storage.spool import spool_folder, spool_writes
 
@@ -86,12 +85,15 @@ def _spooled(pipe: BinaryIO, resources: ExitStack) -> BinaryIO:
 
 
 def _choose(file: BinaryIO, name: str) -> Decoder:
-    """libsndfile for the PCM and FLAC that it knows, FFmpeg for the rest."""
+    """Plain WAV is read directly, other PCM and FLAC by libsndfile, and the rest by FFmpeg."""
     header = read_header(file)
     if not header.magic:
         raise InputError(f"{name} is empty.")
-    if header.padded_24 and (decoder := Padded24Decoder.attempt(file, name, header)):
+    if decoder := PcmDecoder.attempt(file, name, header):
         return decoder
+
+    from audiofx.audio.sndfile import SndfileDecoder
+
     if header.suits_sndfile and (decoder := SndfileDecoder.attempt(file, name, header)):
         return decoder
     if header.magic == b"RIFX":  # FFmpeg would silently misread it.

@@ -37,7 +37,7 @@ def write_file(
         _refuse_overwriting(source, target, output.format)
     origin = source if source == "-" else str(Path(source).absolute())
     beside = next(filter(os.path.isdir, path.absolute().parents))
-    with spools_in(beside), open_audio(source, pipeline.config.audio) as audio:
+    with spools_in(beside), open_audio(source, pipeline.config.audio, threads) as audio:
         shared = describe_outputs(pipeline, output, audio.sample_rate)
         absolute = output.model_copy(update={"path": str(path.absolute())})
         run = describe_run(pipeline, [origin], absolute) | {"source": origin}
@@ -63,7 +63,7 @@ def write_pipe(
         raise UsageError(
             "Bare rows cannot show --layout feature-first or --channels each. Add --format npy."
         )
-    with open_audio(source, pipeline.config.audio) as audio:
+    with open_audio(source, pipeline.config.audio, threads) as audio:
         describe_outputs(pipeline, output, audio.sample_rate)
         progress = _follow(audio, watch)
         if bare or (by_row and output.format == "csv"):

@@ -1,14 +1,13 @@
 """The threads of one call, which take BLAS's place while they run."""
 
+import os
 import threading
 from collections.abc import Iterator
 from concurrent.futures import Executor, ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
-from functools import cached_property, partial
+from contextlib import ExitStack, contextmanager, nullcontext
+from functools import cached_property
 from numbers import Integral
 from typing import TYPE_CHECKING, NamedTuple
-
-import numpy as np
 
 from audiofx.errors import UsageError
 
@@ -16,6 +15,7 @@ if TYPE_CHECKING:
     from threadpoolctl import ThreadpoolController
 
 MAX_THREADS = 256
+BLAS_THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 
 
 class Workers(NamedTuple):
@@ -27,8 +27,10 @@ class Workers(NamedTuple):
 def started_workers(threads: int) -> Iterator[Workers]:
     if not isinstance(threads, Integral) or not 1 <= threads <= MAX_THREADS:
         raise UsageError(f"threads is {threads!r}, but should be from 1 to {MAX_THREADS}.")
-    pool = ThreadPoolExecutor(threads, initializer=partial(np.seterr, all="ignore"))
-    with _BLAS.on_one_thread():
+    pool = ThreadPoolExecutor(threads)
+    # The command has set this before NumPy loaded, and finding BLAS takes as long as a short file.
+    is_limited = all(os.environ.get(name) == "1" for name in BLAS_THREAD_VARIABLES)
+    with nullcontext() if is_limited else _BLAS.on_one_thread():
         try:
             yield Workers(pool, threads)
         finally:

@@ -17,5 +17,7 @@ def all_finite(x: NDArray[Any]) -> bool:
 def sum_of_squares(x: NDArray[np.float32]) -> float:
     """Return the sum of squares of a 2-D array. It is finite only if every value is."""
     # BLAS reads contiguous runs in place, so interleaved channels are taken as one run.
-    runs = [x.ravel("K")] if x.flags.forc else x
-    return sum(float(np.vdot(run, run)) for run in runs)
+    if not x.flags.forc:
+        return sum(float(np.vdot(row, row)) for row in x)
+    run = x.ravel("K")
+    return float(np.vdot(run, run))

@@ -2,7 +2,9 @@
 
 import errno
 import io
+import os
 import struct
+import threading
 import warnings
 
 import numpy as np
@@ -10,8 +12,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from audiofx.audio import read_audio
-from audiofx.errors import AudioFxWarning, InputError
+from audiofx.audio import AudioOptions, open_audio, read_audio
+from audiofx.errors import AudioFxWarning, InputError, collected_warnings
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -192,3 +194,35 @@ def test_a_flac_header_with_the_wrong_channels(encode, speech):
     content[20] |= 2
     with pytest.raises(InputError, match=r"says 2 channel\(s\) at 16000 Hz, but it holds 1"):
         read_audio(io.BytesIO(content))
+
+
+def test_a_wav_that_shrinks_while_it_is_read(save, speech):
+    path = save(speech)
+    with open_audio(path, AudioOptions()) as audio:
+        os.truncate(path, 44 + 2 * 5000)
+        with pytest.warns(AudioFxWarning, match=r"cut short .* 0\.312 s"):
+            np.testing.assert_array_equal(np.concatenate(list(audio), axis=1)[0], speech[:5000])
+
+
+@pytest.mark.parametrize("duration", [1, None])
+def test_decoding_ahead_changes_neither_samples_nor_warnings(
+    save, encode, speech, monkeypatch, duration
+):
+    monkeypatch.setattr("audiofx.audio.arrays.BLOCK_SAMPLES", 16_000)
+    flac = encode(speech, "flac", "flac")
+    path, results = save(flac[: len(flac) // 2]), []
+    for threads in (1, 2):
+        with collected_warnings() as said:
+            blocks = list(open_audio(path, AudioOptions(duration=duration), threads))
+        results.append((np.concatenate(blocks, axis=1), said))
+    np.testing.assert_equal(*results)
+    assert len(said) == (duration is None)
+
+
+def test_closing_early_stops_the_decoding_thread(save, encode, speech, monkeypatch):
+    monkeypatch.setattr("audiofx.audio.arrays.BLOCK_SAMPLES", 1000)
+    before = threading.active_count()
+    with open_audio(save(encode(speech, "mp3", "mp3")), AudioOptions(), threads=2) as audio:
+        next(audio.blocks)
+        assert threading.active_count() == before + 1
+    assert threading.active_count() == before

@@ -165,3 +165,10 @@ def test_real_files(data, monkeypatch):
 def test_real_piped_files_equal_their_source(data, name):
     plain, _ = soundfile.read(data / "formats" / "plain.wav", dtype="float32")
     np.testing.assert_array_equal(read_audio(data / "formats" / name)[0], plain)
+
+
+@pytest.mark.parametrize("channels", [1, 2, 6])
+def test_16_bit_wav_equals_libsndfiles_reading(save, speech, channels):
+    path = save(speech.reshape(channels, -1), subtype="PCM_16")
+    expected = soundfile.read(path, dtype="float32", always_2d=True)[0].T
+    np.testing.assert_array_equal(read_audio(path, channels="each")[0], expected, strict=True)
