@@ -22,6 +22,8 @@ class Tensor(NamedTuple):
     dtype: np.dtype[Any]
     chunks: Iterable[Block]
     """Contiguous pieces that hold its values in C order. They can be read once."""
+    spool: Spool | None = None
+    """Set if the chunks are simply this spool's rows."""
 
     @classmethod
     def of(cls, array: Block) -> "Tensor":
@@ -99,7 +101,8 @@ class Collector:
             for chunk in (_time_last(spool, spec.row_size) if transpose else spool)
         )
         shape = stored_shape(spec, self._options, len(spools[0]), channels)
-        return Tensor(shape, stored_dtype(spec, self._options), chunks)
+        only_spool = spools[0] if len(spools) == 1 and not transpose else None
+        return Tensor(shape, stored_dtype(spec, self._options), chunks, only_spool)
 
 
 def _time_last(rows: Spool, width: int) -> Iterator[Block]:

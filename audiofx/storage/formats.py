@@ -29,7 +29,7 @@ def _only(path: Path, names: list[str]) -> str:
 
 
 @lru_cache(maxsize=4096)
-def _npy_header(dtype: str, shape: tuple[int, ...]) -> bytes:
+def npy_header(dtype: str, shape: tuple[int, ...]) -> bytes:
     fields = {"descr": dtype, "fortran_order": False, "shape": shape}
     np.lib.format.write_array_header_1_0(header := io.BytesIO(), fields)
     return header.getvalue()
@@ -37,7 +37,7 @@ def _npy_header(dtype: str, shape: tuple[int, ...]) -> bytes:
 
 class Npy(Format):
     def add(self, key: str, tensor: Tensor) -> int:
-        write_tensor(self.file, _npy_header(tensor.dtype.str, tensor.shape), tensor)
+        write_tensor(self.file, npy_header(tensor.dtype.str, tensor.shape), tensor)
         return 0
 
     @staticmethod

@@ -13,9 +13,12 @@ import numpy as np
 
 from audiofx.errors import OutputError
 from audiofx.spec import Block
+from audiofx.storage.nameless import give_name, open_nameless
 
 MEMORY_BYTES = 8 << 20
-BLOCK_BYTES = 256 << 10
+BLOCK_BYTES = 1 << 20
+HEADER_BYTES = 128
+"""Room before the rows for the header of an npy file."""
 
 _folder: ContextVar[Path | None] = ContextVar("spool_folder", default=None)
 
@@ -69,21 +72,29 @@ class Spool:
         if not self._rows:
             self._template = np.empty((1, *block.shape[1:]), block.dtype)
         data, end = np.ascontiguousarray(block).data, self._rows * self._template.nbytes
-        self._file.seek(end)
         if end + block.nbytes <= MEMORY_BYTES:
+            self._file.seek(HEADER_BYTES + end)
             self._file.write(data)
         else:
-            self._spill(data)
+            self._spill(data, HEADER_BYTES + end)
         self._rows += len(block)
 
     def close(self) -> None:
         self._file.close()
 
+    def save_as(self, path: str, header: bytes) -> bool:
+        """Turn the rows into a file without copying them. Returns whether that was possible."""
+        if len(header) != HEADER_BYTES or isinstance(self._file, io.BytesIO):
+            return False
+        self._file.seek(0)
+        self._file.write(header)
+        return give_name(self._file, path)
+
     def read(self, start: int, stop: int) -> Block:
         count = max(0, min(stop, self._rows) - start)
         rows = np.empty((count, *self._template.shape[1:]), self._template.dtype)
         if count:
-            self._file.seek(start * self._template.nbytes)
+            self._file.seek(HEADER_BYTES + start * self._template.nbytes)
             self._file.readinto(rows.data)
         return rows
 
@@ -96,12 +107,13 @@ class Spool:
         step = self._block_rows()
         return (self.read(max(0, stop - step), stop)[::-1] for stop in range(self._rows, 0, -step))
 
-    def _spill(self, data: memoryview) -> None:
+    def _spill(self, data: memoryview, offset: int) -> None:
         with spool_writes(folder := spool_folder()):
             if isinstance(memory := self._file, io.BytesIO):
-                self._file = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
+                self._file = open_nameless(folder)
                 weakref.finalize(self, self._file.close)
                 self._file.write(memory.getbuffer())
+            self._file.seek(offset)
             self._file.write(data)
             self._file.flush()
 

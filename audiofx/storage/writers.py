@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import BinaryIO
 
 from audiofx.storage.archives import Ark
-from audiofx.storage.atomic import atomic_write
+from audiofx.storage.atomic import DRAFT_SUFFIX, atomic_write
 from audiofx.storage.collect import Tensor
-from audiofx.storage.formats import FORMATS
+from audiofx.storage.formats import FORMATS, npy_header
 from audiofx.storage.metadata import Metadata, encode
 from audiofx.storage.stored import sidecar_of
 
@@ -29,13 +29,25 @@ def write_with_sidecars(
     with ExitStack() as drafts:
         for path, (tensor, metadata) in files.items():
             file = drafts.enter_context(atomic_write(path))
-            position = write_item(file, format, key, tensor)
+            is_saved = format == "npy" and _spool_becomes(file, tensor)
+            position = 0 if is_saved else write_item(file, format, key, tensor)
             file.flush()
             contents = encode(metadata), *scp_lines([(key, path, position)])
             for name, content in zip(companions_of(path, format), contents, strict=False):
                 file = drafts.enter_context(atomic_write(name))
                 file.write(content)
                 file.flush()
+
+
+def _spool_becomes(draft: BinaryIO, tensor: Tensor) -> bool:
+    """Put the tensor's own spool in the place of an npy draft, if it is in a file that can be."""
+    linked = f"{draft.name}{DRAFT_SUFFIX}"
+    header = npy_header(tensor.dtype.str, tensor.shape)
+    if tensor.spool is None or not tensor.spool.save_as(linked, header):
+        return False
+    os.unlink(draft.name)  # ext4 would write the file out at once if it replaced another.
+    os.rename(linked, draft.name)
+    return True
 
 
 def companions_of(path: Path, format: str) -> list[Path]:
