@@ -13,6 +13,8 @@ def before_imports() -> None:
     # audiofx spreads its own work, by --jobs and --threads. BLAS reads these as NumPy loads.
     for library in ("OMP_NUM", "OPENBLAS_NUM", "MKL_NUM", "VECLIB_MAXIMUM"):
         os.environ[f"{library}_THREADS"] = "1"
+    # Looking for plugins reads the metadata of every installed package.
+    os.environ["PYDANTIC_DISABLE_PLUGINS"] = "1"
     # A name that the console's code page lacks must not end the command. stderr does this already.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")

@@ -48,7 +48,7 @@ class Stage(Options):
     weights_key: ClassVar[str | None] = None
     """The field that names a file to load, if there is one."""
 
-    name: Annotated[str, Field(pattern=r"^\w[\w-]{0,63}$")] | None = None
+    name: Annotated[str, Field(pattern=r"^\w[\w-]{0,63}(?!\n)$")] | None = None
     """For `--set` and `output.stages`; the stage's kind unless given."""
 
     @cached_property

@@ -14,9 +14,9 @@ import safetensors.numpy
 
 from audiofx.errors import InputError, OutputError
 from audiofx.weights.legacy_torch import read_state
+from audiofx.weights.sources import GE2E
 from audiofx.weights.tensors import Tensors, Weights
 
-NAME = "ge2e"
 PACKAGE = "resemblyzer==0.1.4"
 CHECKPOINT = "resemblyzer/pretrained.pt"
 WHEEL_SHA256 = "8f12eb2f1a9982d32e8db7856de754709b59c93a77bcf0ff536584b619a9dd1f"
@@ -32,7 +32,7 @@ BY_HAND = (
 def load() -> Weights:
     """The encoder from the cache, which is only written to when it lacks a sound copy."""
     folder = os.environ.get("AUDIOFX_CACHE") or platformdirs.user_cache_dir("audiofx")
-    path = Path(folder).expanduser() / f"{NAME}.safetensors"
+    path = Path(folder).expanduser() / f"{GE2E}.safetensors"
     try:
         return _cached(path) or _fill_cache(path)
     except OSError as error:
@@ -58,7 +58,7 @@ def published_tensors(path: Path) -> Tensors | None:
 
 def _cached(path: Path) -> Weights | None:
     try:
-        weights = Weights(NAME, safetensors.numpy.load(path.read_bytes()))
+        weights = Weights(GE2E, safetensors.numpy.load(path.read_bytes()))
     except (FileNotFoundError, safetensors.SafetensorError):
         return None
     return weights if weights.sha256 == TENSORS_SHA256 else None
@@ -83,7 +83,7 @@ def _fill_cache(path: Path) -> Weights:
             whole = Path(scratch, path.name)
             whole.write_bytes(safetensors.numpy.save(tensors))
             whole.replace(path)
-    return Weights(NAME, tensors)
+    return Weights(GE2E, tensors)
 
 
 def _download(folder: Path) -> Tensors:

@@ -3,30 +3,32 @@
 from pathlib import Path
 
 from audiofx.errors import InputError, UsageError, import_extra
-from audiofx.weights import ge2e
-from audiofx.weights.files import read_weights
 from audiofx.weights.tensors import Weights
 
 HUB = "hf://"
+GE2E = "ge2e"
 
 
 def is_local(source: str) -> bool:
     """Whether the source is a path, which a config resolves against its own folder."""
-    return source != ge2e.NAME and "://" not in source
+    return source != GE2E and "://" not in source
 
 
 def load_weights(source: str) -> Weights:
     """Read a local file, `hf://owner/repo/file` or `ge2e`, fetching it if need be."""
+    from audiofx.weights import ge2e
+    from audiofx.weights.files import read_weights
+
     if is_local(source):
         return read_weights(Path(source).expanduser(), source)
-    if source == ge2e.NAME:
+    if source == GE2E:
         return ge2e.load()
     return read_weights(_from_hub(source), source)
 
 
 def _from_hub(source: str) -> Path:
     refusal = UsageError(
-        f"Cannot fetch {source}. Weights are a local path, {ge2e.NAME}, "
+        f"Cannot fetch {source}. Weights are a local path, {GE2E}, "
         f"or {HUB}owner/repo/file (owner/repo@revision pins a version)."
     )
     if not source.startswith(HUB):

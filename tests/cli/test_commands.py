@@ -115,6 +115,34 @@ def test_a_printed_preset_is_the_preset():
     assert Pipeline.load("copy.yaml").to_dict() == Pipeline.load("kaldi-fbank").to_dict()
 
 
+def test_version_names_the_kernels(kernels):
+    assert run("--version").stdout.splitlines()[1] == f"kernels: {kernels}"
+
+
+@pytest.mark.parametrize("line", ["--version", "mel talk.wav -o out/"])
+def test_kernels_that_are_absent_are_an_error(monkeypatch, line):
+    monkeypatch.setenv("AUDIOFX_KERNELS", "mmx")
+    assert "AUDIOFX_KERNELS is 'mmx'" in run(line, status=2).stderr
+    assert not Path("out").exists()
+
+
+def test_explain_shows_what_is_fused(kernels):
+    fused = "stft+mel" if kernels == "numpy" else "stft+mel+log"
+    assert f"{kernels}: {fused}\n" in run("explain whisper").stdout
+    first, *_, last = json.loads(run("explain whisper --json").stdout)["stages"]
+    assert (first["kernels"], first["fused"]) == (kernels, fused.split("+"))
+    assert (last["kernels"], last["fused"]) == ("numpy", [])
+
+
+def test_a_folder_and_a_model_do_not_depend_on_the_kernels(kernels, monkeypatch):
+    run("run kaldi-mfcc talk.wav -o out/")
+    run("export-onnx kaldi-mfcc -o first.onnx")
+    monkeypatch.setenv("AUDIOFX_KERNELS", "numpy")
+    assert json.loads(run("run kaldi-mfcc talk.wav -o out/ --json").stdout)["up_to_date"] == 1
+    run("export-onnx kaldi-mfcc -o second.onnx")
+    assert Path("first.onnx").read_bytes() == Path("second.onnx").read_bytes()
+
+
 def test_explain_gives_the_real_shapes():
     stages = json.loads(run("explain whisper talk.wav --json").stdout)["stages"]
     assert stages[-1]["shape"] == list(Pipeline.load("whisper").run("talk.wav").shape)
@@ -159,3 +187,28 @@ def test_a_console_that_lacks_a_names_letters():
     done = subprocess.run(command, env=windows, capture_output=True)
     assert (done.returncode, done.stderr) == (0, b"")
     assert b"\\u0440\\u0430" in done.stdout
+
+
+def test_a_common_command_imports_only_what_it_needs(kernels):
+    soundfile.write("talk.wav", speech(), RATE, "PCM_16")
+    code = (
+        "import atexit, sys; from audiofx.cli.main import main; "
+        "atexit.register(lambda: print(*sys.modules)); main()"
+    )
+    command = [sys.executable, "-c", code, "mfcc", "talk.wav"]
+    loaded = set(subprocess.check_output(command, text=True).split())
+    assert ("scipy" in loaded) == (kernels == "numpy")
+    assert not loaded & {"av", "onnx", "safetensors", "soundfile", "soxr", "yaml"}
+
+
+@pytest.mark.parametrize("can_link", [True, False])
+def test_a_long_result_is_the_same_whether_its_spool_is_kept_or_copied(monkeypatch, can_link):
+    run("mel talk.wav -o short.npy")
+    monkeypatch.setattr("audiofx.storage.spool.MEMORY_BYTES", 1000)
+    if not can_link:
+        monkeypatch.setattr("audiofx.storage.spool.give_name", lambda *_: False)
+    for _ in range(2):
+        run("mel talk.wav -o long.npy")
+    assert Path("long.npy").read_bytes() == Path("short.npy").read_bytes()
+    assert Path("long.npy").stat().st_mode == Path("short.npy").stat().st_mode
+    assert not list(Path().glob(".*"))
