@@ -2,21 +2,21 @@
 
 import time
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import audioflux
 import kaldi_native_fbank
 import librosa
 import numpy as np
-import scipy.fft
 import torch
 from threadpoolctl import threadpool_limits
 
 from audiofx import Pipeline
-from benchmarks.harness import RATE, agree, cells, race, speech, table
+from benchmarks.harness import RATE, agree, cells, on_numpy, race, speech, table
 
 SIZES = [(400, 160, 80), (512, 160, 80), (1024, 256, 80), (2048, 512, 128)]
-PEERS = ["librosa", "tuned librosa", "torchaudio's recipe", "tuned torch", "audioFlux"]
+PEERS = ["on NumPy", "librosa", "tuned librosa", "torchaudio's recipe", "tuned torch", "audioFlux"]
 FLOOR, CLIP = 1e-5, 10 * RATE
 
 Contenders = dict[str, Callable[[], Any]]
@@ -27,6 +27,7 @@ def log_mel(samples: np.ndarray, n_fft: int, hop: int, mels: int, threads: int) 
     stft = {"n_fft": n_fft, "hop_length": hop, "center": False}
     stages = [{"stft": {**stft, "spectrum": "power"}}, {"mel": {"n_mels": mels}}]
     pipeline = Pipeline.from_dict({"stages": [*stages, {"log": {"floor": FLOOR}}]})
+    plain = on_numpy(pipeline)
     bank = librosa.filters.mel(sr=RATE, n_fft=n_fft, n_mels=mels)
     window, torch_bank = torch.hann_window(n_fft), torch.from_numpy(bank.T.copy())
     # Clips overlap by a frame less a hop, so that together they hold every frame once.
@@ -49,6 +50,7 @@ def log_mel(samples: np.ndarray, n_fft: int, hop: int, mels: int, threads: int) 
 
     contenders: Contenders = {
         "audiofx": lambda: pipeline.run(samples, RATE, threads=threads),
+        "on NumPy": lambda: plain.run(samples, RATE, threads=threads),
         "librosa": with_librosa,
         "tuned librosa": with_tuned_librosa,
         "torchaudio's recipe": lambda: with_torch(lambda x: x.abs().pow(2.0)),
@@ -88,12 +90,6 @@ def _log_mel_rows(
     samples = speech(seconds)
     for n_fft, hop, mels in SIZES:
         contenders = log_mel(samples, n_fft, hop, mels, threads)
-        if "bare FFT" in columns:
-            block = np.resize(samples, (128, n_fft))
-            blocks = range(len(samples) // hop // len(block))
-            contenders["bare FFT"] = lambda x=block, n=blocks: all(
-                len(scipy.fft.rfft(x)) for _ in n
-            )
         with threadpool_limits(threads):
             torch.set_num_threads(threads)
             times = race(contenders, calls=calls)
@@ -111,6 +107,7 @@ def _stft_rows() -> Iterator[list[str]]:
         tensor = torch.from_numpy(samples)
         contenders: Contenders = {
             "audiofx": lambda p=pipeline: p.run(samples, RATE),
+            "on NumPy": partial(on_numpy(pipeline).run, samples, RATE),
             "librosa": lambda k=keys: librosa.stft(samples, **k).T,
             "torch": lambda k=keys, w=window, x=tensor: (
                 torch.stft(x, window=w, return_complex=True, **k).T
@@ -132,7 +129,11 @@ def _kaldi_row() -> list[str]:
         fbank.input_finished()
         return np.array([fbank.get_frame(i) for i in range(fbank.num_frames_ready)])
 
-    contenders: Contenders = {"audiofx": lambda: pipeline.run(samples), "kaldi": with_kaldi}
+    contenders: Contenders = {
+        "audiofx": partial(pipeline.run, samples),
+        "on NumPy": partial(on_numpy(pipeline).run, samples),
+        "kaldi": with_kaldi,
+    }
     agree("fbank", {name: run() for name, run in contenders.items()}, 2e-3)
     return ["80 bands", *cells(race(contenders, 3), list(contenders))]
 
@@ -150,17 +151,17 @@ def _live_rows() -> Iterator[list[str]]:
 
 
 def main() -> None:
-    for title, peers, seconds, threads, calls in [
-        ("10 minutes, one thread", [*PEERS, "bare FFT"], 600, 1, 1),
-        ("10 minutes, two threads", PEERS, 600, 2, 1),
-        ("1 second, warm, one thread", PEERS, 1, 1, 100),
+    columns = ["audiofx", *PEERS]
+    for title, seconds, threads, calls in [
+        ("10 minutes, one thread", 600, 1, 1),
+        ("10 minutes, two threads", 600, 2, 1),
+        ("1 second, warm, one thread", 1, 1, 100),
     ]:
-        columns = ["audiofx", *peers]
         rows = _log_mel_rows(columns, seconds, threads, calls)
         table(f"Log-mel of {title} (ms)", ["n_fft/hop/mels", *columns], rows)
     with threadpool_limits(1):
-        header = ["n_fft/hop", "audiofx", "librosa", "torch"]
+        header = ["n_fft/hop", "audiofx", "on NumPy", "librosa", "torch"]
         table("Complex STFT of 10 minutes, one thread (ms)", header, _stft_rows())
-        header = ["", "audiofx", "kaldi-native-fbank"]
+        header = ["", "audiofx", "on NumPy", "kaldi-native-fbank"]
         table("Kaldi fbank of 10 minutes, one thread (ms)", header, [_kaldi_row()])
         table("A live stream in 10 ms pushes", ["Stream", "Share of a core"], _live_rows())

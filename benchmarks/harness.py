@@ -14,6 +14,8 @@ import numpy as np
 import psutil
 import soundfile
 
+from audiofx import Pipeline
+
 RATE = 16000
 AUDIOFX = str(Path(sys.executable).with_name("audiofx"))
 
@@ -29,6 +31,14 @@ def speech(seconds: float) -> np.ndarray:
     files = sorted(speech_folder().rglob("*.flac"))
     joined = np.concatenate([soundfile.read(file, dtype="float32")[0] for file in files])
     return np.resize(joined, round(seconds * RATE))
+
+
+def on_numpy(pipeline: Pipeline) -> Pipeline:
+    """Return a copy that runs NumPy's kernels at RATE."""
+    copy = Pipeline(pipeline.config)
+    plan = copy.plan(RATE)
+    plan.units = plan.numpy_units
+    return copy
 
 
 def agree(title: str, results: Mapping[str, Any], share: float) -> None:

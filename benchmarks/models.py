@@ -2,6 +2,7 @@
 
 import tempfile
 from collections.abc import Callable, Iterator
+from functools import partial
 from importlib.resources import files
 from pathlib import Path
 
@@ -11,7 +12,7 @@ from threadpoolctl import threadpool_limits
 
 from audiofx import Pipeline
 from benchmarks import operators
-from benchmarks.harness import RATE, agree, cells, race, speech, table
+from benchmarks.harness import RATE, agree, cells, on_numpy, race, speech, table
 
 SIZES = [(400, 160, 80), (512, 160, 80), (1024, 256, 80), (2048, 512, 128)]
 
@@ -54,6 +55,28 @@ def _whisper_row(folder: Path) -> list[str]:
     return ["whisper-30s", *cells(race(contenders), list(contenders))]
 
 
+def _lstm_rows(folder: Path) -> Iterator[list[str]]:
+    """Frames of samples stand in for features, so that the LSTM is all the work."""
+    for inputs, layers in [(256, 1), (40, 3)]:
+        stages = [
+            {"frame": {"frame_length": inputs, "hop_length": inputs}},
+            {"window": {"frame_length": 160}},
+            {"lstm": {"untrained": {"hidden_size": 256, "num_layers": layers}}},
+        ]
+        pipeline = Pipeline.from_dict({"audio": {"sample_rate": RATE}, "stages": stages})
+        model = pipeline.export_onnx(folder / "lstm.onnx").path
+        for batch in (1, 12, 64):
+            samples = speech(600)[: batch * 160 * inputs]
+            contenders = {
+                "audiofx": partial(pipeline.run, samples),
+                "on NumPy": partial(on_numpy(pipeline).run, samples),
+                "onnxruntime": _runner(model, samples[None]),
+            }
+            results = {name: run().reshape(batch, 160, -1) for name, run in contenders.items()}
+            agree("lstm", results, 1e-3)
+            yield [f"{inputs}/{layers}/{batch}", *cells(race(contenders), list(contenders))]
+
+
 def _operator_rows() -> Iterator[list[str]]:
     for title, contenders in operators.cases():
         agree(title, {name: run() for name, run in contenders.items()}, 1e-3)
@@ -67,4 +90,7 @@ def main() -> None:
         table(title, header, _log_mel_rows(Path(folder)))
         header = ["", "audiofx", "onnx-asr, Conv", "onnx-asr, STFT"]
         table("Whisper's front end, the same way (ms)", header, [_whisper_row(Path(folder))])
+        header = ["inputs/layers/batch", "audiofx", "on NumPy", "onnxruntime"]
+        title = "The `lstm` stage: 256 units, 160 steps, one thread (ms)"
+        table(title, header, _lstm_rows(Path(folder)))
         table("Operators, one thread (ms)", ["Case", "audiofx", "onnxruntime"], _operator_rows())

@@ -52,10 +52,11 @@ def _versus(
     """The best of three turns each, and a fourth to watch the memory."""
     outputs = {
         name: work / name / ("out" if source.is_dir() else "out.npy")
-        for name in ("audiofx", "peer")
+        for name in ("audiofx", "numpy", "peer")
     }
     commands = {
         "audiofx": [AUDIOFX, *ours, source, "-o", outputs["audiofx"]],
+        "numpy": ["env", "AUDIOFX_KERNELS=numpy", AUDIOFX, *ours, source, "-o", outputs["numpy"]],
         "peer": peer(script, source, outputs["peer"]),
     }
 
@@ -65,12 +66,12 @@ def _versus(
         return process(*commands[name], watch=watch)
 
     turns = [{name: fresh(name).seconds for name in commands} for _ in range(3)]
-    memory = [fresh(name, watch=True) for name in commands]
+    memory = [fresh(name, watch=True) for name in ("audiofx", "peer")]
     if source.is_dir():
         for item, features in audiofx.FeatureSet(outputs["audiofx"]).items():
             check(title, {"audiofx": features, "peer": np.load(outputs["peer"] / f"{item}.npy")})
     else:
-        check(title, {name: np.load(path) for name, path in outputs.items()})
+        check(title, {name: np.load(outputs[name]) for name in ("audiofx", "peer")})
     best = {name: min(turn[name] for turn in turns) for name in commands}
     peaks = [f"{max(usage.driver_mb, usage.total_mb):.0f}" for usage in memory]
     return [title, *cells(best, list(best), unit=1), " / ".join(peaks)]
@@ -123,7 +124,10 @@ def main() -> None:
     for package in (audiofx, audiofx.cli):
         compileall.compile_dir(package.__path__[0], quiet=1)
     with tempfile.TemporaryDirectory() as folder:
-        work, header = Path(folder), ["Case; peer", "audiofx", "Peer", "Peak memory (MB)"]
+        work, header = (
+            Path(folder),
+            ["Case; peer", "audiofx", "on NumPy", "Peer", "Peak memory (MB)"],
+        )
         process(AUDIOFX, "fetch", "speaker")
         table("Whole processes, on all cores (s)", header, _peer_rows(work))
         table("One long file", ["Length", "`run whisper`", "`embed`"], _long_rows(work))
