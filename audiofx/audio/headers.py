@@ -44,13 +44,13 @@ class Header(NamedTuple):
 
 
 def read_header(file: BinaryIO) -> Header:
-    head = read_at(file, 0, 8192)
+    head, file_size = read_at(file, 0, 8192), size_of(file)
     magic = head[:4]
     if magic in WAV_MAGIC and head[8:12] == b"WAVE":
-        return _wav_header(file, head)
+        return _wav_header(file, head, file_size)
     stated = _stated_size(head)
     # Some writers count the first eight bytes twice.
-    cut_short = stated > size_of(file) + 8 and not _is_placeholder(stated)
+    cut_short = stated > file_size + 8 and not _is_placeholder(stated)
     return Header(magic, magic in SNDFILE_MAGIC, flaw=CUT_SHORT if cut_short else None)
 
 
@@ -119,7 +119,7 @@ def _stated_size(head: bytes) -> int:
     return 0
 
 
-def _wav_header(file: BinaryIO, head: bytes) -> Header:
+def _wav_header(file: BinaryIO, head: bytes, file_size: int) -> Header:
     magic = head[:4]
     order = ">" if magic == b"RIFX" else "<"
     offset, suits_sndfile, size64 = 12, True, None
@@ -138,13 +138,13 @@ def _wav_header(file: BinaryIO, head: bytes) -> Header:
             size64 = data_size
         elif kind == b"data":
             size = size if size64 is None else size64
-            flaw = _wav_flaw(file, offset + 8 + size, order)
+            flaw = _wav_flaw(file, file_size, offset + 8 + size, order)
             understated = flaw == RUNS_ON
             if _is_placeholder(size) or (understated and not size):
                 flaw = None
             pcm = None
             if word_bytes and channels:
-                present = size_of(file) - offset - 8
+                present = file_size - offset - 8
                 length = (present if understated else min(size, present)) // (word_bytes * channels)
                 pcm = PcmLayout(bits, word_bytes, rate, channels, offset + 8, length)
             return Header(magic, suits_sndfile and not understated, understated, flaw, pcm)
@@ -154,9 +154,9 @@ def _wav_header(file: BinaryIO, head: bytes) -> Header:
     return Header(magic, suits_sndfile)
 
 
-def _wav_flaw(file: BinaryIO, end: int, order: str) -> str | None:
+def _wav_flaw(file: BinaryIO, file_size: int, end: int, order: str) -> str | None:
     """What is wrong, judging by the bytes after the stated `end` of the samples."""
-    spare = size_of(file) - end
+    spare = file_size - end
     if spare <= 8:
         return CUT_SHORT if spare < 0 else None
     riff_end = 8 + struct.unpack(f"{order}I", read_at(file, 4, 4))[0]
@@ -167,5 +167,5 @@ def _wav_flaw(file: BinaryIO, end: int, order: str) -> str | None:
         kind, size = struct.unpack(f"{order}4sI", chunk)
         if is_tag(chunk) or (re.fullmatch(rb"[\w ]{4}", kind) and size <= spare + MAX_PADDING):
             return None
-    is_padding = spare <= MAX_PADDING < riff_end <= size_of(file)
+    is_padding = spare <= MAX_PADDING < riff_end <= file_size
     return None if is_padding else RUNS_ON

@@ -5,8 +5,7 @@ import os
 import stat
 import sys
 import tempfile
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from typing import BinaryIO
 
 from audiofx.audio.decoder import Decoder
@@ -37,16 +36,22 @@ def open_decoder(source: Source, options: AudioOptions) -> Decoder:
     return decoder
 
 
-@contextmanager
-def reading(name: str) -> Iterator[None]:
-    try:
-        yield
-    except IsADirectoryError as error:
-        raise InputError(f"{name} is a folder, not an audio file.") from error
-    except FileNotFoundError as error:
-        raise InputError(f"{name} does not exist. Check the path.") from error
-    except OSError as error:
-        raise InputError(f"Cannot read {name}: {error.strerror or error}.") from error
+class reading:
+    """Turns the system's refusal to read `name` into an InputError."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        if isinstance(error, IsADirectoryError):
+            raise InputError(f"{self._name} is a folder, not an audio file.") from error
+        if isinstance(error, FileNotFoundError):
+            raise InputError(f"{self._name} does not exist. Check the path.") from error
+        if isinstance(error, OSError):
+            raise InputError(f"Cannot read {self._name}: {error.strerror or error}.") from error
 
 
 def _name(source: Source) -> str:

@@ -90,7 +90,7 @@ class Slicer(Stream):
         if self._sliding.mode == "constant":
             last = self._rows.read(rows - 1, rows)
             return np.full((stop - start, *last.shape[1:]), self._sliding.value, last.dtype)
-        near, far = (self._sliding.source_of(position, rows) for position in (start, stop - 1))
+        near, far = self._sliding.source_of(start, rows), self._sliding.source_of(stop - 1, rows)
         if near - far == stop - 1 - start and self._sliding.mode != "wrap":  # one mirror image
             return self._rows.read(far, near + 1)[::-1]
         sources = self._sliding.source_of(np.arange(start, stop), rows)

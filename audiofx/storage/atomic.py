@@ -13,23 +13,27 @@ BUFFER_BYTES = 1 << 16
 """A short clip's header and features reach the system in one call."""
 
 
-@contextmanager
-def writing(path: str | Path) -> Iterator[None]:
-    """Turn the system's refusal to write `path` into an OutputError."""
-    try:
-        yield
-    except BrokenPipeError:
-        raise  # The reader has all that it wants.
-    except OSError as error:
-        raise OutputError(
-            f"Cannot write {path}: {error.strerror or error}. "
-            "Choose a place that is writable and has room."
-        ) from error
+class writing:  # A class, because a generator costs more, several times for each short clip.
+    """Turns the system's refusal to write `path` into an OutputError."""
+
+    def __init__(self, path: str | Path) -> None:
+        self._path = path
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        # After a broken pipe the reader has all that it wants.
+        if isinstance(error, OSError) and not isinstance(error, BrokenPipeError):
+            raise OutputError(
+                f"Cannot write {self._path}: {error.strerror or error}. "
+                "Choose a place that is writable and has room."
+            ) from error
 
 
 def open_draft(folder: str | Path) -> BinaryIO:
     """A new hidden file, to be renamed when it is whole."""
-    path = os.path.join(folder, f".{os.urandom(8).hex()}{DRAFT_SUFFIX}")
+    path = f"{folder}{os.sep}.{os.urandom(8).hex()}{DRAFT_SUFFIX}"
     try:
         return open(path, "x+b", BUFFER_BYTES)
     except FileNotFoundError:

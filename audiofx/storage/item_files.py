@@ -42,7 +42,7 @@ class FileWriter:
 
     def __init__(self, destination: Destination) -> None:
         self._to = destination
-        self._work = destination.folder / WORK
+        self._folder, self._work = str(destination.folder), str(destination.folder / WORK)
         self._claims: BinaryIO | None = None
         self._claims_pending = False
 
@@ -57,7 +57,7 @@ class FileWriter:
         try:
             for subfolder, (tensor, place) in zip(self._to.subfolders, outputs, strict=True):
                 name = f"{subfolder}{row['id']}.{self._to.format}"
-                with writing(path := f"{self._to.folder}/{name}"):
+                with writing(path := f"{self._folder}/{name}"):
                     draft = drafts[path] = open_draft(self._work)
                     write_item(draft, self._to.format, row["id"], tensor)
                     size = draft.tell()
@@ -84,7 +84,7 @@ class FileWriter:
         with writing(self._to.folder):
             if self._claims is None:
                 name = f"{self._to.journal}-{os.urandom(8).hex()}{CLAIMS_SUFFIX}"
-                self._claims = open(self._work / name, "xb", buffering=0)  # noqa: SIM115
+                self._claims = open(f"{self._work}/{name}", "xb", buffering=0)  # noqa: SIM115
             line = f"{json.dumps(row)}\n".encode()
             while line:
                 line = line[self._claims.write(line) :]

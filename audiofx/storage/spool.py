@@ -20,6 +20,7 @@ BLOCK_BYTES = 1 << 20
 HEADER_BYTES = 128
 """Room before the rows for the header of an npy file."""
 
+_NO_ROWS: Block = np.empty((0, 0))
 _folder: ContextVar[Path | None] = ContextVar("spool_folder", default=None)
 
 
@@ -58,10 +59,11 @@ class Spool:
     """
 
     def __init__(self, blocks: Iterable[Block] = ()) -> None:
-        # A SpooledTemporaryFile would cost a short clip as much as its FFT.
-        self._file: io.BufferedIOBase = io.BytesIO()
+        self._memory = _NO_ROWS
+        """The rows and room for more. Once they are in the file, it only tells their shape."""
+        self._file: io.BufferedIOBase | None = None
         self._rows = 0
-        self._template: Block = np.empty((1, 0))
+        self._row_bytes = 1
         for block in blocks:
             self.append(block)
 
@@ -69,53 +71,66 @@ class Spool:
         return self._rows
 
     def append(self, block: Block) -> None:
-        if not self._rows:
-            self._template = np.empty((1, *block.shape[1:]), block.dtype)
-        data, end = np.ascontiguousarray(block).data, self._rows * self._template.nbytes
-        if end + block.nbytes <= MEMORY_BYTES:
-            self._file.seek(HEADER_BYTES + end)
-            self._file.write(data)
+        start, stop = self._rows, self._rows + len(block)
+        if not start:
+            self._memory, self._row_bytes = block[:0], block[:1].nbytes or 1
+        if stop * self._row_bytes > MEMORY_BYTES:
+            self._spill(block)
+        elif not start:
+            self._memory = block.copy()
         else:
-            self._spill(data, HEADER_BYTES + end)
-        self._rows += len(block)
+            if stop > len(self._memory):
+                earlier = self._memory[:start]
+                self._memory = np.empty((2 * stop, *block.shape[1:]), earlier.dtype)
+                self._memory[:start] = earlier
+            self._memory[start:stop] = block
+        self._rows = stop
 
     def close(self) -> None:
-        self._file.close()
+        self._memory = _NO_ROWS
+        if self._file:
+            self._file.close()
 
     def save_as(self, path: str, header: bytes) -> bool:
         """Turn the rows into a file without copying them. Returns whether that was possible."""
-        if len(header) != HEADER_BYTES or isinstance(self._file, io.BytesIO):
+        if len(header) != HEADER_BYTES or self._file is None:
             return False
         self._file.seek(0)
         self._file.write(header)
         return give_name(self._file, path)
 
     def read(self, start: int, stop: int) -> Block:
-        count = max(0, min(stop, self._rows) - start)
-        rows = np.empty((count, *self._template.shape[1:]), self._template.dtype)
-        if count:
-            self._file.seek(HEADER_BYTES + start * self._template.nbytes)
+        """Return these rows, as far as they exist. A view stays valid through later appends."""
+        stop = max(start, min(stop, self._rows))
+        if self._file is None:
+            return self._memory[start:stop]
+        rows = np.empty((stop - start, *self._memory.shape[1:]), self._memory.dtype)
+        if len(rows):
+            self._file.seek(HEADER_BYTES + start * self._row_bytes)
             self._file.readinto(rows.data)
         return rows
 
     def __iter__(self) -> Iterator[Block]:
         step = self._block_rows()
-        return (self.read(start, start + step) for start in range(0, self._rows, step))
+        for start in range(0, self._rows, step):
+            yield self.read(start, start + step)
 
     def __reversed__(self) -> Iterator[Block]:
         """Blocks from the last to the first, with their rows reversed too."""
         step = self._block_rows()
         return (self.read(max(0, stop - step), stop)[::-1] for stop in range(self._rows, 0, -step))
 
-    def _spill(self, data: memoryview, offset: int) -> None:
+    def _spill(self, block: Block) -> None:
         with spool_writes(folder := spool_folder()):
-            if isinstance(memory := self._file, io.BytesIO):
+            if self._file is None:
                 self._file = open_nameless(folder)
                 weakref.finalize(self, self._file.close)
-                self._file.write(memory.getbuffer())
-            self._file.seek(offset)
-            self._file.write(data)
+                self._file.write(bytes(HEADER_BYTES))
+                self._file.write(self._memory[: self._rows].tobytes())
+                self._memory = self._memory[:0].copy()
+            self._file.seek(HEADER_BYTES + self._rows * self._row_bytes)
+            self._file.write(np.ascontiguousarray(block).data)
             self._file.flush()
 
     def _block_rows(self) -> int:
-        return max(1, BLOCK_BYTES // max(1, self._template.nbytes))
+        return max(1, BLOCK_BYTES // self._row_bytes)
