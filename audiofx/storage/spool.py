@@ -54,8 +54,8 @@ def spool_writes(folder: str | Path | None) -> Iterator[None]:
 class Spool:
     """An array that grows along its first axis and is read back in blocks.
 
-    It is read, never mapped, so it does not count as resident memory. Its file has no name, so
-    nothing is left behind however the process ends.
+    It is read, never mapped, so it does not count as resident memory. Its file has no name until
+    it is saved, so nothing is left behind however the process ends.
     """
 
     def __init__(self, blocks: Iterable[Block] = ()) -> None:
@@ -81,7 +81,8 @@ class Spool:
         else:
             if stop > len(self._memory):
                 earlier = self._memory[:start]
-                self._memory = np.empty((2 * stop, *block.shape[1:]), earlier.dtype)
+                room = min(2 * stop, MEMORY_BYTES // self._row_bytes)
+                self._memory = np.empty((room, *block.shape[1:]), earlier.dtype)
                 self._memory[:start] = earlier
             self._memory[start:stop] = block
         self._rows = stop
@@ -126,7 +127,7 @@ class Spool:
                 self._file = open_nameless(folder)
                 weakref.finalize(self, self._file.close)
                 self._file.write(bytes(HEADER_BYTES))
-                self._file.write(self._memory[: self._rows].tobytes())
+                self._file.write(self._memory[: self._rows].data)
                 self._memory = self._memory[:0].copy()
             self._file.seek(HEADER_BYTES + self._rows * self._row_bytes)
             self._file.write(np.ascontiguousarray(block).data)

@@ -45,6 +45,7 @@ def _spool_becomes(draft: BinaryIO, tensor: Tensor) -> bool:
     header = npy_header(tensor.dtype.str, tensor.shape)
     if tensor.spool is None or not tensor.spool.save_as(linked, header):
         return False
+    # The draft is committed by its name, so the empty file that stays open does no harm.
     os.unlink(draft.name)  # ext4 would write the file out at once if it replaced another.
     os.rename(linked, draft.name)
     return True
