@@ -39,7 +39,6 @@ class Options(BaseModel):
         allow_inf_nan=False,
         coerce_numbers_to_str=True,
         defer_build=True,
-        regex_engine="python-re",  # Rust's takes 30 ms to compile a stage's name pattern.
         json_schema_extra=_describe_keys,
     )
 

@@ -24,6 +24,8 @@ Width = Annotated[int, Field(ge=1, le=4096)]
 Positive = Annotated[float, Field(ge=1e-37, le=1e37)]
 NotNegative = Annotated[float, Field(ge=0, le=1e37)]
 Number = Annotated[float, Field(ge=-1e37, le=1e37)]
+# With the length in the pattern, each kind of stage would take 30 ms to compile it.
+Name = Annotated[str, Field(pattern=r"^\w[\w-]*$", max_length=64)]
 File = Annotated[str, Field(min_length=1)]
 
 FEATURES: tuple[Form, ...] = ("frames", "windows", "pooled")
@@ -48,7 +50,7 @@ class Stage(Options):
     weights_key: ClassVar[str | None] = None
     """The field that names a file to load, if there is one."""
 
-    name: Annotated[str, Field(pattern=r"^\w[\w-]{0,63}(?!\n)$")] | None = None
+    name: Name | None = None
     """For `--set` and `output.stages`; the stage's kind unless given."""
 
     @cached_property
