@@ -1,6 +1,7 @@
 """Builds the optional C kernels. Everything else about the package is in pyproject.toml."""
 
 import os
+import sys
 import sysconfig
 from pathlib import Path
 
@@ -13,10 +14,11 @@ FLAGS = ["-std=c11", "-O3", "-ffp-contract=fast", "-fvisibility=hidden"]
 X86_FLAGS = {"avx2.c": ["-mavx2", "-mfma"], "avx512.c": ["-mavx512f", "-mfma"]}
 
 
-def targets_x86() -> bool:
-    """macOS names its target in ARCHFLAGS when it compiles for another CPU."""
-    target = os.environ.get("ARCHFLAGS") or sysconfig.get_platform()
-    return target.endswith(("x86_64", "amd64"))
+def flags_of(source: str) -> list[str]:
+    own = X86_FLAGS.get(Path(source).name, [])
+    if sys.platform == "darwin":  # One call may compile for both kinds of Mac.
+        return FLAGS + [word for flag in own for word in ("-Xarch_x86_64", flag)]
+    return FLAGS + own if sysconfig.get_platform().endswith(("x86_64", "amd64")) else FLAGS
 
 
 class BuildKernels(build_ext):
@@ -33,8 +35,7 @@ class BuildKernels(build_ext):
         def compile_each(sources: list[str], **options: object) -> list[str]:
             objects = []
             for source in sources:
-                own_flags = X86_FLAGS.get(Path(source).name, []) if targets_x86() else []
-                options["extra_postargs"] = [prefix + flag for flag in FLAGS + own_flags]
+                options["extra_postargs"] = [prefix + flag for flag in flags_of(source)]
                 objects += compile_files([source], **options)
             return objects
 
@@ -53,8 +54,11 @@ kernels = Extension(
     optional=not os.environ.get("AUDIOFX_REQUIRE_KERNELS"),
 )
 
-setup(
-    ext_modules=[kernels],
-    cmdclass={"build_ext": BuildKernels},
-    options={"bdist_wheel": {"py_limited_api": "cp311"}},
-)
+if sysconfig.get_config_var("Py_GIL_DISABLED"):  # Free-threaded Python has no stable ABI.
+    setup()
+else:
+    setup(
+        ext_modules=[kernels],
+        cmdclass={"build_ext": BuildKernels},
+        options={"bdist_wheel": {"py_limited_api": "cp311"}},
+    )
