@@ -180,7 +180,7 @@ def extract(
 
 def _run(chain: Chain, audio: Audio, progress: Callable[[int], None] | None) -> Chain:
     with audio:
-        blocks = _reporting(audio.blocks, progress) if progress else audio.blocks
+        blocks = _with_progress(audio.blocks, progress) if progress else audio.blocks
         if audio.channels == 1 and not audio.live:
             # In one pass, threads go on working while the next block is decoded.
             chain.feed_all(blocks)
@@ -190,7 +190,7 @@ def _run(chain: Chain, audio: Audio, progress: Callable[[int], None] | None) -> 
     return chain
 
 
-def _reporting(blocks: Iterable[Block], progress: Callable[[int], None]) -> Iterator[Block]:
+def _with_progress(blocks: Iterable[Block], progress: Callable[[int], None]) -> Iterator[Block]:
     for block in blocks:
         yield block
         progress(block.shape[1])

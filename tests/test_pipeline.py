@@ -1,6 +1,7 @@
 import pickle
 import subprocess
 import sys
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -10,7 +11,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 from audiofx import AudioFxError, Pipeline
 from audiofx.audio import open_audio
-from audiofx.chain import extract
+from audiofx.chain import Chain, extract
 from audiofx.engine.threads import started_workers
 from tests.support import RATE, ROOT, assert_close, pipeline, speech, streamed
 
@@ -191,3 +192,19 @@ def test_a_gate_keeps_the_step_between_its_gaps(tmp_path, after, step):
 def test_storage_comes_with_the_package():
     program = "import audiofx; audiofx.storage.load_features"
     assert subprocess.run([sys.executable, "-c", program]).returncode == 0
+
+
+@pytest.mark.parametrize("keys", [{"length": 70_001}, {"pads": [-(10**6), 0]}], ids=str)
+def test_samples_that_are_cropped_are_let_go_at_once(keys):
+    alive = []
+
+    def blocks():
+        for _ in range(120):
+            block = np.zeros((1, 10_000), np.float32)
+            alive.append(weakref.ref(block))
+            yield block
+            assert sum(each() is not None for each in alive) < 30
+
+    chain = Chain(pipeline({"pad": keys}).plan(RATE), "the test", lambda *_: None)
+    chain.feed_all(blocks())
+    assert chain.samples == 1_200_000

@@ -44,16 +44,16 @@ class Conditioner:
         position: int = 0,
     ) -> None:
         """A decoder gives its `channels`, and the `position` of its first sample after a seek."""
-        self._input_rate = _whole_rate(input_rate)
-        self.sample_rate = options.target_rate or self._input_rate
-        if self.sample_rate > MAX_UPSAMPLING * self._input_rate:
+        self.input_rate = _whole_rate(input_rate)
+        self.sample_rate = options.target_rate or self.input_rate
+        if self.sample_rate > MAX_UPSAMPLING * self.input_rate:
             raise InputError(
                 f"Cannot resample {name} from {input_rate} Hz to {self.sample_rate} Hz: the limit "
                 f"is {MAX_UPSAMPLING} times its rate. Check both rates."
             )
         self.name = name
-        self._first, self._stop = sample_range(options, self._input_rate)
-        self.start = self._first / self._input_rate
+        self._first, self._stop = sample_range(options, self.input_rate)
+        self.start = self._first / self.input_rate
         self._position = position
         self._wanted = options.channels
         self._layout = Layout(channels, 0 if channels else None)
@@ -75,7 +75,7 @@ class Conditioner:
     def length(self, source_samples: int) -> int:
         """How many samples a source of this length delivers."""
         kept = max(0, min(source_samples, self._stop) - self._first)
-        return -(-kept * self.sample_rate // self._input_rate)
+        return -(-kept * self.sample_rate // self.input_rate)
 
     def push(self, samples: ArrayLike) -> Samples:
         """Take the next samples, and return those that are ready as `[channels, n]`.
@@ -100,7 +100,7 @@ class Conditioner:
         if not isinstance(self._wanted, str):
             kept = _one_of(kept, self._wanted, self.name)
         block = to_float(kept)
-        # Samples in [-1, 1] pass this test and are not read again. Scaled integers always would.
+        # A NaN fails this test. Samples in [-1, 1] pass, as scaled integers always would.
         if kept.dtype.kind == "f" and not sum_of_squares(block) <= block.size:
             self._check_finite(block, position)
             self.mistakes.check_scale(self.name, block)
@@ -108,7 +108,7 @@ class Conditioner:
         self._position += array.shape[1]
         if len(block) > 1 and self._wanted == "mean":
             block = self._average(block)
-        if self.sample_rate != self._input_rate:
+        if self.sample_rate != self.input_rate:
             block = self._resample(block)
         self._delivered += block.shape[1]
         return np.ascontiguousarray(block)
@@ -141,7 +141,7 @@ class Conditioner:
         value = "NaN" if np.isnan(block[:, index]).any() else "infinity"
         sample = position + index
         raise InputError(
-            f"{self.name} holds {value} at sample {sample} ({sample / self._input_rate:.3f} s). "
+            f"{self.name} holds {value} at sample {sample} ({sample / self.input_rate:.3f} s). "
             "Repair it, or leave that part out with start and duration."
         )
 
@@ -151,7 +151,7 @@ class Conditioner:
         if self._position <= self._first:
             raise InputError(
                 f"{self.name} has nothing after a start of {self.start:g} s: it ends by "
-                f"{self._position / self._input_rate:.3f} s. Start earlier."
+                f"{self._position / self.input_rate:.3f} s. Start earlier."
             )
 
     def _average(self, block: Samples) -> Samples:
@@ -168,7 +168,7 @@ class Conditioner:
         if self._resampler is None:
             import soxr
 
-            self._resampler = soxr.ResampleStream(self._input_rate, self.sample_rate, len(block))
+            self._resampler = soxr.ResampleStream(self.input_rate, self.sample_rate, len(block))
         resampled: Samples = self._resampler.resample_chunk(np.ascontiguousarray(block.T), last)
         return resampled.T
 

@@ -143,7 +143,7 @@ def _wav_header(file: BinaryIO, head: bytes, file_size: int) -> Header:
             if _is_placeholder(size) or (understated and not size):
                 flaw = None
             pcm = None
-            if word_bytes and channels:
+            if word_bytes and channels and (size64 is None or magic == b"RF64"):
                 present = file_size - offset - 8
                 length = (present if understated else min(size, present)) // (word_bytes * channels)
                 pcm = PcmLayout(bits, word_bytes, rate, channels, offset + 8, length)

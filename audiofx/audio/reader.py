@@ -1,6 +1,6 @@
 """Audio as a stream of blocks, from a file, a pipe or an array."""
 
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
@@ -125,14 +125,22 @@ def _reporting(blocks: Iterator[Samples], name: str) -> Generator[Samples, None,
         yield from blocks
 
 
+def _in_parts(blocks: Iterable[NDArray[Any]], parts: int) -> Iterator[NDArray[Any]]:
+    for block in blocks:
+        yield from np.array_split(block, parts, axis=1)
+
+
 def _conditioned(
     conditioner: Conditioner,
     blocks: Generator[NDArray[Any], None, None],
     source_samples: int | None,
 ) -> Audio:
+    # Upsampling must not multiply the size of a block.
+    growth = -(-conditioner.sample_rate // conditioner.input_rate)
+
     def deliver() -> Generator[Samples, None, None]:
         try:
-            for block in blocks:
+            for block in _in_parts(blocks, growth) if growth > 2 else blocks:
                 if (ready := conditioner.push_block(block)).size:
                     yield ready
                 if conditioner.done:

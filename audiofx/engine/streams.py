@@ -50,8 +50,9 @@ class Slicer(Stream):
             self._rows.append(block)
             if len(self._rows) >= self._sliding.stop(self._done + self._batch):
                 ready = self._ready()
-                yield from self._cut(ready - (ready - self._done) % self._batch)
-                self._forget()
+                spare = 0 if ready == self._sliding.at_most else (ready - self._done) % self._batch
+                yield from self._cut(ready - spare)
+            self._forget()
         if final:
             yield from self._cut(self._sliding.count(len(self._rows)))
         else:
