@@ -4,7 +4,8 @@ Stages supply the constants, and never know which kernels ran.
 """
 
 from collections.abc import Callable, Collection, Sequence
-from typing import NamedTuple, TypeVar
+from functools import partial
+from typing import Any, NamedTuple, TypeVar
 
 from audiofx.engine.builder import Value
 from audiofx.engine.graph import Graph
@@ -76,40 +77,61 @@ class _Run:
         return None
 
 
-def _compiled_spectrogram(stages: Sequence[Stage], kernels: str) -> Unit | None:
-    """Any run of gain, stft, mel, log or db, and dct."""
+class _Projections(NamedTuple):
+    """The stages that may follow a spectrum in one compiled spectrogram."""
+
+    mel: Mel | None
+    log: Log | Db | None
+    dct: Dct | None
+
+    @classmethod
+    def taken_from(cls, run: _Run) -> "_Projections":
+        mel, log = run.take(Mel), run.take(Log) or run.take(Db)
+        return cls(mel, log, None if log and log.waits else run.take(Dct))
+
+    def constants(self) -> dict[str, Any]:
+        return {
+            "filterbank": self.mel.matrix if self.mel else None,
+            "logarithm": self.log.logarithm if self.log else None,
+            "dct": self.dct.matrix if self.dct else None,
+        }
+
+    def steps(self, kernel: compiled.Spectrogram) -> list[Step]:
+        return [kernel, *(self.log.steps_after_logarithm() if isinstance(self.log, Db) else [])]
+
+
+def _compiled_from_samples(stages: Sequence[Stage], kernels: str) -> Unit | None:
+    """An stft, with any of gain before it and of mel, log or db, and dct after it."""
     run = _Run(stages)
     gain, stft = run.take(Gain), run.take(Stft)
-    if stft:
-        # Dither is added to the frames by NumPy, and must not be scaled with them.
-        fits = compiled.takes_fft_of(stft.n_fft) and not (gain and stft.dither)
-    else:
-        source = stages[0].source
-        fits = not gain and source.form == "frames" and compiled.takes_rows_of(source.row_size)
-    if not fits:
+    if not (stft and compiled.takes_fft_of(stft.n_fft)):
         return None
-
-    mel = run.take(Mel)
-    in_decibels = stft is not None and stft.spectrum == "db"
-    log = None if in_decibels else run.take(Log) or run.take(Db)
-    dct = None if log and log.waits else run.take(Dct)
-    if not (stft or mel or log):
-        return None  # BLAS is faster at a DCT alone.
+    if gain and stft.dither:
+        return None  # NumPy adds the dither to the frames, and it must not be scaled with them.
+    projections = _Projections.taken_from(run)
+    constants = projections.constants()
+    if stft.spectrum == "db":  # Neither log nor db can follow it.
+        constants["logarithm"] = DECIBELS
     kernel = compiled.Spectrogram(
-        kernels,
-        stft.sliding.size if stft else stages[0].source.row_size,
-        _transform_of(stft, gain) if stft else None,
-        mel.matrix if mel else None,
-        log.logarithm if log else DECIBELS if in_decibels else None,
-        dct.matrix if dct else None,
+        kernels, stft.sliding.size, _transform_of(stft, gain), **constants
     )
-    batch = _frames_at_once(stft, kernel.floats_a_row) if stft else 0
+    return Unit(run.taken, kernels, partial(_framed, stft, projections, kernel))
 
-    def steps() -> list[Step]:
-        framing = stft.framing(batch) if stft else []
-        return [*framing, kernel, *(log.steps_after_logarithm() if isinstance(log, Db) else [])]
 
-    return Unit(run.taken, kernels, steps)
+def _framed(stft: Stft, projections: _Projections, kernel: compiled.Spectrogram) -> list[Step]:
+    return [*stft.framing(_frames_at_once(stft, kernel.floats_a_row)), *projections.steps(kernel)]
+
+
+def _compiled_from_frames(stages: Sequence[Stage], kernels: str) -> Unit | None:
+    """The same, without the stft."""
+    run, source = _Run(stages), stages[0].source
+    projections = _Projections.taken_from(run)
+    if not (projections.mel or projections.log):
+        return None  # BLAS is faster at a DCT alone.
+    if source.form != "frames" or not compiled.takes_rows_of(source.row_size):
+        return None
+    kernel = compiled.Spectrogram(kernels, source.row_size, **projections.constants())
+    return Unit(run.taken, kernels, partial(projections.steps, kernel))
 
 
 def _transform_of(stft: Stft, gain: Gain | None) -> compiled.Transform:
@@ -137,8 +159,7 @@ def _compiled_lstm(stages: Sequence[Stage], kernels: str) -> Unit | None:
     lstm = stages[0]
     if not isinstance(lstm, Lstm) or not compiled.takes_rows_of(lstm.source.shape[-1]):
         return None
-    passes = lstm.passes(kernels)
-    return Unit([lstm], kernels, lambda: lstm.steps_of(passes))
+    return Unit([lstm], kernels, partial(lstm.steps_of, lstm.passes(kernels)))
 
 
 def _power_mel(stages: Sequence[Stage], _: str) -> Unit | None:
@@ -154,5 +175,5 @@ def _stage_alone(stages: Sequence[Stage], _: str) -> Unit:
     return Unit(stages[:1], NUMPY, stages[0].steps)
 
 
-COMPILED_RULES: tuple[Rule, ...] = (_compiled_spectrogram, _compiled_lstm)
+COMPILED_RULES: tuple[Rule, ...] = (_compiled_from_samples, _compiled_from_frames, _compiled_lstm)
 NUMPY_RULES: tuple[Rule, ...] = (_power_mel, _stage_alone)

@@ -24,7 +24,7 @@ def chosen_kernels() -> str:
     available = available_kernels()
     name = os.environ.get(VARIABLE, "").strip().lower() or available[-1]
     if name not in available:
-        uncompiled = " It was installed without a C compiler." if len(available) == 1 else ""
+        uncompiled = " The C kernels are not built." if len(available) == 1 else ""
         raise UsageError(
             f"{VARIABLE} is {name!r:.40}, but audiofx has only these kernels here: "
             f"{', '.join(available)}.{uncompiled} Set it to one of them, or unset it."

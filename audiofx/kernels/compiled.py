@@ -51,6 +51,7 @@ class Spectrogram:
     ) -> None:
         """The matrices are `[inputs, outputs]`. `logarithm` is the offset, floor, factor and shift
         of `factor * ln(max(x + offset, floor)) + shift`."""
+        self._arguments = kernels, inputs, transform, filterbank, logarithm, dct
         steps: dict[str, Any] = {}
         if transform:
             steps |= {
@@ -73,6 +74,9 @@ class Spectrogram:
         self._plan, self.floats_a_row = _native.plan_spectrogram(kernels, inputs, **steps)
         self._is_complex = transform is not None and transform.spectrum == "complex"
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Spectrogram, self._arguments
+
     def __call__(self, frames: Array) -> Array:
         result = np.empty((len(frames), self.floats_a_row), np.float32)
         _native.run_spectrogram(self._plan, _readable(frames), result)
@@ -90,8 +94,12 @@ class Recurrence:
 
     def __init__(self, kernels: str, w: Array, r: Array, bias: Array) -> None:
         """`bias` is `[4 hidden]`: the sum of ONNX's two."""
+        self._arguments = kernels, w, r, bias
         self.hidden_size: int = r.shape[1]
         self._plan = _native.plan_lstm(kernels, _readable(w), _readable(r), _readable(bias))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Recurrence, self._arguments
 
     def __call__(
         self, x: Array, state: tuple[Array, Array] | None = None

@@ -91,12 +91,11 @@ def test_a_plan_owns_its_constants(compiled_kernels):
     assert result.tolist() == [[16, 0, 0]]
 
 
-def test_a_buffer_with_no_strides_is_refused_or_read(compiled_kernels):
+def test_a_ctypes_array_is_read(compiled_kernels):
+    """Its format names the byte order, and it may have no strides."""
     plan, _ = native.plan_spectrogram(compiled_kernels, 3, gain=2)
     result, frames = floats(2, 3), (ctypes.c_float * 3 * 2)((1, 2, 3), (4, 5, 6))
-    with pytest.raises(ValueError, match="not aligned float32"):
-        native.run_spectrogram(plan, frames, result)  # Its format is "<f".
-    native.run_spectrogram(plan, memoryview(frames).cast("B").cast("f", (2, 3)), result)
+    native.run_spectrogram(plan, frames, result)
     assert result.tolist() == [[2, 4, 6], [8, 10, 12]]
 
 

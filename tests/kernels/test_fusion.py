@@ -78,6 +78,21 @@ def test_blocks_and_threads_give_the_same_bits(compiled_kernels, on, monkeypatch
     np.testing.assert_array_equal(pickle.loads(pickle.dumps(pipe)).run(speech()), whole)
 
 
+def test_a_live_stream_can_be_pickled_midway(compiled_kernels, on):
+    pipe = pipeline(POWER, MEL, "log", {"window": {"frame_length": 4}}, LSTM)
+    stream = on(compiled_kernels, pipe.stream)
+    stream.push(speech()[:3000])
+    copy = pickle.loads(pickle.dumps(stream))
+    np.testing.assert_array_equal(copy.push(speech()[3000:]), stream.push(speech()[3000:]))
+
+
+def test_samples_whose_type_names_the_byte_order(kernels):
+    pipe = Pipeline.load("kaldi-fbank")
+    for order in "<>":
+        samples = speech().astype(np.dtype(np.float32).newbyteorder(order))
+        np.testing.assert_array_equal(pipe.run(samples), pipe.run(speech()))
+
+
 @pytest.mark.parametrize("stages", [[POWER], [POWER, MEL, "log"], [POWER, MEL, "db", DCT]], ids=str)
 def test_overflow_is_the_same_error(kernels, stages):
     with pytest.raises(AudioFxError, match="overflow float32"):

@@ -33,10 +33,16 @@ static ptrdiff_t float_stride(const Py_buffer *view, int axis) {
     return byte_stride(view, axis) / FLOAT_BYTES;
 }
 
+/* The format may name the byte order. Every supported CPU is little-endian. */
+static bool is_float32(const Py_buffer *view) {
+    const char *format = view->format ? view->format : "B";
+    return strcmp(format + strspn(format, "@=<"), "f") == 0 && view->itemsize == FLOAT_BYTES;
+}
+
 /* Returns what an array lacks, or NULL. */
 static const char *flaw_of(const Py_buffer *view, int axes) {
-    if (!view->format || strcmp(view->format, "f") != 0 || view->itemsize != FLOAT_BYTES)
-        return "is not aligned float32";
+    if (!is_float32(view))
+        return "is not float32";
     if (view->ndim != axes)
         return "has the wrong number of axes";
     Py_ssize_t width = view->shape[axes - 1];
@@ -47,7 +53,7 @@ static const char *flaw_of(const Py_buffer *view, int axes) {
     bool is_aligned = (uintptr_t)view->buf % sizeof(float) == 0;
     for (int axis = 0; axis < axes; axis++)
         is_aligned = is_aligned && byte_stride(view, axis) % FLOAT_BYTES == 0;
-    return is_aligned ? NULL : "is not aligned float32";
+    return is_aligned ? NULL : "is not aligned";
 }
 
 static const Py_buffer *borrow(Buffers *buffers, PyObject *array, const char *name, Access access,
