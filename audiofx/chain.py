@@ -1,20 +1,20 @@
 """The one execution path. An array, a file and a live stream are all blocks fed to a chain."""
 
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future
-from contextvars import copy_context
 from functools import partial
 
 import numpy as np
 
 from audiofx.audio import Audio
-from audiofx.engine.streams import Clock, Stream
-from audiofx.engine.threads import Workers, started_workers
 from audiofx.errors import InputError
+from audiofx.fusion import Unit
 from audiofx.ops.finite import all_finite
 from audiofx.plan import Plan
 from audiofx.spec import Block, Timing
+from audiofx.stages import AUDIO
+from audiofx.streams import Measured, Retime, Step, Stream
+from audiofx.streams.network import Node, extended, joined, portions
+from audiofx.streams.threads import Workers, started_workers
 
 Sink = Callable[[str, int, Block], None]
 """Takes an output's name, the channel, and some rows."""
@@ -27,33 +27,6 @@ FEED_SAMPLES = 1 << 21
 # glibc hands freed memory back to the system, and faults it in again for the next block, until it
 # has once freed something larger. That would triple the time of an STFT.
 np.empty(8 << 20, np.uint8)
-
-
-class _Map(Stream):
-    """A run of stateless steps. A block goes through all of them while it is in the cache."""
-
-    def __init__(self, workers: Workers | None) -> None:
-        self.functions: list[Callable[[Block], Block]] = []
-        self._workers = workers
-
-    def _apply(self, block: Block) -> Block:
-        for function in self.functions:
-            block = function(block)
-        return block
-
-    def feed(self, blocks: Iterable[Block], final: bool) -> Iterator[Block]:
-        if self._workers:
-            return self._on_threads(blocks, self._workers)
-        return map(self._apply, blocks)
-
-    def _on_threads(self, blocks: Iterable[Block], workers: Workers) -> Iterator[Block]:
-        running: deque[Future[Block]] = deque()
-        for block in blocks:
-            running.append(workers.pool.submit(copy_context().run, self._apply, block))
-            if len(running) > 2 * workers.threads:
-                yield running.popleft().result()
-        while running:
-            yield running.popleft().result()
 
 
 class _Tap(Stream):
@@ -76,50 +49,58 @@ class _Tap(Stream):
 
 
 class Chain:
-    """The state of one recording on its way through a plan: a list of streams for each channel."""
+    """The state of one recording on its way through a plan: a network of steps for each channel."""
 
     def __init__(self, plan: Plan, label: str, sink: Sink, workers: Workers | None = None) -> None:
         self.samples = 0
         self._plan, self._label, self._sink, self._workers = plan, label, sink, workers
-        self._channels: list[list[Stream]] = []
+        self._inlets: list[Node] = []
         self._taps: dict[str, list[_Tap]] = {name: [] for name in plan.outputs}
+        self._steps: dict[str, list[Step]] = {}
+        """The first channel's, by unit."""
 
-    def _streams(self, channel: int) -> list[Stream]:
-        streams: list[Stream] = []
+    def _connect(self, channels: int) -> None:
+        self._inlets = [Node(self._workers) for _ in range(channels)]
+        results = {AUDIO: self._inlets}
         for unit in self._plan.units:
-            for step in unit.steps():
-                if isinstance(step, Stream):
-                    streams.append(step)
-                    continue
-                if not (streams and isinstance(run := streams[-1], _Map)):
-                    streams.append(run := _Map(self._workers))
-                run.functions.append(step)
-            if (name := unit.name) in self._taps:
-                tap = _Tap(self._label, name, partial(self._sink, name, channel))
-                self._taps[name].append(tap)
-                streams.append(tap)
-        return streams
+            steps = [unit.steps() for _ in range(channels)]
+            nodes = extended(self._nodes_before(unit, results), steps)
+            results[unit.name], self._steps[unit.name] = nodes, steps[0]
+            if unit.name in self._taps:
+                self._add_taps(unit.name, nodes)
+
+    def _nodes_before(self, unit: Unit, results: dict[str, list[Node]]) -> list[Node]:
+        if len(unit.inputs) > 1:
+            return list(map(joined, zip(*(results[name] for name in unit.inputs), strict=True)))
+        (name,) = unit.inputs
+        return list(map(Node.branch, results[name])) if name in self._plan.forks else results[name]
+
+    def _add_taps(self, name: str, nodes: list[Node]) -> None:
+        # Channels that have met all carry the same rows.
+        distinct = nodes if self._plan.outputs[name].channel_axis else nodes[:1]
+        for channel, node in enumerate(distinct):
+            tap = _Tap(self._label, name, partial(self._sink, name, channel))
+            self._taps[name].append(tap)
+            node.append(tap)
 
     def feed(self, blocks: list[Block], final: bool = False) -> None:
         """Take blocks of `[channels, samples]`. Every row that they settle reaches the sink."""
-        for channel in range(len(blocks[0]) if blocks else len(self._channels)):
+        if blocks and not self._inlets:
+            self._connect(len(blocks[0]))
+        for channel in range(len(self._inlets)):
             self._feed_channel(channel, blocks, final)
         if final:
             self._check_counts()
 
     def feed_all(self, blocks: Iterable[Block]) -> None:
         """Take a whole recording of one channel, reading each block only when it is needed."""
+        self._connect(1)
         self._feed_channel(0, blocks, final=True)
         self._check_counts()
 
     def _feed_channel(self, channel: int, blocks: Iterable[Block], final: bool) -> None:
-        if channel == len(self._channels):
-            self._channels.append(self._streams(channel))
-        rows: Iterable[Block] = self._pieces(channel, blocks)
         with np.errstate(all="ignore"):  # the tap reports overflow, once and by name
-            for stream in self._channels[channel]:
-                rows = stream.feed(rows, final)
-            deque(rows, maxlen=0)
+            self._inlets[channel].push(self._pieces(channel, blocks), final)
 
     def _pieces(self, channel: int, blocks: Iterable[Block]) -> Iterator[Block]:
         for block in blocks:
@@ -152,11 +133,12 @@ class Chain:
         spec, tap = self._plan.outputs[name], self._taps[name][0]
         if not spec.timed:
             return None
-        if not spec.retimed:
+        if not spec.retimed_by:
             return Timing(start + spec.time_offset, spec.time_step)
-        streams = self._channels[0]
-        clocks: list[Clock] = [s.clock for s in streams[: streams.index(tap)] if s.clock]
-        times = spec.time_offset + spec.time_step * np.arange(tap.rows, dtype=np.float64)
+        steps = [step for stage in spec.retimed_by for step in self._steps[stage]]
+        clocks = [s.clock for s in steps if isinstance(s, Retime | Measured) and s.clock]
+        rows = tap.rows if any(clock.has_gaps for clock in clocks) else 1
+        times = spec.time_offset + spec.time_step * np.arange(rows, dtype=np.float64)
         step = spec.time_step
         for clock in reversed(clocks):
             times, step = clock.source_times(times), step * clock.stretch
@@ -185,7 +167,7 @@ def _run(chain: Chain, audio: Audio, progress: Callable[[int], None] | None) -> 
             # In one pass, threads go on working while the next block is decoded.
             chain.feed_all(blocks)
             return chain
-        for portion, is_last in _portions(blocks, 1 if audio.live else FEED_SAMPLES):
+        for portion, is_last in portions(blocks, 1 if audio.live else FEED_SAMPLES):
             chain.feed(portion, is_last)
     return chain
 
@@ -194,16 +176,3 @@ def _with_progress(blocks: Iterable[Block], progress: Callable[[int], None]) -> 
     for block in blocks:
         yield block
         progress(block.shape[1])
-
-
-def _portions(blocks: Iterable[Block], samples: int) -> Iterator[tuple[list[Block], bool]]:
-    """Yield `(blocks, is_last)`, about `samples` at a time."""
-    portion: list[Block] = []
-    held = 0
-    for block in blocks:
-        portion.append(block)
-        held += block.size
-        if held >= samples:
-            yield portion, False
-            portion, held = [], 0
-    yield portion, True

@@ -7,9 +7,7 @@ from collections.abc import Callable, Collection, Sequence
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
-from audiofx.engine.builder import Value
-from audiofx.engine.graph import Graph
-from audiofx.engine.streams import Step
+from audiofx.graph import Graph, Sequences
 from audiofx.kernels import compiled
 from audiofx.kernels.choice import NUMPY
 from audiofx.stages import Stage
@@ -17,6 +15,7 @@ from audiofx.stages.fourier import DECIBELS, Stft
 from audiofx.stages.mel import Dct, Mel, PowerMel
 from audiofx.stages.neural import Lstm
 from audiofx.stages.scaling import Db, Gain, Log
+from audiofx.streams import Step
 
 Kind = TypeVar("Kind", bound=Stage)
 
@@ -32,13 +31,17 @@ class Unit(NamedTuple):
     kernels: str
     steps: Callable[[], list[Step]]
     """Makes what one stream's blocks pass through."""
-    fused_export: Callable[[Graph, Value], Value] | None = None
+    fused_export: Callable[[Graph, Sequences], Sequences] | None = None
 
     @property
     def name(self) -> str:
-        return str(self.stages[-1].name)
+        return self.stages[-1].name
 
-    def export(self, graph: Graph, x: Value) -> Value:
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        return self.stages[0].config.inputs
+
+    def export(self, graph: Graph, x: Sequences) -> Sequences:
         if self.fused_export:
             return self.fused_export(graph, x)
         for stage in self.stages:
@@ -50,16 +53,32 @@ Rule = Callable[[Sequence[Stage], str], Unit | None]
 """Takes stages and the kernels' name. Returns a unit of the first stages, if it can make one."""
 
 
-def fuse(stages: Sequence[Stage], outputs: Collection[str], kernels: str) -> list[Unit]:
-    """Return the units that compute the stages. An output is always the last stage of its unit."""
+def fuse(stages: Sequence[Stage], kept: Collection[str], kernels: str) -> list[Unit]:
+    """Return the units that compute the stages, each after its inputs.
+
+    A stage whose name is in `kept` is the last of its unit, so that others can take its rows.
+    """
     rules = NUMPY_RULES if kernels == NUMPY else COMPILED_RULES + NUMPY_RULES
     units: list[Unit] = []
-    while stages:
-        next_output = next(i for i, stage in enumerate(stages) if stage.name in outputs)
-        candidates = (rule(stages[: next_output + 1], kernels) for rule in rules)
-        units.append(next(unit for unit in candidates if unit))
-        stages = stages[len(units[-1].stages) :]
+    for chain in _chains(stages, kept):
+        while chain:
+            candidates = (rule(chain, kernels) for rule in rules)
+            units.append(next(unit for unit in candidates if unit))
+            chain = chain[len(units[-1].stages) :]
     return units
+
+
+def _chains(stages: Sequence[Stage], kept: Collection[str]) -> list[list[Stage]]:
+    """Split the graph into chains in which each stage feeds only the next."""
+    chains: list[list[Stage]] = []
+    open_ends: dict[tuple[str, ...], list[Stage]] = {}
+    for stage in stages:
+        if (chain := open_ends.pop(stage.config.inputs, None)) is None:
+            chains.append(chain := [])
+        chain.append(stage)
+        if stage.name not in kept:
+            open_ends[stage.name,] = chain
+    return chains
 
 
 class _Run:
@@ -104,13 +123,13 @@ def _compiled_from_samples(stages: Sequence[Stage], kernels: str) -> Unit | None
     """An stft, with any of gain before it and of mel, log or db, and dct after it."""
     run = _Run(stages)
     gain, stft = run.take(Gain), run.take(Stft)
-    if not (stft and compiled.takes_fft_of(stft.n_fft)):
+    if not (stft and compiled.takes_fft_of(stft.keys.n_fft)):
         return None
-    if gain and stft.dither:
+    if gain and stft.keys.dither:
         return None  # NumPy adds the dither to the frames, and it must not be scaled with them.
     projections = _Projections.taken_from(run)
     constants = projections.constants()
-    if stft.spectrum == "db":  # Neither log nor db can follow it.
+    if stft.keys.spectrum == "db":  # Neither log nor db can follow it.
         constants["logarithm"] = DECIBELS
     kernel = compiled.Spectrogram(
         kernels, stft.sliding.size, _transform_of(stft, gain), **constants
@@ -137,20 +156,20 @@ def _compiled_from_frames(stages: Sequence[Stage], kernels: str) -> Unit | None:
 def _transform_of(stft: Stft, gain: Gain | None) -> compiled.Transform:
     return compiled.Transform(
         window=stft.weights,
-        n_fft=stft.n_fft,
-        onesided=stft.onesided,
-        spectrum="power" if stft.spectrum == "db" else stft.spectrum,
+        n_fft=stft.keys.n_fft,
+        onesided=stft.keys.onesided,
+        spectrum="power" if stft.keys.spectrum == "db" else stft.keys.spectrum,
         gain=gain.multiplier if gain else 1.0,
-        remove_dc_offset=stft.remove_dc_offset,
-        energy=stft.energy,
-        preemphasis=stft.preemphasis,
-        epsilon=stft.epsilon,
+        remove_dc_offset=stft.keys.remove_dc_offset,
+        energy=stft.keys.energy,
+        preemphasis=stft.keys.preemphasis,
+        epsilon=stft.keys.epsilon,
     )
 
 
 def _frames_at_once(stft: Stft, floats_a_row: int) -> int:
     """Return a number of frames that fills every lane."""
-    samples_a_frame = max(stft.hop_length, stft.n_fft if stft.dither else 0)
+    samples_a_frame = max(stft.keys.hop_length, stft.keys.n_fft if stft.keys.dither else 0)
     groups = BLOCK_VALUES // max(samples_a_frame, floats_a_row) // MOST_LANES
     return max(groups, 1) * MOST_LANES
 

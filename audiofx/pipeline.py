@@ -11,8 +11,8 @@ from numpy.typing import ArrayLike
 from audiofx.audio import AudioOptions, Conditioner, audio_of_array, open_audio
 from audiofx.chain import Chain, extract
 from audiofx.config import Config, Draft
-from audiofx.engine.graph import DftForm
 from audiofx.errors import UsageError, warn
+from audiofx.graph import DftForm
 from audiofx.plan import Plan
 from audiofx.results import Features, Results
 from audiofx.spec import Block
@@ -68,7 +68,7 @@ class Pipeline:
             )
         with source:
             plan = self.plan(source.sample_rate)
-            results = Results(plan, options.channels == "each", source.expected_samples or 0)
+            results = Results(plan, source.expected_samples or 0)
             extract(plan, source, results.add, threads)
             return results.take(source.channels)
 
@@ -77,7 +77,7 @@ class Pipeline:
         options = self._whole_recording().audio
         conditioner = Conditioner(options, self._rate(sample_rate), "the stream")
         plan = self.plan(conditioner.sample_rate)
-        return LiveStream(plan, conditioner, options.channels == "each")
+        return LiveStream(plan, conditioner)
 
     def export_onnx(
         self,
@@ -108,7 +108,7 @@ class Pipeline:
     def fetch(self) -> dict[str, str]:
         """Load the weights, downloading any that the cache lacks. Returns each stage's SHA-256."""
         return {
-            str(stage.name): self._load(stage.weights_source).sha256
+            stage.name: self._load(stage.weights_source).sha256
             for stage in self.config.stages
             if stage.weights_source
         }
@@ -120,7 +120,7 @@ class Pipeline:
         return self._plans[sample_rate]
 
     def __repr__(self) -> str:
-        return f"<Pipeline {' -> '.join(str(stage.name) for stage in self.config.stages)}>"
+        return f"<Pipeline {' -> '.join(stage.name for stage in self.config.stages)}>"
 
     def __getstate__(self) -> dict[str, Any]:
         return {**self.__dict__, "_plans": {}}
@@ -157,9 +157,9 @@ def _checked_rate(sample_rate: object) -> int:
 class LiveStream:
     """Joined along time, what `push` and `finish` return is what `Pipeline.run` returns."""
 
-    def __init__(self, plan: Plan, conditioner: Conditioner, channel_axis: bool) -> None:
+    def __init__(self, plan: Plan, conditioner: Conditioner) -> None:
         self._conditioner = conditioner
-        self._results = Results(plan, channel_axis)
+        self._results = Results(plan)
         self._chain = Chain(plan, "the stream", self._results.add)
         self._closed = False
 

@@ -1,15 +1,17 @@
 """A config's stages, bound to one sample rate: every shape is known, and nothing has run."""
 
 from bisect import bisect_left
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Iterable
 from functools import cached_property
 
 from audiofx.config import Config
 from audiofx.errors import UsageError
 from audiofx.fusion import Unit, fuse
+from audiofx.joins import joined_spec
 from audiofx.kernels.choice import NUMPY, chosen_kernels
 from audiofx.spec import Spec
-from audiofx.stages import Stage
+from audiofx.stages import AUDIO, STAGES, Stage, StageConfig
 from audiofx.weights import Weights
 
 MAX_VALUES_A_SECOND = 1 << 26
@@ -19,58 +21,83 @@ ENDLESS = 1 << 50
 
 
 class Plan:
+    """A graph of stages. Each follows its inputs in `stages`."""
+
     def __init__(self, config: Config, sample_rate: int, load: Callable[[str], Weights]) -> None:
-        self.sample_rate = sample_rate
+        self._config, self.sample_rate = config, sample_rate
         self.stages: list[Stage] = []
-        spec, most_rows = Spec.of_audio(sample_rate), ENDLESS
-        for stage, place in zip(config.stages, config.places, strict=True):
+        specs = {AUDIO: Spec.of_audio(sample_rate, channel_axis=config.audio.channels == "each")}
+        most_rows = {AUDIO: ENDLESS}
+        for entry in config.stages:
             try:
-                self.stages.append(stage.bind(spec, load))
-                spec = _within_limits(self.stages[-1].spec)
-                most_rows = _most_rows(self.stages[-1], most_rows)
+                stage = _bound(entry, specs, load)
+                specs[stage.name] = _within_limits(stage.spec)
+                most_rows[stage.name] = _most_rows(stage, _rows_in(stage, most_rows))
             except UsageError as error:
-                raise UsageError(f"{place}: {error}") from None
-        specs = {str(stage.name): stage.spec for stage in self.stages}
+                raise UsageError(f"{entry.place}: {error}") from None
+            self.stages.append(stage)
         self.outputs = {name: specs[name] for name in config.output_names}
-        last = max(map(list(specs).index, self.outputs))
-        self.needed = self.stages[: last + 1]
-        """The stages up to the last output. The others never run."""
+        self.needed = self.stages_up_to(self.outputs)
+        """The stages that some output uses. The others never run."""
+        consumers = Counter(name for stage in self.needed for name in stage.config.inputs)
+        self.forks = {name for name, count in consumers.items() if count > 1}
+        """The names of the stages that feed several others, and `audio` if it does."""
+
+    def stages_up_to(self, names: Iterable[str]) -> list[Stage]:
+        """Return these stages and all that they depend on, in the config's order."""
+        used = {stage.name for stage in self._config.stages_up_to(names)}
+        return [stage for stage in self.stages if stage.name in used]
 
     def rows(self, name: str, samples: int) -> int:
-        """How many rows a stage makes of `samples`; after a gate, at most."""
+        """Return how many rows a stage makes of `samples`; after a gate or trim, at most."""
+        counts = {AUDIO: samples}
         for stage in self.stages:
-            samples = stage.count(samples)
-            if stage.name == name:
-                return samples
-        raise KeyError(name)
-
-    def known_rows(self, name: str, samples: int | None = None) -> int | None:
-        """The number of rows, unless it depends on the sound or on a length that is not given."""
-        fewest, most = samples or self.minimum(name), samples or ENDLESS
-        for stage in self.stages:
-            fewest = min(fewest, 1) if stage.drops_rows else stage.count(fewest)
-            fewest, most = max(fewest, min(stage.count(most), 1)), stage.count(most)
+            counts[stage.name] = stage.count(_rows_in(stage, counts))
             if stage.name == name:
                 break
-        return most if fewest == most else None
+        return counts[name]
+
+    def known_rows(self, name: str, samples: int | None = None) -> int | None:
+        """Return the number of rows, unless it depends on the sound or on a length not given."""
+        fewest, most = {AUDIO: samples or self.minimum(name)}, {AUDIO: samples or ENDLESS}
+        for stage in self.stages_up_to([name]):
+            most[stage.name] = stage.count(_rows_in(stage, most))
+            certain = 0 if stage.drops_rows else stage.count(_rows_in(stage, fewest))
+            # An input that leaves a stage with no row is refused.
+            fewest[stage.name] = max(certain, min(most[stage.name], 1))
+        return most[name] if fewest[name] == most[name] else None
 
     def minimum(self, name: str) -> int:
-        """The fewest samples of which a stage makes a row."""
+        """Return the fewest samples of which a stage makes a row."""
         return bisect_left(range(ENDLESS), 1, key=lambda samples: self.rows(name, samples))
 
     @cached_property
     def min_samples(self) -> int:
-        return self.minimum(str(self.needed[-1].name))
+        return max(map(self.minimum, self.outputs))
 
     @cached_property
     def units(self) -> list[Unit]:
         """What runs: the needed stages, fused as far as the chosen kernels allow."""
-        return fuse(self.needed, self.outputs, chosen_kernels())
+        return fuse(self.needed, self.forks.union(self.outputs), chosen_kernels())
 
     @cached_property
     def numpy_units(self) -> list[Unit]:
         """What is exported, and what the export is checked against, whatever kernels run."""
-        return fuse(self.needed, self.outputs, NUMPY)
+        return fuse(self.needed, self.forks.union(self.outputs), NUMPY)
+
+
+def _bound(entry: StageConfig, specs: dict[str, Spec], load: Callable[[str], Weights]) -> Stage:
+    if len(entry.inputs) == 1:
+        source = specs[entry.inputs[0]]
+    else:
+        source = joined_spec(entry.name, {name: specs[name] for name in entry.inputs})
+    weights = load(entry.weights_source) if entry.weights_source else None
+    return STAGES[entry.kind](entry, source, weights)
+
+
+def _rows_in(stage: Stage, counts: dict[str, int]) -> int:
+    """A join gets the rows that all its inputs have."""
+    return min(counts[name] for name in stage.config.inputs)
 
 
 def _most_rows(stage: Stage, most_in: int) -> int:

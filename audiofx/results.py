@@ -17,8 +17,8 @@ MAX_RESERVED_BYTES = 1 << 31
 class Results:
     """Rows are copied once, while they are still in the cache, into room made beforehand."""
 
-    def __init__(self, plan: Plan, channel_axis: bool, expected_samples: int = 0) -> None:
-        self._plan, self._channel_axis, self._samples = plan, channel_axis, expected_samples
+    def __init__(self, plan: Plan, expected_samples: int = 0) -> None:
+        self._plan, self._samples = plan, expected_samples
         self._arrays: dict[tuple[str, int], Block] = {}
         self._filled: dict[tuple[str, int], int] = defaultdict(int)
 
@@ -39,9 +39,11 @@ class Results:
     def take(self, channels: int) -> Features:
         """What was added since the last call."""
         taken = {}
-        for name in self._plan.outputs:
-            rows = [self._take(name, channel) for channel in range(channels)]
-            taken[name] = np.stack(rows) if self._channel_axis else rows[0]
+        for name, spec in self._plan.outputs.items():
+            if spec.channel_axis:
+                taken[name] = np.stack([self._take(name, channel) for channel in range(channels)])
+            else:
+                taken[name] = self._take(name, 0)
         return taken if len(taken) > 1 else taken.popitem()[1]
 
     def _take(self, name: str, channel: int) -> Block:

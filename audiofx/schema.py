@@ -16,13 +16,21 @@ def canonical(word: object) -> str:
     return str(word).strip().lower().replace("-", "_")
 
 
+def listed(words: Any) -> Any:
+    """Return a list as it is, and `a, b` as the list that was meant."""
+    if not isinstance(words, str):
+        return words
+    return [word.strip() for word in words.split(",") if word.strip()]
+
+
 def _describe_keys(schema: dict[str, Any], model: type) -> None:
     """Give each key its docstring. pydantic can, but would parse the source at every import."""
     import ast
     import inspect
+    import textwrap
 
     for owner in reversed(model.__mro__[: model.__mro__.index(Options)]):
-        (definition,) = ast.parse(inspect.getsource(owner)).body
+        (definition,) = ast.parse(textwrap.dedent(inspect.getsource(owner))).body
         for statements in pairwise(cast(ast.ClassDef, definition).body):
             match statements:
                 case ast.AnnAssign(ast.Name(key)), ast.Expr(ast.Constant(str(text))):

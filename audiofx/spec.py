@@ -7,11 +7,30 @@ from typing import Any, Literal, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from audiofx.columns import Columns
+
 Block = NDArray[Any]
 """Some rows of one channel, `[time, *spec.shape]`. It is never written to once passed on."""
 
 Unit = Literal["samples", "frames", "complex", "magnitude", "power", "log", "db", "value"]
 Form = Literal["samples", "frames", "windows", "pooled", "complex", "integers"]
+
+
+class FormWords(NamedTuple):
+    """How a message speaks of a form, when a stage gets it but takes another."""
+
+    description: str
+    remedy: str
+
+
+FORMS: dict[Form, FormWords] = {
+    "samples": FormWords("audio samples", "Put an stft stage before it."),
+    "frames": FormWords("frames", "Move it before the stage that makes the frames."),
+    "windows": FormWords("windows of frames", "Move it before the window stage."),
+    "pooled": FormWords("one pooled vector", "Move it before the pool stage."),
+    "complex": FormWords("a complex STFT", "Set spectrum: power in the stft stage."),
+    "integers": FormWords("quantized integers", "Make quantize the last stage."),
+}
 
 
 class Timing(NamedTuple):
@@ -33,14 +52,20 @@ class Spec:
     """Seconds from row to row."""
     time_offset: float = 0.0
     """The first row's centre, in seconds."""
+    form: Form = "samples"
+    """What the rows are, which decides the stages that may follow."""
     shape: tuple[int, ...] = ()
     """Of one row: () for samples, (bins,) for frames, (frames, bins) for windows of frames."""
     dtype: np.dtype[Any] = field(default=np.dtype(np.float32))
     unit: Unit = "samples"
+    columns: Columns = ()
+    """The names along the last axis of a row."""
     timed: bool = True
     """False after pooling over the file: there is one row, and results drop the time axis."""
-    retimed: bool = False
-    """Rows were dropped or stretched, so their true times are known only once the file ends."""
+    retimed_by: tuple[str, ...] = ()
+    """The stages that dropped or stretched rows, whose true times are known only at the end."""
+    channel_axis: bool = False
+    """Each channel has rows of its own, and results have a leading axis for them."""
     frequencies: NDArray[np.float64] | None = None
     """Each bin's centre in Hz, while the last axis is frequency."""
     fourier: Any = None
@@ -53,21 +78,17 @@ class Spec:
     """The scale and zero point that restore integer rows."""
 
     @classmethod
-    def of_audio(cls, sample_rate: int) -> Self:
-        return cls(sample_rate, 1 / sample_rate, 0.5 / sample_rate)
+    def of_audio(cls, sample_rate: int, channel_axis: bool = False) -> Self:
+        return cls(sample_rate, 1 / sample_rate, 0.5 / sample_rate, channel_axis=channel_axis)
 
     @property
     def row_size(self) -> int:
         return prod(self.shape)
 
     @property
-    def form(self) -> Form:
-        """What the rows are, which decides the stages that may follow."""
-        if self.dtype.kind != "f":
-            return "complex" if self.dtype.kind == "c" else "integers"
-        if not self.timed:
-            return "pooled"
-        return ("samples", "frames", "windows")[len(self.shape)]
+    def graph_shape(self) -> tuple[int, ...]:
+        """Of one row in an ONNX graph, where a complex value is a pair."""
+        return (*self.shape, 2) if self.form == "complex" else self.shape
 
     def but(self, **changes: Any) -> Self:
         return replace(self, **changes)
@@ -82,6 +103,7 @@ class Spec:
         return self.but(
             shape=(*self.shape[:-1], width),
             unit="value",
+            columns=(),
             frequencies=None,
             fourier=None,
             energy=False,

@@ -37,4 +37,4 @@ def command(inputs: tuple[str, ...], preset: str, sequence: bool, **options: Any
 def _before_pooling(pipeline: "Pipeline") -> str:
     if not (rate := pipeline.config.audio.target_rate):
         raise UsageError("--sequence needs a sample rate, in the config or by --sample-rate.")
-    return [str(stage.name) for stage in pipeline.plan(rate).stages if stage.spec.timed][-1]
+    return [stage.name for stage in pipeline.plan(rate).stages if stage.spec.timed][-1]

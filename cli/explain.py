@@ -4,8 +4,10 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from audiofx.cli.branches import draw_branches
 from audiofx.cli.display import bracketed, print_json, print_table, say
 from audiofx.cli.options import complete_config, config_options, json_option, load_pipeline, option
+from audiofx.columns import column_names
 
 if TYPE_CHECKING:
     from audiofx.plan import Plan
@@ -40,26 +42,33 @@ def command(config: str, file: str | None, as_json: bool, **options: Any) -> Non
         return
     header = "stage", "shape", "type", "rows/s", "min samples", "waits for end", "kernels", ""
     source = "audio", bracketed([samples or "samples"]), "float32", plan.sample_rate, "", "", "", ""
-    print_table([header, source, *map(_row, stages)])
+    inputs = {stage["name"]: stage["inputs"] for stage in stages}
+    rows = [source, *map(_row, stages, ["audio", *inputs])]
+    margins = draw_branches(inputs)
+    drawn = [(f"{margin}{row[0]}", *row[1:]) for margin, row in zip(margins, rows, strict=True)]
+    print_table([header, *drawn])
+    if unused := [stage["name"] for stage in stages if not stage["used"]]:
+        click.echo(f"No output uses these stages, so they do not run: {', '.join(unused)}.")
 
 
 def _describe(plan: "Plan", stage: "Stage", samples: int | None) -> dict[str, Any]:
     """In `shape`, None stands for a length that depends on the audio."""
-    from audiofx.stages import KINDS
-
-    spec, name = stage.spec, str(stage.name)
+    spec, name = stage.spec, stage.name
     unit = next((unit for unit in plan.units if any(each is stage for each in unit.stages)), None)
     return {
         "name": name,
-        "kind": KINDS[type(stage)],
+        "kind": stage.config.kind,
+        "inputs": list(stage.config.inputs),
         "shape": [plan.known_rows(name, samples)] * spec.timed + list(spec.shape),
         "dtype": spec.dtype.name,
-        "frame_rate": round(1 / spec.time_step, 6) if spec.timed and not spec.retimed else None,
+        "frame_rate": round(1 / spec.time_step, 6) if spec.timed and not spec.retimed_by else None,
         "min_samples": plan.minimum(name),
         "waits": stage.waits,
         "kernels": unit and unit.kernels,
         "fused": [each.name for each in unit.stages] if unit and len(unit.stages) > 1 else [],
         "output": name in plan.outputs,
+        "used": stage in plan.needed,
+        "columns": column_names(spec.columns) if name in plan.outputs else None,
     }
 
 
@@ -69,8 +78,11 @@ def _kernels_of(stage: dict[str, Any]) -> str:
     return stage["kernels"] or "-"
 
 
-def _row(stage: dict[str, Any]) -> tuple[object, ...]:
+def _row(stage: dict[str, Any], previous: str) -> tuple[object, ...]:
     unknown = "samples" if len(stage["shape"]) == 1 else "frames"
+    remarks = ["output"] * stage["output"] + ["unused"] * (not stage["used"])
+    if stage["inputs"] != [previous]:
+        remarks.append(f"from {', '.join(stage['inputs'])}")
     return (
         stage["name"] + f" ({stage['kind']})" * (stage["name"] != stage["kind"]),
         bracketed(unknown if size is None else size for size in stage["shape"]),
@@ -79,5 +91,5 @@ def _row(stage: dict[str, Any]) -> tuple[object, ...]:
         stage["min_samples"],
         "yes" if stage["waits"] else "no",
         _kernels_of(stage),
-        "output" * stage["output"],
+        "; ".join(remarks),
     )

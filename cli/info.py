@@ -52,7 +52,7 @@ def _stages(config: dict[str, Any]) -> Iterator[str]:
 
     for stage in config["stages"]:
         for kind, keys in stage.items():
-            fields = STAGES[kind].model_fields if kind in STAGES else {}
+            fields = STAGES[kind].Keys.model_fields if kind in STAGES else {}
             defaults = {
                 key: field.get_default(call_default_factory=True, validated_data=keys)
                 for key, field in fields.items()

@@ -34,7 +34,7 @@ def values_of(schema: dict[str, Any]) -> str:
 def keys_table(model: type[Options]) -> str:
     rows = []
     for key, schema in model.model_json_schema()["properties"].items():
-        if key != "name":
+        if key not in ("name", "input"):
             default = schema.get("default")
             shown = "" if default in (None, []) else f"`{json.dumps(default).strip(chr(34))}`"
             shown = "required" if model.model_fields[key].is_required() else shown
@@ -48,12 +48,17 @@ def reference() -> str:
     parts = [
         "# Config reference",
         NOTICE,
-        "[Configs](configs.md) says how these fit together. Every stage also takes `name`.",
+        "[Configs](configs.md) says how these fit together. "
+        "Every stage also takes `name` and `input`.",
         " · ".join(f"[{kind}](#{kind})" for kind in ["audio", "output", *STAGES]),
     ]
     for title, model in {"audio": AudioOptions, "output": OutputOptions, **STAGES}.items():
         takes = f" Takes: {', '.join(STAGES[title].accepts)}." if title in STAGES else ""
-        parts += [f"## {title}", f"{inspect.getdoc(model)}{takes}", keys_table(model)]
+        parts += [
+            f"## {title}",
+            f"{inspect.getdoc(model)}{takes}",
+            keys_table(getattr(model, "Keys", model)),
+        ]
     return "\n\n".join(filter(None, parts)) + "\n"
 
 

@@ -92,7 +92,7 @@ def recordings(kind, rate, request, hop=160):
 def worst_error(name, reference, kind, request, overrides=None):
     """The largest error of a preset against `reference(samples)` on one kind of audio."""
     pipeline = audiofx.Pipeline.load(name, overrides) if overrides else preset(name)
-    hop = next(stage.hop_length for stage in pipeline.config.stages if stage.name == "stft")
+    hop = next(stage.keys.hop_length for stage in pipeline.config.stages if stage.name == "stft")
     clips = recordings(kind, rate_of(name), request, hop)
     return max(_error(name, clip, pipeline.run(clip), reference(clip)) for clip in clips)
 

@@ -157,7 +157,7 @@ def test_extends_merges_mappings_and_appends_stages(load, tmp_path):
 
 
 def test_overrides_come_before_dependent_defaults(load):
-    stft = load("stages: [stft]", {"STFT.n-fft": 1024}).config.stages[0]
+    stft = load("stages: [stft]", {"STFT.n-fft": 1024}).config.stages[0].keys
     assert (stft.n_fft, stft.hop_length, stft.win_length) == (1024, 256, 1024)
     with pytest.raises(ValueError, match=r"has no 'mell'. Did you mean 'mel'"):
         load(CLEAN, {"mell.n_mels": 3})

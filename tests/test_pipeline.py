@@ -12,7 +12,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 from audiofx import AudioFxError, Pipeline
 from audiofx.audio import open_audio
 from audiofx.chain import Chain, extract
-from audiofx.engine.threads import started_workers
+from audiofx.streams.threads import started_workers
 from tests.support import RATE, ROOT, assert_close, pipeline, speech, streamed
 
 LOGMEL = [{"stft": {"n_fft": 400, "hop_length": 160, "spectrum": "power"}}, "mel", "log"]

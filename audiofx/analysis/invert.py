@@ -1,30 +1,32 @@
 """Audio back from stored features, by undoing their stages from the last to the first."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from audiofx.audio import write_wav
-from audiofx.engine.streams import Scan, Step, Stream
+from audiofx.config import Draft
 from audiofx.errors import InputError, UsageError, warn
 from audiofx.ops.griffin_lim import griffin_lim, unmix
 from audiofx.ops.short_time import overlap
 from audiofx.pipeline import Pipeline
 from audiofx.spec import Block
-from audiofx.stages.base import Stage
+from audiofx.stages import Stage, StageConfig
 from audiofx.stages.fourier import Stft
+from audiofx.stages.keys import StageKeys
+from audiofx.stages.level import Level
 from audiofx.stages.mel import Mel
-from audiofx.stages.normalization import Level, Normalize
+from audiofx.stages.normalization import Normalize
 from audiofx.stages.scaling import Clamp, Db, Gain, Log, Quantize
 from audiofx.stages.synthesis import Istft
 from audiofx.stages.temporal import Pad, Preemphasis
 from audiofx.storage import Stored
 from audiofx.storage.atomic import atomic_write
 from audiofx.storage.runs import runs_of
-from audiofx.weights import load_weights
+from audiofx.streams import Scan, Step, Stream, through
 
 RUN_SAMPLES = 1 << 18
 """Frames are undone in runs that hold about this many samples."""
@@ -51,14 +53,13 @@ def invert(stored: Stored, path: Path, *, iterations: int, subtype: str) -> Inve
     lengths = [about["samples"]]
     for stage in stages:
         lengths.append(stage.count(lengths[-1]))
-    frames = max(32, RUN_SAMPLES // next(s.n_fft for s in stages if isinstance(s, Stft)))
+    frames = max(32, RUN_SAMPLES // next(s.keys.n_fft for s in stages if isinstance(s, Stft)))
 
     def samples_of(rows: Block) -> Iterable[Block]:
         runs = runs_of(rows, range(0, len(rows) + frames, frames))
         blocks: Iterable[Block] = map(stored.restore, runs)
         for stage, length in reversed(list(zip(stages, lengths, strict=False))):
-            for step in _undo(stage, length, iterations):
-                blocks = step.feed(blocks, True) if isinstance(step, Stream) else map(step, blocks)
+            blocks = through(_undo(stage, length, iterations), blocks)
         return blocks
 
     blocks = map(np.stack, zip(*map(samples_of, channels), strict=True))
@@ -82,30 +83,30 @@ def _stages_of(stored: Stored) -> list[Stage]:
             f"{stored.path} has no {stored.path.name}.json beside it, so its window, hop and "
             "sample rate are unknown. Extract it with audiofx, and keep the two files together."
         )
-    names = [keys["name"] for stage in about["config"]["stages"] for keys in stage.values()]
-    config = {"stages": about["config"]["stages"][: names.index(about["stage"]) + 1]}
-    pipeline = Pipeline.from_dict(config)
+    used = Draft.of({"stages": about["config"]["stages"]}, "config").checked()
+    used = replace(used, stages=used.stages_up_to([about["stage"]]))
     framed = False
-    for stage in pipeline.config.stages:
-        if not _reversible(stage, framed):
+    for stage in used.stages:
+        if not _reversible(stage.keys, framed):
             raise InputError(
                 f"Cannot invert {stored.path}: its stage '{stage.name}' cannot be undone. "
                 "Store an STFT or a mel spectrogram, with or without a log."
             )
-        framed |= isinstance(stage, Stft)
+        framed |= isinstance(stage.keys, Stft.Keys)
     if not framed:
         raise InputError(f"Cannot invert {stored.path}: it holds samples, not a spectrogram.")
-    return pipeline.plan(about["sample_rate"]).stages
+    return Pipeline(used).plan(about["sample_rate"]).stages
 
 
-def _reversible(stage: Stage, framed: bool) -> bool:
-    if isinstance(stage, Normalize):
-        return not stage.waits
-    if isinstance(stage, Pad):
+def _reversible(keys: StageKeys, framed: bool) -> bool:
+    if isinstance(keys, Normalize.Keys):
+        return keys.is_fixed
+    if isinstance(keys, Pad.Keys):
         return not framed
-    if isinstance(stage, Gain):
-        return stage.factor != 0
-    return isinstance(stage, Stft | Mel | Log | Db | Clamp | Quantize | Preemphasis | Level)
+    if isinstance(keys, Gain.Keys):
+        return keys.factor != 0
+    undone = Stft, Mel, Log, Db, Clamp, Quantize, Preemphasis, Level
+    return any(isinstance(keys, stage.Keys) for stage in undone)
 
 
 def _undo(stage: Stage, length: int, iterations: int) -> list[Step]:
@@ -117,25 +118,25 @@ def _undo(stage: Stage, length: int, iterations: int) -> list[Step]:
             bank = stage.matrix.astype(np.float32)
             return [partial(unmix, filterbank=bank)]
         case Log():
-            base = np.e if stage.base == "e" else stage.base
-            return [lambda block: np.maximum(base**block - stage.offset, 0)]
+            base = np.e if stage.keys.base == "e" else stage.keys.base
+            return [lambda block: np.maximum(base**block - stage.keys.offset, 0)]
         case Db():
             per_decade = 20 if stage.source.unit == "magnitude" else 10
-            return [lambda block: stage.ref_value * 10 ** (block / per_decade)]
+            return [lambda block: stage.keys.ref_value * 10 ** (block / per_decade)]
         case Gain() | Normalize():
             return [_undo_affine(stage)]
         case Pad():
-            crop = Pad(pads=(-stage.pads[0], 0), length=length)
-            return crop.bind(stage.spec, load_weights).steps()
+            crop = Pad.Keys(pads=(-stage.keys.pads[0], 0), length=length)
+            return Pad(StageConfig("pad", crop), stage.spec).steps()
         case Preemphasis():
-            return [_deemphasis(stage.coef)]
+            return [_deemphasis(stage.keys.coef)]
     # What a clamp cut off is gone, as is the level before `level`. Quantization is restored.
     return []
 
 
 def _undo_affine(stage: Stage) -> Step:
     (forward,) = stage.steps()
-    assert not isinstance(forward, Stream)
+    assert callable(forward)
     zero, one = (forward(np.full(stage.source.shape, x, np.float64)) for x in (0, 1))
     return lambda block: ((block - zero) / (one - zero)).astype(np.float32)
 
@@ -151,36 +152,39 @@ def _deemphasis(coef: float) -> Step:
 
 
 def _undo_stft(stft: Stft, length: int, iterations: int) -> list[Step]:
-    if stft.spectrum == "complex":
+    if stft.keys.spectrum == "complex":
         steps = _overlap_add(stft, length)
         _warn_of_gaps(stft, length)
         return steps
-    plain = Stft.parse(stft.model_dump(exclude=_MAGNITUDE_KEYS)).bind(stft.source, load_weights)
+    keys = Stft.Keys.parse(stft.keys.model_dump(exclude=_MAGNITUDE_KEYS))
+    plain = Stft(StageConfig("stft", keys), stft.source)
     return [partial(_magnitude, stft), _Phases(plain, iterations), *_overlap_add(plain, length)]
 
 
 def _overlap_add(stft: Stft, length: int) -> list[Step]:
     try:
-        return Istft(length=length).bind(stft.spec, load_weights).steps()
+        return Istft(StageConfig("istft", Istft.Keys(length=length)), stft.spec).steps()
     except UsageError as error:
         raise InputError(f"Cannot invert these features: {error}") from None
 
 
 def _magnitude(stft: Stft, block: Block) -> Block:
-    bins = stft.n_fft // 2 + 1
-    block = block[:, stft.energy :][:, :bins]
-    power = np.square(block) if stft.spectrum == "magnitude" else block
-    if stft.spectrum == "db":
+    bins = stft.keys.n_fft // 2 + 1
+    block = block[:, stft.keys.energy :][:, :bins]
+    power = np.square(block) if stft.keys.spectrum == "magnitude" else block
+    if stft.keys.spectrum == "db":
         power = 10 ** (block / 10)
     # Pre-emphasis within a frame is, but for its first sample, a filter.
-    tilt = np.abs(1 - stft.preemphasis * np.exp(-2j * np.pi * np.arange(bins) / stft.n_fft))
-    magnitude: Block = np.sqrt(np.maximum(power - stft.epsilon, 0)) / np.maximum(tilt, 0.01)
+    tilt = np.abs(
+        1 - stft.keys.preemphasis * np.exp(-2j * np.pi * np.arange(bins) / stft.keys.n_fft)
+    )
+    magnitude: Block = np.sqrt(np.maximum(power - stft.keys.epsilon, 0)) / np.maximum(tilt, 0.01)
     return magnitude.astype(np.float32)
 
 
 class _Phases(Stream):
     def __init__(self, stft: Stft, iterations: int) -> None:
-        self._settings = stft.weights, stft.n_fft, stft.hop_length, iterations
+        self._settings = stft.weights, stft.keys.n_fft, stft.keys.hop_length, iterations
 
     def feed(self, blocks: Iterable[Block], final: bool) -> Iterator[Block]:
         return griffin_lim(blocks, *self._settings)

@@ -7,15 +7,16 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, Self
 
-from pydantic import field_validator
+from pydantic import Field, field_validator
 
 from audiofx.audio.options import AudioOptions
 from audiofx.config.model import VERSION, Config
 from audiofx.config.presets import preset_path
+from audiofx.config.wiring import wired
 from audiofx.config.yaml_text import read_yaml
 from audiofx.errors import UsageError, suggest
 from audiofx.schema import Options, canonical
-from audiofx.stages import STAGES
+from audiofx.stages import STAGES, StageConfig
 from audiofx.storage.options import OutputOptions
 from audiofx.weights import is_local
 
@@ -31,6 +32,8 @@ class Document(Options):
     """The format's version."""
     extends: str | None = None
     """A preset or a config to start from. Mappings merge by key, and these stages follow its."""
+    set: dict[str, Any] = Field(default_factory=dict)
+    """Changes the keys of the config that this one extends, as `--set` does: `{mel.n_mels: 64}`."""
     input: tuple[str, ...] = ()
     """Files, folders, globs or lists, relative to this file. The command line wins."""
     audio: Any = None
@@ -62,7 +65,7 @@ class Section:
             return
         if not isinstance(keys, Mapping):
             raise UsageError(f"{self.place}: expected keys and values, not {keys!r:.60}.")
-        stage = STAGES.get(self.kind)
+        stage = STAGES[self.kind].Keys if self.kind in STAGES else None
         path_key = stage.weights_key if stage else "path"
         respelled = [canonical(key) for key in keys]
         for key, value in zip(respelled, keys.values(), strict=True):
@@ -77,7 +80,8 @@ class Section:
 
     def _refuse_misplaced(self, key: str, own: Iterable[str]) -> None:
         """Other libraries take the STFT's, the filterbank's and the rate's keys in one call."""
-        sections: dict[str, type[Options]] = {"audio": AudioOptions, **STAGES}
+        sections: dict[str, type[Options]] = {kind: stage.Keys for kind, stage in STAGES.items()}
+        sections["audio"] = AudioOptions
         owners = [name for name, options in sections.items() if key in options.model_fields]
         if len(owners) == 1:
             raise UsageError(
@@ -132,7 +136,7 @@ class Draft:
         draft.input = tuple(_absolute(path, folder) for path in document.input) or draft.input
         for number, entry in enumerate(_listed(document.stages, label), 1):
             draft._append(entry, f"{label}, stage {number}", folder)
-        return draft
+        return draft.override(document.set, folder)
 
     def _append(self, entry: Any, place: str, folder: Path) -> None:
         if len(self.stages) >= MAX_STAGES:
@@ -159,12 +163,15 @@ class Draft:
         stages = {canonical(stage.keys["name"]): stage for stage in self.stages}
         return {**stages, "audio": self.audio, "output": self.output}
 
-    def override(self, overrides: Mapping[str, Any]) -> Self:
-        """Each key is `STAGE.KEY`, `audio.KEY` or `output.KEY`."""
+    def override(self, overrides: Mapping[str, Any], folder: Path = Path()) -> Self:
+        """Each key is `STAGE.KEY`, `audio.KEY` or `output.KEY`. Paths start in `folder`."""
         if not isinstance(overrides, Mapping):
             raise UsageError(f"overrides is {overrides!r:.60}. Write {{'mel.n_mels': 128}}.")
         for target, value in overrides.items():
             name, _, key = str(target).partition(".")
+            if not key and isinstance(value, Mapping):  # written as `mel: {n_mels: 64}`
+                self.override({f"{name}.{key}": item for key, item in value.items()}, folder)
+                continue
             if not key:
                 raise UsageError(f"Cannot set '{target}': write STAGE.KEY, such as mel.n_mels.")
             if not (section := self.sections.get(canonical(name))):
@@ -174,7 +181,7 @@ class Draft:
             if inner:
                 outer = section.keys.get(canonical(key))
                 value = {**(outer if isinstance(outer, Mapping) else {}), inner: value}
-            section.update({key: value}, Path())
+            section.update({key: value}, folder)
         return self
 
     def replace_weights(self, source: str) -> None:
@@ -191,12 +198,15 @@ class Draft:
     def checked(self) -> Config:
         if not self.stages:
             raise UsageError(f"{self.label} has no stages. List some under 'stages:'.")
-        stages = tuple(STAGES[s.kind].parse(s.keys, s.place) for s in self.stages)
+        stages = [
+            StageConfig(s.kind, STAGES[s.kind].Keys.parse(s.keys, s.place), place=s.place)
+            for s in self.stages
+        ]
         names: dict[str, str] = {}
-        for stage, section in zip(stages, self.stages, strict=True):
-            if (name := canonical(stage.name)) in names or name in _RESERVED:
-                raise UsageError(f"{section.place}: the name '{stage.name}' is taken.")
-            names[name] = str(stage.name)
+        for stage in stages:
+            if (name := canonical(stage.keys.name)) in names or name in _RESERVED:
+                raise UsageError(f"{stage.place}: the name '{stage.keys.name}' is taken.")
+            names[name] = stage.name
         output = OutputOptions.parse(self.output.keys, self.output.place)
         for wanted in output.stages:
             if canonical(wanted) not in names:
@@ -206,9 +216,8 @@ class Draft:
         return Config(
             input=self.input,
             audio=AudioOptions.parse(self.audio.keys, self.audio.place),
-            stages=stages,
+            stages=wired(stages),
             output=output.model_copy(update={"stages": chosen}),
-            places=tuple(section.place for section in self.stages),
         )
 
 

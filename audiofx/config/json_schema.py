@@ -1,8 +1,7 @@
 """The config's JSON Schema, made from the classes that check it."""
 
+import inspect
 from typing import Any
-
-from pydantic.json_schema import models_json_schema
 
 from audiofx.audio.options import AudioOptions
 from audiofx.config.draft import Document
@@ -12,9 +11,13 @@ from audiofx.storage.options import OutputOptions
 
 
 def json_schema() -> dict[str, Any]:
-    models: list[type[Options]] = [Document, AudioOptions, OutputOptions, *STAGES.values()]
-    _, shared = models_json_schema([(model, "validation") for model in models])
-    definitions = shared["$defs"]
+    sections: list[type[Options]] = [Document, AudioOptions, OutputOptions]
+    definitions = {model.__name__: model.model_json_schema() for model in sections}
+    for stage in STAGES.values():
+        schema = stage.Keys.model_json_schema()
+        definitions |= schema.pop("$defs", {})
+        about = {"title": stage.__name__, "description": inspect.getdoc(stage)}
+        definitions[stage.__name__] = schema | about
 
     def optional(model: type) -> dict[str, Any]:
         return {"anyOf": [{"$ref": f"#/$defs/{model.__name__}"}, {"type": "null"}]}

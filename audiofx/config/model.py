@@ -1,10 +1,11 @@
 """A checked config."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
 from audiofx.audio.options import AudioOptions
-from audiofx.stages import KINDS, Stage
+from audiofx.stages import StageConfig
 from audiofx.storage.options import OutputOptions
 
 VERSION = 1
@@ -12,18 +13,24 @@ VERSION = 1
 
 @dataclass(frozen=True)
 class Config:
-    """Every stage has its name, and every path is absolute."""
+    """Every stage has its name and its inputs, and every path is absolute."""
 
     input: tuple[str, ...]
     audio: AudioOptions
-    stages: tuple[Stage, ...]
+    stages: tuple[StageConfig, ...]
     output: OutputOptions
-    places: tuple[str, ...]
-    """Where each stage was written, for messages."""
 
     @property
     def output_names(self) -> tuple[str, ...]:
-        return self.output.stages or (str(self.stages[-1].name),)
+        return self.output.stages or (self.stages[-1].name,)
+
+    def stages_up_to(self, names: Iterable[str]) -> tuple[StageConfig, ...]:
+        """Return these stages and all that they depend on, in order."""
+        used = set(names)
+        for stage in reversed(self.stages):
+            if stage.name in used:
+                used.update(stage.inputs)
+        return tuple(stage for stage in self.stages if stage.name in used)
 
     def to_dict(self) -> dict[str, Any]:
         """With every key spelt out, so that it means the same whatever the defaults become."""
@@ -31,6 +38,6 @@ class Config:
             "version": VERSION,
             **({"input": list(self.input)} if self.input else {}),
             "audio": self.audio.model_dump(mode="json"),
-            "stages": [{KINDS[type(s)]: s.model_dump(mode="json")} for s in self.stages],
+            "stages": [{stage.kind: stage.keys.model_dump(mode="json")} for stage in self.stages],
             "output": self.output.model_dump(mode="json"),
         }

@@ -6,6 +6,7 @@ one, so that a folder does not mix old values and new. docs/upgrading.md lists t
 
 from audiofx.plan import Plan
 from audiofx.stages import Stage
+from audiofx.stages.gate import Gate
 from audiofx.stages.pooling import Pool
 from audiofx.stages.scaling import Db
 from audiofx.stages.temporal import Stack
@@ -26,14 +27,14 @@ def _has_db_of_regrouped_magnitudes(plan: Plan) -> bool:
 
 
 def _regroups(stage: Stage) -> bool:
-    return isinstance(stage, Stack) or (isinstance(stage, Pool) and stage.mode == "mean_std")
+    return isinstance(stage, Stack) or (isinstance(stage, Pool) and stage.keys.mode == "mean_std")
 
 
 def _has_times_after_a_gate(plan: Plan) -> bool:
     """0.1.0 stored the mean step."""
     gated = False
     for stage in plan.needed:
-        gated = gated or stage.drops_rows
+        gated = gated or isinstance(stage, Gate)
         if gated and stage.name in plan.outputs and stage.spec.timed:
             return True
     return False

@@ -24,21 +24,17 @@ def describe_run(pipeline: Pipeline, inputs: list[str], output: OutputOptions) -
         "config": config,
         "weights": pipeline.fetch(),
         "untrained": [
-            s.name for s in pipeline.config.stages if isinstance(s, Lstm) and s.untrained
+            stage.name
+            for stage in pipeline.config.stages
+            if isinstance(stage.keys, Lstm.Keys) and stage.keys.untrained
         ],
     }
 
 
 def describe_outputs(pipeline: Pipeline, output: OutputOptions, sample_rate: int) -> Metadata:
     """By stage. Refuses outputs that cannot be stored as `output` asks."""
-    channel_axis = pipeline.config.audio.channels == "each"
     specs = pipeline.plan(sample_rate).outputs
-    return {name: describe_output(spec, output, channel_axis) for name, spec in specs.items()}
-
-
-def channel_count(pipeline: Pipeline, audio: Audio) -> int | None:
-    """The length of the channel axis, if there is one."""
-    return audio.channels if pipeline.config.audio.channels == "each" else None
+    return {name: describe_output(spec, output) for name, spec in specs.items()}
 
 
 def extract_item(
@@ -56,7 +52,7 @@ def extract_item(
     }
     outputs = {}
     for name in plan.outputs:
-        tensor = collector.tensor(name, channel_count(pipeline, audio))
+        tensor = collector.tensor(name, audio.channels)
         timing = describe_timing(chain.timing(name, audio.start))
         outputs[name] = tensor, {"shape": list(tensor.shape), **timing}
     return about, outputs

@@ -58,13 +58,13 @@ def write_pipe(
     output = pipeline.config.output
     if len(pipeline.config.output_names) > 1:
         raise UsageError("Only one output fits in a pipe. Name one in output.stages, or give -o.")
-    by_row = output.layout == "time-first" and pipeline.config.audio.channels != "each"
-    if bare and not by_row:
-        raise UsageError(
-            "Bare rows cannot show --layout feature-first or --channels each. Add --format npy."
-        )
     with open_audio(source, pipeline.config.audio, threads) as audio:
-        describe_outputs(pipeline, output, audio.sample_rate)
+        (about,) = describe_outputs(pipeline, output, audio.sample_rate).values()
+        by_row = output.layout == "time-first" and not about["channel_axis"]
+        if bare and not by_row:
+            raise UsageError(
+                "Bare rows cannot show --layout feature-first or --channels each. Add --format npy."
+            )
         progress = _follow(audio, watch)
         if bare or (by_row and output.format == "csv"):
             sink = _row_sink(pipeline, audio, pipe, bare)

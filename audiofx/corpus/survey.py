@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from math import ceil, prod
 
 from audiofx.audio import Audio
-from audiofx.corpus.items import channel_count
 from audiofx.corpus.job import Batch, by_source, open_spans, weight_of
 from audiofx.errors import collected_warnings
 from audiofx.pipeline import Pipeline
@@ -64,7 +63,7 @@ def estimate_bytes(pipeline: Pipeline, audio: Audio) -> int | None:
         samples = round(options.segment * audio.sample_rate)
     plan, total = pipeline.plan(audio.sample_rate), 0
     for name, spec in plan.outputs.items():
-        shape = stored_shape(spec, output, plan.rows(name, samples), channel_count(pipeline, audio))
+        shape = stored_shape(spec, output, plan.rows(name, samples), audio.channels)
         size = CSV_BYTES_A_VALUE if output.format == "csv" else stored_dtype(spec, output).itemsize
         total += prod(shape) * size
     return items * total

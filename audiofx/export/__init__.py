@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
 
-from audiofx.audio import read_audio
+from audiofx.audio import AudioOptions, read_audio
 from audiofx.config import Config
 from audiofx.errors import UsageError
 from audiofx.export.check import check
@@ -50,12 +50,10 @@ def export(
     for source in (check_with, *(stage.weights_source for stage in config.stages)):
         if source and path.resolve() == Path(source).resolve():
             raise UsageError(f"{path} is an input of this export. Write the model elsewhere.")
-    stages = tuple(
-        stage.model_copy(update={"dither": 0.0}) if isinstance(stage, Stft) else stage
-        for stage in config.stages
-    )
+    dithered = [s.name for s in config.stages if isinstance(s.keys, Stft.Keys) and s.keys.dither]
+    stages = tuple(s.with_keys(dither=0.0) if s.name in dithered else s for s in config.stages)
     exact = replace(config, stages=stages, input=())
-    plan = Plan(exact, rate, load)
+    plan = Plan(replace(exact, audio=AudioOptions()), rate, load)  # A model takes mono samples.
     if plan.min_samples > MAX_PROBE_SAMPLES:
         raise UsageError(
             f"This pipeline needs {plan.min_samples:,} samples for its first row, and the limit "
@@ -79,5 +77,5 @@ def export(
         signature(model.graph.output),
         max_error=agreement.error if agreement else None,
         tolerance=agreement.tolerance if agreement else None,
-        dither_dropped=any(isinstance(stage, Stft) and stage.dither for stage in config.stages),
+        dither_dropped=bool(dithered),
     )

@@ -1,6 +1,7 @@
 """Holds an exported model against the NumPy pipeline."""
 
 import os
+from collections import defaultdict
 from collections.abc import Iterator
 from copy import copy
 from itertools import cycle
@@ -17,7 +18,7 @@ from audiofx.export.model import ModelOptions, lengths_name, output_name
 from audiofx.fusion import Unit
 from audiofx.plan import Plan
 from audiofx.results import Results
-from audiofx.spec import Block
+from audiofx.spec import Block, Spec
 
 PEAK_SHARE = 1e-4
 ROUNDING_MARGIN = 10
@@ -26,6 +27,9 @@ when the samples and each stage's rows change by their last bit. The log of a ne
 a long way, and so does a normalised row of silence."""
 EDGE_SHARE = 0.01
 """So many quantized values may lie on the edge of a step, and round the other way."""
+
+_TIE_FACTORS = 1 - 1e-5, 1 + 1e-5
+"""A long sum that lies this near a threshold may fall on either side of it."""
 
 Outputs = dict[str, Block]
 
@@ -105,7 +109,7 @@ def _probes(
 
 
 def _numpy(plan: Plan, samples: Block, name: str = "the probe") -> Outputs:
-    results, audio = Results(plan, False), audio_of_array(samples, plan.sample_rate, AudioOptions())
+    results, audio = Results(plan), audio_of_array(samples, plan.sample_rate, AudioOptions())
     audio.name = name
     with collected_warnings():
         extract(plan, audio, results.add)
@@ -116,21 +120,37 @@ def _numpy(plan: Plan, samples: Block, name: str = "the probe") -> Outputs:
 def _compare(plan: Plan, probe: str, samples: Block, actual: Outputs) -> Iterator[Agreement]:
     if not all(np.isfinite(rows).all() for rows in actual.values()):
         raise OutputError(f"The model gives NaN or infinity on {probe}, so it was not written.")
-    rounding = copy(plan)
-    rounding.units = [_nudged(unit) for unit in plan.units]
     try:
-        expected, nudged = _numpy(plan, samples), _numpy(rounding, _nudge(samples))
+        expected = _numpy(plan, samples)
+        nudged = [_numpy(_rounding_otherwise(plan, ties), _nudge(samples)) for ties in _TIE_FACTORS]
     except InputError:  # a gate found no sound, and a model has no way to refuse
         return
     for name, rows in expected.items():
-        tolerance = _tolerance(rows, nudged[name], actual[name])
-        if (error := _distance(rows, actual[name])) > tolerance:
+        if actual[name].shape != rows.shape:
             raise OutputError(
                 f"On {probe}, the model's '{name}' {actual[name].shape} differs from NumPy's "
-                f"{rows.shape} by {error:.3g}, and the tolerance is {tolerance:.3g}. "
-                "It was not written. Try another --dft."
+                f"{rows.shape} in shape. It was not written."
             )
-        yield Agreement(error, tolerance)
+        for columns in _columns_by_scale(plan.outputs[name]):
+            wanted, given = rows[..., columns], actual[name][..., columns]
+            tolerance = max(_tolerance(wanted, run[name][..., columns], given) for run in nudged)
+            if (error := _distance(wanted, given)) > tolerance:
+                raise OutputError(
+                    f"On {probe}, the model's '{name}' {rows.shape} differs from NumPy's by "
+                    f"{error:.3g}, and the tolerance is {tolerance:.3g}. "
+                    "It was not written. Try another --dft."
+                )
+            yield Agreement(error, tolerance)
+
+
+def _columns_by_scale(spec: Spec) -> list[slice | list[int]]:
+    """Return the columns that share a tolerance: those of one stage, but for their variances."""
+    sets: dict[tuple[str, int], list[int]] = defaultdict(list)
+    start = 0
+    for group in spec.columns:
+        sets[group.stem, group.suffix.count("_var")] += range(start, start + group.width)
+        start += group.width
+    return list(sets.values()) if len(sets) > 1 else [slice(None)]
 
 
 def _tolerance(rows: Block, nudged: Block, actual: Block) -> float:
@@ -139,7 +159,7 @@ def _tolerance(rows: Block, nudged: Block, actual: Block) -> float:
         peak = max(float(np.abs(rows).max()), 1e-2)
         return PEAK_SHARE * peak + ROUNDING_MARGIN * _distance(rows, nudged)
     on_an_edge = 1 + EDGE_SHARE * rows.size + ROUNDING_MARGIN * np.count_nonzero(rows != nudged)
-    return float(actual.shape == rows.shape and np.count_nonzero(rows != actual) <= on_an_edge)
+    return float(np.count_nonzero(rows != actual) <= on_an_edge)
 
 
 def _nudge(block: Block) -> Block:
@@ -150,13 +170,21 @@ def _nudge(block: Block) -> Block:
     return np.asarray(block * np.random.default_rng(0).choice(factors, block.shape))
 
 
-def _nudged(unit: Unit) -> Unit:
-    """Return a unit that rounds differently, as another runtime's may."""
-    return unit._replace(steps=lambda: [*unit.steps(), _nudge])
+def _rounding_otherwise(plan: Plan, tie_factor: float) -> Plan:
+    """Return a plan that rounds differently, as another runtime may."""
+
+    def nudged(unit: Unit) -> Unit:
+        stage = unit.stages[0].with_ties_moved(tie_factor)
+        steps = unit.steps if stage is unit.stages[0] else stage.steps
+        return unit._replace(steps=lambda: [*steps(), _nudge])
+
+    rounding = copy(plan)
+    rounding.units = list(map(nudged, plan.units))
+    return rounding
 
 
 def _distance(a: Block, b: Block) -> float:
-    return float(np.abs(a * 1.0 - b).max()) if a.shape == b.shape else np.inf
+    return float(np.abs(a * 1.0 - b).max())
 
 
 class Runner:

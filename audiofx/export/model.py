@@ -10,12 +10,13 @@ from onnx import helper, numpy_helper
 from pydantic import Field, model_validator
 
 from audiofx.config import Config, dump_yaml
-from audiofx.engine.builder import Node, Value
-from audiofx.engine.graph import DftForm, Graph
 from audiofx.errors import UsageError
+from audiofx.graph import DftForm, Graph, Sequences
+from audiofx.graph.builder import Node, Value
+from audiofx.graph.join import side_by_side
 from audiofx.plan import Plan
 from audiofx.schema import Options
-from audiofx.stages import KINDS
+from audiofx.stages import AUDIO
 from audiofx.version import __version__
 from audiofx.weights import is_local
 
@@ -59,18 +60,18 @@ def build(plan: Plan, config: Config, options: ModelOptions) -> onnx.ModelProto:
             "whole file. Remove or change it, or export without --streaming."
         )
     graph = Graph(options.opset, options.dft, options.streaming)
-    x = Value(graph, "audio", np.dtype(np.float32))
-    inputs = [Port("audio", x, ("batch", "samples"))]
+    inputs = [Port("audio", Value(graph, "audio", np.dtype(np.float32)), ("batch", "samples"))]
+    audio = Sequences(graph, inputs[0].value)
     if options.lengths:
         inputs.append(Port("lengths", Value(graph, "lengths", np.dtype(np.int64)), ("batch",)))
-        graph.lengths = graph.Min(inputs[-1].value, x.size(1))
-        x = graph.masked(x, 2)
-    ports: dict[str, list[Port]] = {}
+        audio = audio.with_lengths(inputs[-1].value.at_most(audio.values.size(1)))
+        audio = audio.holding(audio.masked())
+    results, ports = {AUDIO: audio}, {}
     for unit in plan.numpy_units:
-        graph.scope = str(unit.name)
-        x = unit.export(graph, x)
+        graph.scope = unit.name
+        results[unit.name] = unit.export(graph, side_by_side([results[x] for x in unit.inputs]))
         if unit.name in plan.outputs:
-            ports[unit.name] = _outputs(graph, x, plan, unit.name, config, options)
+            ports[unit.name] = _outputs(results[unit.name], plan, unit.name, config, options)
     outputs = [ports[name][0] for name in plan.outputs]
     outputs += [port for name in plan.outputs for port in ports[name][1:]]
     inputs += [Port(state.before.name, state.before, state.shape) for state in graph.carried]
@@ -83,26 +84,24 @@ def build(plan: Plan, config: Config, options: ModelOptions) -> onnx.ModelProto:
 
 
 def _outputs(
-    graph: Graph, x: Value, plan: Plan, stage: str, config: Config, options: ModelOptions
+    result: Sequences, plan: Plan, stage: str, config: Config, options: ModelOptions
 ) -> list[Port]:
-    spec, name = plan.outputs[stage], output_name(plan, stage)
+    spec, name, x = plan.outputs[stage], output_name(plan, stage), result.values
     if not spec.timed:
-        return [Port(name, graph.Squeeze(x, [1]), ("batch", *spec.shape))]
-    pair = (2,) * (spec.form == "complex")
-    rank = 2 + len(spec.shape + pair)
+        return [Port(name, result.graph.Squeeze(x, [1]), ("batch", *spec.shape))]
     if options.streaming:
-        x = x.slice(1, 0, graph.lengths_of(x))
+        x = x.slice(1, 0, result.real_rows())
     elif spec.form != "integers":  # quantize masks its own input
-        x = graph.masked(x, rank)
+        x = result.masked()
     fixed = None if options.streaming else plan.known_rows(stage)
     time = fixed or ("frames" if name == "features" else f"{name}_frames")
-    shape: tuple[int | str, ...] = ("batch", time, *spec.shape, *pair)
+    shape: tuple[int | str, ...] = ("batch", time, *spec.graph_shape)
     if config.output.layout == "feature-first":
-        order = (0, *range(2, 2 + len(spec.shape)), 1, *range(2 + len(spec.shape), rank))
+        order = (0, *range(2, 2 + len(spec.shape)), 1, *range(2 + len(spec.shape), result.rank))
         x, shape = x.transpose(*order), tuple(shape[axis] for axis in order)
     ports = [Port(name, x, shape)]
-    if options.lengths or (graph.lengths and not options.streaming):
-        ports.append(Port(lengths_name(plan, stage), graph.lengths_of(x), ("batch",)))
+    if options.lengths or (result.lengths and not options.streaming):
+        ports.append(Port(lengths_name(plan, stage), result.real_rows(), ("batch",)))
     return ports
 
 
@@ -155,7 +154,7 @@ def _metadata(plan: Plan, config: Config) -> dict[str, str]:
     for entry, stage in zip(stored["stages"], config.stages, strict=True):
         if stage.weights_source and is_local(stage.weights_source):
             # A model is passed around, and where its maker keeps files is no part of it.
-            entry[KINDS[type(stage)]][stage.weights_key] = Path(stage.weights_source).name
+            entry[stage.kind][stage.keys.weights_key] = Path(stage.weights_source).name
     return {
         "audiofx_version": __version__,
         "format_version": str(FORMAT_VERSION),

@@ -1,18 +1,22 @@
 """The table of stages. One row here makes a stage usable, documented and tested."""
 
 from audiofx.stages.base import Stage
+from audiofx.stages.concat import Concat
 from audiofx.stages.fourier import Frame, Stft
 from audiofx.stages.gate import Gate
+from audiofx.stages.keys import AUDIO, StageConfig
+from audiofx.stages.level import Level
+from audiofx.stages.loudness import Loudness
 from audiofx.stages.mel import Dct, Mel
 from audiofx.stages.neural import Linear, Lstm, Relu
-from audiofx.stages.normalization import L2Norm, LayerNorm, Level, Normalize
+from audiofx.stages.normalization import L2Norm, LayerNorm, Normalize
 from audiofx.stages.pooling import Pool
 from audiofx.stages.resampling import Resize, Warp
 from audiofx.stages.scaling import Clamp, Db, Gain, Log, Quantize
 from audiofx.stages.synthesis import Istft, Upsample
 from audiofx.stages.temporal import Deltas, Pad, Preemphasis, Stack, Window
 
-__all__ = ["KINDS", "STAGES", "Stage"]
+__all__ = ["AUDIO", "STAGES", "Stage", "StageConfig"]
 
 STAGES: dict[str, type[Stage]] = {
     "gain": Gain,
@@ -20,6 +24,7 @@ STAGES: dict[str, type[Stage]] = {
     "preemphasis": Preemphasis,
     "pad": Pad,
     "frame": Frame,
+    "loudness": Loudness,
     "stft": Stft,
     "istft": Istft,
     "mel": Mel,
@@ -35,6 +40,7 @@ STAGES: dict[str, type[Stage]] = {
     "resize": Resize,
     "warp": Warp,
     "upsample": Upsample,
+    "concat": Concat,
     "window": Window,
     "lstm": Lstm,
     "linear": Linear,
@@ -43,5 +49,3 @@ STAGES: dict[str, type[Stage]] = {
     "l2_norm": L2Norm,
     "quantize": Quantize,
 }
-
-KINDS = {stage: kind for kind, stage in STAGES.items()}

@@ -1,98 +1,70 @@
 """What every stage provides: its keys, its output's spec, its NumPy steps and its ONNX nodes."""
 
 from abc import abstractmethod
-from collections.abc import Callable
 from functools import cached_property
-from typing import Annotated, ClassVar, Self
+from typing import ClassVar, Self
 
-from pydantic import Field
-
-from audiofx.engine.builder import Value
-from audiofx.engine.graph import Graph
-from audiofx.engine.sliding import Sliding
-from audiofx.engine.streams import Slicer, Step
+from audiofx.columns import ColumnGroup
 from audiofx.errors import UsageError
+from audiofx.graph import Graph, Sequences, Value
 from audiofx.ops.short_time import CACHE_VALUES
-from audiofx.schema import Options
-from audiofx.spec import Block, Form, Spec
+from audiofx.sliding import Sliding
+from audiofx.spec import FORMS, Block, Form, Spec
+from audiofx.stages.keys import StageConfig, StageKeys
+from audiofx.streams import Slicer, Step
 from audiofx.weights import Weights
-
-Size = Annotated[int, Field(ge=1, le=1 << 17)]
-"""A frame, an FFT or a hop: up to 131,072."""
-Width = Annotated[int, Field(ge=1, le=4096)]
-"""Bands, coefficients or units."""
-Positive = Annotated[float, Field(ge=1e-37, le=1e37)]
-NotNegative = Annotated[float, Field(ge=0, le=1e37)]
-Number = Annotated[float, Field(ge=-1e37, le=1e37)]
-# With the length in the pattern, each kind of stage would take 30 ms to compile it.
-Name = Annotated[str, Field(pattern=r"^\w[\w-]*$", max_length=64)]
-File = Annotated[str, Field(min_length=1)]
 
 FEATURES: tuple[Form, ...] = ("frames", "windows", "pooled")
 REAL: tuple[Form, ...] = ("samples", *FEATURES)
 
-_FORMS: dict[Form, tuple[str, str]] = {
-    "samples": ("audio samples", "Put an stft stage before it."),
-    "frames": ("frames", "Move it before the stage that makes the frames."),
-    "windows": ("windows of frames", "Move it before the window stage."),
-    "pooled": ("one pooled vector", "Move it before the pool stage."),
-    "complex": ("a complex STFT", "Set spectrum: power in the stft stage."),
-    "integers": ("quantized integers", "Make quantize the last stage."),
-}
 
+class Stage:
+    """What is built from a stage's keys once its input is known.
 
-class Stage(Options):
-    """A stage's fields are its YAML keys. It holds no state, so threads and streams share it."""
+    It holds constants but no state, so threads and streams share it.
+    """
 
+    Keys: ClassVar[type[StageKeys]] = StageKeys
+    """Its fields are the stage's YAML keys."""
     accepts: ClassVar[tuple[Form, ...]] = REAL
     drops_rows: ClassVar[bool] = False
     """Whether the data decides how many rows come out. `count` is then the most."""
-    weights_key: ClassVar[str | None] = None
-    """The field that names a file to load, if there is one."""
 
-    name: Name | None = None
-    """For `--set` and `output.stages`; the stage's kind unless given."""
-
-    @cached_property
-    def source(self) -> Spec:
+    def __init__(self, config: StageConfig, source: Spec, weights: Weights | None = None) -> None:
+        """Raises UsageError if the keys do not suit the input."""
+        self.config, self.keys, self.name = config, config.keys, config.name
+        self.source = source
         """The rows that come in."""
-        raise RuntimeError("Only a bound stage has a source.")
-
-    @cached_property
-    def loaded(self) -> Weights:
-        """The file that `weights_key` names."""
-        raise RuntimeError("Only a bound stage with weights has them.")
-
-    @cached_property
-    def spec(self) -> Spec:
+        self._weights = weights
+        self._check_form()
+        self.spec = self._with_column_names(self.infer())
         """The rows that go out."""
-        return self.infer()
 
-    def bind(self, source: Spec, load: Callable[[str], Weights]) -> Self:
-        """A copy that knows its input, and so can build its constants."""
-        if source.form not in self.accepts:
-            gets, remedy = _FORMS[source.form]
-            if self.accepts == ("complex",):
-                remedy = "Put it after an stft stage with spectrum: complex."
-            raise UsageError(f"it takes {_FORMS[self.accepts[0]][0]}, but gets {gets}. {remedy}")
-        bound = self.model_copy()
-        bound.__dict__["source"] = source
-        if self.weights_source:
-            bound.__dict__["loaded"] = load(self.weights_source)
-        return bound
+    def _check_form(self) -> None:
+        if self.source.form in self.accepts:
+            return
+        wanted, given = FORMS[self.accepts[0]], FORMS[self.source.form]
+        remedy = given.remedy
+        if self.accepts == ("complex",):
+            remedy = "Put it after an stft stage with spectrum: complex."
+        elif self.accepts == ("samples",):
+            remedy = "Give it input: audio, or move it before the stage that makes the frames."
+        raise UsageError(f"it takes {wanted.description}, but gets {given.description}. {remedy}")
 
-    @property
-    def weights_source(self) -> str | None:
-        return getattr(self, self.weights_key) if self.weights_key else None
-
-    @property
-    def row_shape(self) -> tuple[int, ...]:
-        """Of the input in the graph, after batch and time."""
-        return self.source.shape + (2,) * (self.source.form == "complex")
+    def _with_column_names(self, spec: Spec) -> Spec:
+        """New columns take the stage's name. So do those of one origin, if the user chose it."""
+        if not spec.shape:
+            return spec
+        renames = self.config.has_own_name and len(spec.columns) == 1
+        if spec.columns and not (renames and spec.columns == self.source.columns):
+            return spec
+        return spec.but(columns=(ColumnGroup(self.name, spec.shape[-1]),))
 
     @property
-    def rank(self) -> int:
-        return 2 + len(self.row_shape)
+    def weights_file(self) -> Weights:
+        """The file that `Keys.weights_key` names."""
+        assert self._weights is not None
+        return self._weights
 
     @property
     def waits(self) -> bool:
@@ -100,20 +72,24 @@ class Stage(Options):
         return False
 
     def infer(self) -> Spec:
-        """The output's spec. Raises UsageError if the keys do not suit the input."""
+        """Return the output's spec. Raises UsageError if the keys do not suit the input."""
         return self.source
 
     def count(self, rows: int) -> int:
-        """How many rows come out when `rows` go in; 0 if those are too few."""
+        """Return how many rows come out when `rows` go in; 0 if those are too few."""
         return rows
+
+    def with_ties_moved(self, factor: float) -> Self:
+        """Return the stage with any threshold scaled, to show what its rounding can change."""
+        return self
 
     @abstractmethod
     def steps(self) -> list[Step]:
-        """What one stream's blocks pass through, in order."""
+        """Return what one stream's blocks pass through, in order."""
 
     @abstractmethod
-    def export(self, graph: Graph, x: Value) -> Value:
-        """The same computation on `[batch, time, ...]`, as ONNX nodes."""
+    def export(self, graph: Graph, x: Sequences) -> Sequences:
+        """Add the same computation to an ONNX graph."""
 
 
 class FrameStage(Stage):
@@ -122,8 +98,15 @@ class FrameStage(Stage):
     @abstractmethod
     def apply(self, block: Block) -> Block: ...
 
+    @abstractmethod
+    def export_apply(self, graph: Graph, x: Value) -> Value:
+        """Add `apply` to a graph, for `[batch, time, ...]`."""
+
     def steps(self) -> list[Step]:
         return [self.apply]
+
+    def export(self, graph: Graph, x: Sequences) -> Sequences:
+        return x.holding(self.export_apply(graph, x.values), self.spec.graph_shape)
 
 
 class SlidingStage(Stage):
@@ -139,6 +122,10 @@ class SlidingStage(Stage):
     @abstractmethod
     def apply(self, block: Block) -> Block:
         """`block` is padded already and holds a whole number of windows."""
+
+    @abstractmethod
+    def export_apply(self, graph: Graph, x: Value) -> Value:
+        """Add `apply` to a graph, for `[batch, time, ...]`."""
 
     @property
     def batch(self) -> int:
@@ -157,3 +144,7 @@ class SlidingStage(Stage):
 
     def steps(self) -> list[Step]:
         return [Slicer(self.sliding, self.batch), self.apply]
+
+    def export(self, graph: Graph, x: Sequences) -> Sequences:
+        covered = x.slide(self.sliding)
+        return covered.holding(self.export_apply(graph, covered.values), self.spec.graph_shape)

@@ -1,21 +1,23 @@
 """Dropping silence."""
 
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from typing import Annotated, Any
 
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
-from audiofx.engine.builder import Value
-from audiofx.engine.graph import Graph
-from audiofx.engine.sliding import Sliding
-from audiofx.engine.streams import Clock, Retime, Slicer, Step
 from audiofx.errors import UsageError
+from audiofx.graph import Graph, Sequences, Value
+from audiofx.graph.sequences import LARGEST
 from audiofx.ops.short_time import CACHE_VALUES, frames_of
+from audiofx.sliding import Sliding
 from audiofx.spec import Block, Spec
-from audiofx.stages.base import NotNegative, Stage
+from audiofx.stages.base import Stage
+from audiofx.stages.keys import NotNegative, StageKeys
 from audiofx.storage.spool import Spool
+from audiofx.streams import Clock, Retime, Slicer, Step
 
 Reach = Annotated[int, Field(ge=0, le=1000)]
 
@@ -36,16 +38,19 @@ class Gate(Stage):
     accepts = ("frames",)
     drops_rows = True
 
-    range_db: Annotated[float, Field(ge=3.1, le=200)] = 25.0
-    """How far below the loud level sound may lie."""
-    margin: Reach = 25
-    """Frames to keep on each side of sound, so that short pauses stay."""
-    hold: Reach = 3
-    """Energy must last this many frames each way, or it is a click."""
-    noise_reach: Reach = 50
-    """Frames each way in which to find the noise level."""
-    silence: NotNegative = 0.0
-    """A file whose loud level, as a frame's summed power, is no higher has no sound."""
+    class Keys(StageKeys):
+        range_db: Annotated[float, Field(ge=3.1, le=200)] = 25.0
+        """How far below the loud level sound may lie."""
+        margin: Reach = 25
+        """Frames to keep on each side of sound, so that short pauses stay."""
+        hold: Reach = 3
+        """Energy must last this many frames each way, or it is a click."""
+        noise_reach: Reach = 50
+        """Frames each way in which to find the noise level."""
+        silence: NotNegative = 0.0
+        """A file whose loud level, as a frame's summed power, is no higher has no sound."""
+
+    keys: Keys
 
     @property
     def waits(self) -> bool:
@@ -53,12 +58,12 @@ class Gate(Stage):
 
     @property
     def _least_share(self) -> float:
-        return float(10 ** (-self.range_db / 10))
+        return float(10 ** (-self.keys.range_db / 10))
 
     def infer(self) -> Spec:
         if self.source.unit != "power":
             raise UsageError("it takes power. Put it after stft or mel, before any logarithm.")
-        return self.source.but(retimed=True)
+        return self.source.but(retimed_by=(*self.source.retimed_by, self.name))
 
     def steps(self) -> list[Step]:
         return [Retime(self._retime)]
@@ -66,20 +71,22 @@ class Gate(Stage):
     def _retime(self, spool: Spool) -> tuple[Iterable[Block], Clock]:
         keep = self._frames_to_keep(Spool(block.sum(axis=1) for block in spool))
         kept = (block[mask] for block, mask in _beside(spool, keep))
-        return filter(len, kept), Clock(lambda times: self._source_times(times, keep))
+        return filter(len, kept), Clock(partial(self._source_times, keep=keep), has_gaps=True)
 
     def _frames_to_keep(self, energy: Spool) -> Spool:
-        held = Spool(_moving(np.min, energy, self.hold))
+        held = Spool(_moving(np.min, energy, self.keys.hold))
         total = sum(block.sum(dtype=np.float64) for block in held)
         weight = sum(np.sqrt(block).sum(dtype=np.float64) for block in held)
         loud = float(total / weight) ** 2 if weight else 0.0
-        noise = Spool(_moving(np.min, _moving(np.max, energy, self.hold), self.noise_reach))
+        noise = Spool(
+            _moving(np.min, _moving(np.max, energy, self.keys.hold), self.keys.noise_reach)
+        )
         limits = loud * self._least_share, loud * _ALWAYS_SOUND
         sound = (
-            (block > np.clip(_ABOVE_NOISE * floor, *limits)) & (loud > self.silence)
+            (block > np.clip(_ABOVE_NOISE * floor, *limits)) & (loud > self.keys.silence)
             for block, floor in _beside(held, noise)
         )
-        return Spool(_moving(np.max, sound, self.margin))
+        return Spool(_moving(np.max, sound, self.keys.margin))
 
     def _source_times(self, times: NDArray[np.float64], keep: Spool) -> NDArray[np.float64]:
         offset, step = self.source.time_offset, self.source.time_step
@@ -92,32 +99,32 @@ class Gate(Stage):
             seen, kept = seen + len(mask), kept + len(found)
         return times + (frames - wanted) * step
 
-    def export(self, graph: Graph, x: Value) -> Value:
+    def export(self, graph: Graph, x: Sequences) -> Sequences:
         def highest(values: Value, reach: int) -> Value:
-            values = graph.masked(values, 3, float(np.finfo(np.float32).min)).transpose(0, 2, 1)
+            values = x.holding(values, (1,)).masked(-LARGEST).transpose(0, 2, 1)
             pooled = graph.MaxPool(values, kernel_shape=[2 * reach + 1], pads=[reach] * 2)
-            return graph.masked(pooled.transpose(0, 2, 1), 3)
+            return x.holding(pooled.transpose(0, 2, 1), (1,)).masked()
 
         def lowest(values: Value, reach: int) -> Value:
             return graph.Abs(highest(graph.Neg(values), reach))
 
-        energy = graph.reduce("Sum", x, [2])
+        energy = graph.reduce("Sum", x.values, [2])
         held, noise = (
-            lowest(energy, self.hold),
-            lowest(highest(energy, self.hold), self.noise_reach),
+            lowest(energy, self.keys.hold),
+            lowest(highest(energy, self.keys.hold), self.keys.noise_reach),
         )
         weight = graph.Max(graph.reduce("Sum", graph.Sqrt(held), [1]), 1e-30)
         amplitude = graph.reduce("Sum", held, [1]) / weight
         loud = amplitude * amplitude
         least = graph.Max(noise * _ABOVE_NOISE, loud * self._least_share)
-        sound = (held > graph.Min(least, loud * _ALWAYS_SOUND)) & (loud > self.silence)
-        keep = highest(sound.astype(np.float32), self.margin).reshape(0, -1).astype(np.int64)
-        # Each row's kept frames move to its front, in order, and its length says how many.
-        graph.lengths = graph.reduce("Sum", keep, [1], keep=False)
-        longest = graph.Max(graph.reduce("Max", graph.lengths, [0]), 1)
-        rank = graph.arange(0, x.size(1)) - keep * x.size(1)
+        sound = (held > graph.Min(least, loud * _ALWAYS_SOUND)) & (loud > self.keys.silence)
+        keep = highest(sound.astype(np.float32), self.keys.margin).reshape(0, -1).astype(np.int64)
+        # Each sequence's kept frames move to its front, in order, and its length says how many.
+        lengths, frames = graph.reduce("Sum", keep, [1], keep=False), x.values.size(1)
+        longest = graph.reduce("Max", lengths, [0]).at_least(1)
+        rank = graph.arange(0, frames) - keep * frames
         _, order = graph.outputs(2, "TopK", rank, longest, axis=1, largest=0)
-        return graph.rows_at(x, order)
+        return x.holding(graph.rows_at(x.values, order)).with_lengths(lengths)
 
 
 def _moving(extreme: Callable[..., Any], blocks: Iterable[Block], reach: int) -> Iterator[Block]:

@@ -7,14 +7,14 @@ import numpy as np
 from pydantic import Field
 
 from audiofx import ops
-from audiofx.engine.builder import Value
-from audiofx.engine.graph import Graph
-from audiofx.engine.streams import Step
 from audiofx.errors import UsageError, warn
+from audiofx.graph import Graph, Sequences, Value
 from audiofx.ops.filterbanks import Banded, Floats, dct_matrix, mel_corners, triangles
 from audiofx.spec import Block, Spec
-from audiofx.stages.base import FEATURES, FrameStage, NotNegative, Positive, Width
+from audiofx.stages.base import FEATURES, FrameStage
 from audiofx.stages.fourier import Stft
+from audiofx.stages.keys import NotNegative, Positive, StageKeys, Width
+from audiofx.streams import Step
 
 MAX_FILTERBANK_VALUES = 1 << 25
 
@@ -24,22 +24,25 @@ class Mel(FrameStage):
 
     accepts = FEATURES
 
-    n_mels: Width = 64
-    """Bands."""
-    f_min: NotNegative = 0.0
-    """Where the lowest band starts, in Hz."""
-    f_max: Positive | None = None
-    """Where the highest band ends, in Hz; half the sample rate unless given."""
-    scale: Literal["slaney", "htk", "kaldi", "onnx"] = "slaney"
-    """`kaldi` is HTK's scale with sides straight in mel. `onnx` is MelWeightMatrix, which snaps
-    to whole bins and matches no model's front end."""
-    norm: Literal["slaney", "none"] = Field(
-        default_factory=lambda keys: "slaney" if keys["scale"] in ("slaney", "htk") else "none"
-    )
-    """`slaney` gives each band the same area, `none` a height of 1. Unless given, `none` for the
-    scales `kaldi` and `onnx`, and `slaney` for the others."""
-    allow_empty: bool = False
-    """Do not warn of bands that cover no bin, because the model was trained with them."""
+    class Keys(StageKeys):
+        n_mels: Width = 64
+        """Bands."""
+        f_min: NotNegative = 0.0
+        """Where the lowest band starts, in Hz."""
+        f_max: Positive | None = None
+        """Where the highest band ends, in Hz; half the sample rate unless given."""
+        scale: Literal["slaney", "htk", "kaldi", "onnx"] = "slaney"
+        """`kaldi` is HTK's scale with sides straight in mel. `onnx` is MelWeightMatrix, which snaps
+        to whole bins and matches no model's front end."""
+        norm: Literal["slaney", "none"] = Field(
+            default_factory=lambda keys: "slaney" if keys["scale"] in ("slaney", "htk") else "none"
+        )
+        """`slaney` gives each band the same area, `none` a height of 1. Unless given, `none` for
+        the scales `kaldi` and `onnx`, and `slaney` for the others."""
+        allow_empty: bool = False
+        """Do not warn of bands that cover no bin, because the model was trained with them."""
+
+    keys: Keys
 
     @cached_property
     def stft(self) -> Stft:
@@ -49,39 +52,41 @@ class Mel(FrameStage):
                 "it takes a power or magnitude spectrum. "
                 "Put it straight after an stft stage with spectrum: power."
             )
-        if not stft.onesided:
+        if not stft.keys.onesided:
             raise UsageError("it takes a one-sided spectrum. Set onesided: true in the stft stage.")
         return stft
 
     @cached_property
     def corners(self) -> Floats:
         rate = self.source.sample_rate
-        f_max = self.f_max or rate / 2
+        f_max = self.keys.f_max or rate / 2
         if f_max > rate / 2:
             raise UsageError(
                 f"f_max is {f_max:g} Hz, above half the sample rate of {rate} Hz. "
                 f"Lower it to {rate / 2:g}, or raise the sample rate."
             )
-        if self.f_min >= f_max:
-            raise UsageError(f"f_min is {self.f_min:g} Hz, but must be below {f_max:g} Hz.")
-        scale = "htk" if self.scale == "onnx" else self.scale
-        return mel_corners(self.n_mels, self.f_min, f_max, scale)
+        if self.keys.f_min >= f_max:
+            raise UsageError(f"f_min is {self.keys.f_min:g} Hz, but must be below {f_max:g} Hz.")
+        scale = "htk" if self.keys.scale == "onnx" else self.keys.scale
+        return mel_corners(self.keys.n_mels, self.keys.f_min, f_max, scale)
 
     @cached_property
     def filterbank(self) -> Floats:
         """`[bins, n_mels]`."""
-        rate, n_fft, corners = self.source.sample_rate, self.stft.n_fft, self.corners
-        if self.stft.bins * self.n_mels > MAX_FILTERBANK_VALUES:
+        rate, n_fft, corners = self.source.sample_rate, self.stft.keys.n_fft, self.corners
+        if self.stft.bins * self.keys.n_mels > MAX_FILTERBANK_VALUES:
             raise UsageError(
-                f"{self.n_mels} bands over {self.stft.bins} bins pass the limit of "
+                f"{self.keys.n_mels} bands over {self.stft.bins} bins pass the limit of "
                 f"{MAX_FILTERBANK_VALUES:,} weights. Lower n_mels or n_fft."
             )
-        if self.scale == "onnx":
-            edges = self.f_min, self.f_max or rate / 2
-            bank = np.asarray(ops.mel_weight_matrix(self.n_mels, n_fft, rate, *edges), np.float64)
+        if self.keys.scale == "onnx":
+            edges = self.keys.f_min, self.keys.f_max or rate / 2
+            bank = np.asarray(
+                ops.mel_weight_matrix(self.keys.n_mels, n_fft, rate, *edges), np.float64
+            )
         else:
-            bank = triangles(np.arange(self.stft.bins) * rate / n_fft, corners, self.scale)
-        return bank * 2 / (corners[2:] - corners[:-2]) if self.norm == "slaney" else bank
+            bank = triangles(np.arange(self.stft.bins) * rate / n_fft, corners, self.keys.scale)
+        return bank * 2 / (corners[2:] - corners[:-2]) if self.keys.norm == "slaney" else bank
 
     @cached_property
     def matrix(self) -> Floats:
@@ -97,23 +102,24 @@ class Mel(FrameStage):
 
     def infer(self) -> Spec:
         empty = np.flatnonzero(~self.filterbank.any(axis=0))
-        if len(empty) and not self.allow_empty:
+        if len(empty) and not self.keys.allow_empty:
             bands = ", ".join(map(str, empty[:8])) + ", ..." * (len(empty) > 8)
             warn(
-                f"{len(empty)} of the {self.n_mels} mel bands are empty (from 0: {bands}), as they "
-                f"fall between the bins of n_fft {self.stft.n_fft}. Lower n_mels or raise n_fft; "
-                "if a model expects them, set mel.allow_empty: true."
+                f"{len(empty)} of the {self.keys.n_mels} mel bands are empty (from 0: {bands}), "
+                f"as they fall between the bins of n_fft {self.stft.keys.n_fft}. "
+                "Lower n_mels or raise n_fft; if a model expects them, set mel.allow_empty: true."
             )
         return self.source.but(
             shape=(*self.source.shape[:-1], self.matrix.shape[1]),
             frequencies=None if self.source.energy else self.corners[1:-1],
             fourier=None,
+            columns=(),
         )
 
     def apply(self, block: Block) -> Block:
         return self._banded.project(block)
 
-    def export(self, graph: Graph, x: Value) -> Value:
+    def export_apply(self, graph: Graph, x: Value) -> Value:
         return x @ self.matrix
 
 
@@ -127,17 +133,19 @@ class PowerMel:
 
     @staticmethod
     def fits(stft: Stft) -> bool:
-        return stft.spectrum == "power" and not stft.energy and not stft.epsilon
+        return stft.keys.spectrum == "power" and not stft.keys.energy and not stft.keys.epsilon
 
     def steps(self) -> list[Step]:
         stft = self._stft
         return [*stft.framing(stft.batch), stft.without_offset, stft.squares, self._banded.project]
 
-    def export(self, graph: Graph, x: Value) -> Value:
-        spectrum, _ = self._stft.export_transform(graph, x)
-        bank = np.zeros((self._mel.n_mels, spectrum.width))
+    def export(self, graph: Graph, x: Sequences) -> Sequences:
+        covered = x.slide(self._stft.sliding)
+        spectrum, _ = self._stft.export_transform(graph, covered.values)
+        bank = np.zeros((self._mel.keys.n_mels, spectrum.width))
         bank[:, spectrum.columns[: self._stft.bins]] = self._mel.filterbank.T
-        return (graph.constant(bank) @ spectrum.power()).transpose(0, 2, 1)
+        bands = (graph.constant(bank) @ spectrum.power()).transpose(0, 2, 1)
+        return covered.holding(bands, self._mel.spec.shape)
 
 
 class Dct(FrameStage):
@@ -145,21 +153,28 @@ class Dct(FrameStage):
 
     accepts = FEATURES
 
-    n_mfcc: Width = 40
-    """Coefficients to keep."""
-    norm: Literal["ortho", "none"] = "ortho"
-    """As in `scipy.fft.dct`."""
-    lifter: NotNegative = 0.0
-    """Kaldi's and HTK's: coefficient `i`, from 0, is scaled by `1 + L/2 sin(pi i / L)`."""
+    class Keys(StageKeys):
+        n_mfcc: Width = 40
+        """Coefficients to keep."""
+        norm: Literal["ortho", "none"] = "ortho"
+        """As in `scipy.fft.dct`."""
+        lifter: NotNegative = 0.0
+        """Kaldi's and HTK's: coefficient `i`, from 0, is scaled by `1 + L/2 sin(pi i / L)`."""
+
+    keys: Keys
 
     @cached_property
     def matrix(self) -> Block:
         bands = self.source.shape[-1] - self.source.energy
-        if self.n_mfcc > bands:
-            raise UsageError(f"n_mfcc is {self.n_mfcc}, but only {bands} bands come in. Lower it.")
-        matrix = dct_matrix(bands, self.n_mfcc, self.norm == "ortho")
-        if self.lifter:
-            matrix *= 1 + self.lifter / 2 * np.sin(np.pi * np.arange(self.n_mfcc) / self.lifter)
+        if self.keys.n_mfcc > bands:
+            raise UsageError(
+                f"n_mfcc is {self.keys.n_mfcc}, but only {bands} bands come in. Lower it."
+            )
+        matrix = dct_matrix(bands, self.keys.n_mfcc, self.keys.norm == "ortho")
+        if self.keys.lifter:
+            matrix *= 1 + self.keys.lifter / 2 * np.sin(
+                np.pi * np.arange(self.keys.n_mfcc) / self.keys.lifter
+            )
         if self.source.energy:
             matrix = np.pad(matrix[:, 1:], (1, 0))
             matrix[0, 0] = 1
@@ -171,5 +186,5 @@ class Dct(FrameStage):
     def apply(self, block: Block) -> Block:
         return np.asarray(block @ self.matrix)
 
-    def export(self, graph: Graph, x: Value) -> Value:
+    def export_apply(self, graph: Graph, x: Value) -> Value:
         return x @ self.matrix

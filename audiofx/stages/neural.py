@@ -7,16 +7,16 @@ from typing import Annotated, Literal, Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from audiofx.engine.builder import Value
-from audiofx.engine.graph import Graph
-from audiofx.engine.streams import Replay, Scan, Step
 from audiofx.errors import UsageError
+from audiofx.graph import Graph, Sequences, Value
 from audiofx.kernels.choice import NUMPY
 from audiofx.ops.recurrent import AnyRecurrence, recurrence_on
 from audiofx.schema import Options
 from audiofx.spec import Block, Spec
-from audiofx.stages.base import FEATURES, File, FrameStage, Stage
+from audiofx.stages.base import FEATURES, FrameStage, Stage
+from audiofx.stages.keys import File, StageKeys
 from audiofx.storage.spool import Spool
+from audiofx.streams import Replay, Scan, Step
 from audiofx.weights import LstmLayer, linear_weights, lstm_layers, untrained_lstm
 
 Passes = list[list[tuple[AnyRecurrence, bool]]]
@@ -38,37 +38,41 @@ class Lstm(Stage):
     """A trained LSTM's output for every frame, over the file or inside each window."""
 
     accepts = ("frames", "windows")
-    weights_key = "weights"
 
-    weights: File | None = None
-    """A safetensors, npz or ONNX file, `hf://owner/repo/file`, or `ge2e`. It sets the sizes."""
-    prefix: str | None = None
-    """Which LSTM of the file, if it holds several."""
-    untrained: Untrained | None = None
-    """In place of `weights`: random ones, from `hidden_size`, `num_layers`, `bidirectional` and
-    `seed`. Stored results are labelled so."""
+    class Keys(StageKeys):
+        weights_key = "weights"
 
-    @model_validator(mode="after")
-    def _one_source(self) -> Self:
-        if (self.weights is None) == (self.untrained is None):
-            raise ValueError(
-                "give either weights (a trained LSTM's file) or, only to try shapes and speed, "
-                "untrained: {hidden_size: 256}."
-            )
-        return self
+        weights: File | None = None
+        """A safetensors, npz or ONNX file, `hf://owner/repo/file`, or `ge2e`. It sets the sizes."""
+        prefix: str | None = None
+        """Which LSTM of the file, if it holds several."""
+        untrained: Untrained | None = None
+        """In place of `weights`: random ones, from `hidden_size`, `num_layers`, `bidirectional` and
+        `seed`. Stored results are labelled so."""
+
+        @model_validator(mode="after")
+        def _one_source(self) -> Self:
+            if (self.weights is None) == (self.untrained is None):
+                raise ValueError(
+                    "give either weights (a trained LSTM's file) or, only to try shapes and speed, "
+                    "untrained: {hidden_size: 256}."
+                )
+            return self
+
+    keys: Keys
 
     @cached_property
     def layers(self) -> list[LstmLayer]:
         inputs = self.source.shape[-1]
-        if sizes := self.untrained:
+        if sizes := self.keys.untrained:
             return untrained_lstm(
                 inputs, sizes.hidden_size, sizes.num_layers, sizes.bidirectional, sizes.seed
             )
-        layers = lstm_layers(self.loaded, self.prefix)
+        layers = lstm_layers(self.weights_file, self.keys.prefix)
         if (expected := layers[0].W.shape[2]) != inputs:
             raise UsageError(
-                f"the LSTM in {self.weights} takes {expected} values a frame, but gets {inputs}. "
-                "Give it the front end that it was trained on."
+                f"the LSTM in {self.keys.weights} takes {expected} values a frame, "
+                f"but gets {inputs}. Give it the front end that it was trained on."
             )
         return layers
 
@@ -105,11 +109,12 @@ class Lstm(Stage):
             return [Replay(partial(_over_the_file, passes))]
         return [_scan(recurrence) for ((recurrence, _),) in passes]
 
-    def export(self, graph: Graph, x: Value) -> Value:
+    def export(self, graph: Graph, x: Sequences) -> Sequences:
         if self.source.form == "frames":
-            return self._export_layers(graph, x, graph.lengths, graph.streaming)
-        windows = self._export_layers(graph, x.reshape(-1, *self.source.shape), None, False)
-        return windows.reshape(x.size(0), -1, *self.spec.shape)
+            states = self._export_layers(graph, x.values, x.lengths, graph.streaming)
+            return x.holding(states, self.spec.shape)
+        states = self._export_layers(graph, x.values.reshape(-1, *self.source.shape), None, False)
+        return x.holding(states.reshape(x.values.size(0), -1, *self.spec.shape), self.spec.shape)
 
     def _export_layers(self, graph: Graph, x: Value, lengths: Value | None, carry: bool) -> Value:
         steps = lengths and graph.Expand(graph.Max(lengths, 1), x.size(0)).astype(np.int32)
@@ -126,7 +131,7 @@ class Lstm(Stage):
                 3, "LSTM", *inputs, hidden_size=hidden, direction=layer.direction
             )
             for (state, keep), latest in zip(states, final, strict=False):
-                keep(graph.Where(graph.lengths_of(x) > 0, graph.Squeeze(latest, [0]), state))
+                keep(graph.Where((lengths or x.size(0)) > 0, graph.Squeeze(latest, [0]), state))
             x = x.transpose(0, 2, 1, 3).reshape(0, 0, -1)
         return x.transpose(1, 0, 2)
 
@@ -179,19 +184,23 @@ class Linear(FrameStage):
     """A trained fully connected layer."""
 
     accepts = FEATURES
-    weights_key = "weights"
 
-    weights: File
-    """A safetensors or npz file, `hf://owner/repo/file`, or `ge2e`."""
-    prefix: str | None = None
-    """Which layer of the file, if it holds several."""
-    layout: Literal["torch", "paddle"] | None = None
-    """torch stores `[out, in]` and Paddle `[in, out]`. Only a square matrix may need it."""
+    class Keys(StageKeys):
+        weights_key = "weights"
+
+        weights: File
+        """A safetensors or npz file, `hf://owner/repo/file`, or `ge2e`."""
+        prefix: str | None = None
+        """Which layer of the file, if it holds several."""
+        layout: Literal["torch", "paddle"] | None = None
+        """torch stores `[out, in]` and Paddle `[in, out]`. Only a square matrix may need it."""
+
+    keys: Keys
 
     @cached_property
     def _affine(self) -> tuple[Block, Block]:
         inputs = self.source.shape[-1]
-        matrix, bias = linear_weights(self.loaded, self.prefix, inputs, self.layout)
+        matrix, bias = linear_weights(self.weights_file, self.keys.prefix, inputs, self.keys.layout)
         return matrix, np.zeros(matrix.shape[1], np.float32) if bias is None else bias
 
     def infer(self) -> Spec:
@@ -200,7 +209,7 @@ class Linear(FrameStage):
     def apply(self, block: Block) -> Block:
         return np.asarray(block @ self._affine[0] + self._affine[1])
 
-    def export(self, graph: Graph, x: Value) -> Value:
+    def export_apply(self, graph: Graph, x: Value) -> Value:
         return x @ self._affine[0] + self._affine[1]
 
 
@@ -210,5 +219,5 @@ class Relu(FrameStage):
     def apply(self, block: Block) -> Block:
         return np.maximum(block, 0)
 
-    def export(self, graph: Graph, x: Value) -> Value:
+    def export_apply(self, graph: Graph, x: Value) -> Value:
         return graph.Relu(x)

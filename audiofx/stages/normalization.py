@@ -1,135 +1,85 @@
-"""Stages that bring levels to a standard: over the file, by fixed figures, or within each row."""
+"""Stages that bring values to a standard: over the file, by fixed figures, or within each row."""
 
 from collections.abc import Iterator
 from functools import cached_property
-from typing import Annotated, Literal, Self
+from typing import Annotated, Self
 
 import numpy as np
 from pydantic import Field, model_validator
 
 from audiofx import ops
-from audiofx.engine.builder import Value
-from audiofx.engine.graph import Graph
-from audiofx.engine.streams import Replay, Step
 from audiofx.errors import UsageError
+from audiofx.graph import Graph, Sequences, Value
 from audiofx.ops.moments import Moments
 from audiofx.spec import Block, Spec
-from audiofx.stages.base import FEATURES, File, FrameStage, Number, Positive, Stage
+from audiofx.stages.base import FEATURES, FrameStage, Stage
+from audiofx.stages.keys import File, Number, Positive, StageKeys
 from audiofx.storage.spool import Spool
+from audiofx.streams import Replay, Step
 from audiofx.weights import layer_norm_weights
 
-SILENCE = 1e-12
-"""A level at or below this is no sound at all, and is not raised."""
+LEAST_LENGTH = 1e-12
+"""A shorter vector is scaled as if it were this long."""
 ROUNDING = 1e-4
 """A file whose every deviation is under this share of its largest mean is constant. What varies
 in the cepstrum of silence is rounding, and must not be scaled up."""
 
 
-class Level(Stage):
-    """Scales a whole recording, or its spectrum, to a level. Digital silence stays as it is."""
-
-    accepts = ("samples", "frames")
-
-    dbfs: Annotated[float, Field(ge=-200, le=200)] = -30.0
-    """The level to reach; 0 is an amplitude of 1. The amplitude of a power is its root."""
-    measure: Literal["rms", "peak", "mean"] = "rms"
-    """Of the amplitudes. `mean` is the least swayed by a few loud ones."""
-    increase_only: bool = False
-    """Leave a louder recording alone."""
-
-    @property
-    def waits(self) -> bool:
-        return True
-
-    @property
-    def _target(self) -> float:
-        return float(10 ** (self.dbfs / 20))
-
-    @property
-    def _is_power(self) -> bool:
-        return self.source.unit == "power"
-
-    def infer(self) -> Spec:
-        if self.source.unit in ("log", "db", "value"):
-            raise UsageError("it takes samples, power or magnitude. Put it before the logarithm.")
-        return self.source
-
-    def steps(self) -> list[Step]:
-        return [Replay(self._replay)]
-
-    def _replay(self, spool: Spool) -> Iterator[Block]:
-        amplitudes = map(np.sqrt if self._is_power else np.abs, spool)
-        values = len(spool) * self.source.row_size
-        if self.measure == "peak":
-            level = max(block.max() for block in amplitudes)
-        elif self.measure == "mean":
-            level = sum(block.sum(dtype=np.float64) for block in amplitudes) / values
-        else:
-            level = (sum(np.square(x, dtype=np.float64).sum() for x in amplitudes) / values) ** 0.5
-        gain = self._target / float(level) if level > SILENCE else 1.0
-        gain = max(gain, 1.0) if self.increase_only else gain
-        return (block * (gain * gain if self._is_power else gain) for block in spool)
-
-    def export(self, graph: Graph, x: Value) -> Value:
-        amplitude, axes = graph.Sqrt(x) if self._is_power else graph.Abs(x), range(2, self.rank)
-        if self.measure == "rms":
-            level = graph.Sqrt(graph.over_time("Mean", amplitude * amplitude, self.rank, axes))
-        else:
-            kind = "Max" if self.measure == "peak" else "Mean"
-            level = graph.over_time(kind, amplitude, self.rank, axes)
-        gain = graph.Where(level > SILENCE, self._target / graph.Max(level, SILENCE), 1.0)
-        gain = graph.Max(gain, 1.0) if self.increase_only else gain
-        return x * (gain * gain if self._is_power else gain)
-
-
 class Normalize(Stage):
     """`(x - mean) / std`, by fixed figures, a corpus's, or else each file's own."""
 
-    weights_key = "stats"
+    class Keys(StageKeys):
+        weights_key = "stats"
 
-    mean: Number | tuple[Number, ...] | None = None
-    """A fixed mean: one number, or one a bin."""
-    std: Positive | tuple[Positive, ...] | None = None
-    """A fixed deviation: one number, or one a bin."""
-    stats: File | None = None
-    """A file from `audiofx stats`."""
-    variance: bool = True
-    """False only takes off the mean."""
-    per_bin: bool = True
-    """False measures a file over all its bins together."""
-    ddof: Annotated[int, Field(ge=0, le=1)] = 0
-    """1 for a file's sample deviation, 0 for its population deviation."""
-    epsilon: Positive = 1e-5
-    """Added to a file's own deviation. A corpus's deviation is raised to it."""
+        mean: Number | tuple[Number, ...] | None = None
+        """A fixed mean: one number, or one a bin."""
+        std: Positive | tuple[Positive, ...] | None = None
+        """A fixed deviation: one number, or one a bin."""
+        stats: File | None = None
+        """A file from `audiofx stats`."""
+        variance: bool = True
+        """False only takes off the mean."""
+        per_bin: bool = True
+        """False measures a file over all its bins together."""
+        ddof: Annotated[int, Field(ge=0, le=1)] = 0
+        """1 for a file's sample deviation, 0 for its population deviation."""
+        epsilon: Positive = 1e-5
+        """Added to a file's own deviation. A corpus's deviation is raised to it."""
 
-    @model_validator(mode="after")
-    def _one_source(self) -> Self:
-        if self.stats and (self.mean is not None or self.std is not None):
-            raise ValueError("give either stats, or mean and std.")
-        return self
+        @model_validator(mode="after")
+        def _one_source(self) -> Self:
+            if self.stats and (self.mean is not None or self.std is not None):
+                raise ValueError("give either stats, or mean and std.")
+            return self
+
+        @property
+        def is_fixed(self) -> bool:
+            return self.mean is not None or self.std is not None or self.stats is not None
+
+    keys: Keys
 
     @property
     def waits(self) -> bool:
-        return self.mean is None and self.std is None and self.stats is None
+        return not self.keys.is_fixed
 
     @cached_property
     def _fixed(self) -> tuple[Block, Block]:
-        mean = np.asarray(0 if self.mean is None else self.mean, np.float32)
-        std = np.asarray(1 if self.std is None else self.std, np.float32)
-        if self.stats:
-            mean = self.loaded.tensor("mean")
-            std = np.maximum(self.loaded.tensor("std"), self.epsilon)
+        mean = np.asarray(0 if self.keys.mean is None else self.keys.mean, np.float32)
+        std = np.asarray(1 if self.keys.std is None else self.keys.std, np.float32)
+        if self.keys.stats:
+            mean = self.weights_file.tensor("mean")
+            std = np.maximum(self.weights_file.tensor("std"), self.keys.epsilon)
         for name, figures in (("mean", mean), ("std", std)):
             if figures.shape not in ((), (1,), self.source.shape[-1:], self.source.shape):
                 raise UsageError(
                     f"{name} has {figures.size} values, but the rows have {self.source.row_size}."
                 )
-        return mean, std if self.variance else np.ones((), np.float32)
+        return mean, std if self.keys.variance else np.ones((), np.float32)
 
     def infer(self) -> Spec:
         if not self.waits:
             _ = self._fixed
-        elif self.per_bin and self.source.form == "pooled":
+        elif self.keys.per_bin and self.source.form == "pooled":
             raise UsageError("one pooled vector has no deviation. Use l2_norm, or give stats.")
         return self.source.but(unit="value" if self.source.shape else "samples")
 
@@ -145,54 +95,64 @@ class Normalize(Stage):
     def _replay(self, spool: Spool) -> Iterator[Block]:
         moments = Moments()
         for block in spool:
-            moments.add(block if self.per_bin else block.reshape(-1))
+            moments.add(block if self.keys.per_bin else block.reshape(-1))
         mean, varies = moments.mean, moments.deviation().max() > ROUNDING * abs(moments.mean).max()
-        scale = varies / (moments.deviation(self.ddof) + self.epsilon if self.variance else 1.0)
+        scale = varies / (
+            moments.deviation(self.keys.ddof) + self.keys.epsilon if self.keys.variance else 1.0
+        )
         return (((block - mean) * scale).astype(np.float32) for block in spool)
 
-    def export(self, graph: Graph, x: Value) -> Value:
+    def export(self, graph: Graph, x: Sequences) -> Sequences:
         if not self.waits:
-            return (x - self._fixed[0]) / self._fixed[1]
-        axes = range(0) if self.per_bin else range(2, self.rank)
+            return x.holding((x.values - self._fixed[0]) / self._fixed[1])
+        axes = () if self.keys.per_bin else x.row_axes
+
+        def mean_of(values: Value) -> Value:
+            return x.holding(values).mean(axes)
+
         # Without its first value a constant band is exactly 0, whatever the rounding of a mean.
-        first = x.slice(1, 0, 1)
+        first = x.values.slice(1, 0, 1)
         first = graph.reduce("Max", first, axes) if axes else first
-        mean = first + graph.over_time("Mean", x - first, self.rank, axes)
-        x = x - mean
+        mean = first + mean_of(x.values - first)
+        centred = x.values - mean
         # A long float32 sum leaves an offset, which would show in the lowest bins of quiet frames.
-        x = x - graph.over_time("Mean", x, self.rank, axes)
-        variance = graph.over_time("Mean", x * x, self.rank, axes)
+        centred = centred - mean_of(centred)
+        variance = mean_of(centred * centred)
         widest, largest = (
-            graph.reduce("Max", figures, range(1, self.rank))
+            graph.reduce("Max", figures, range(1, x.rank))
             for figures in (graph.Sqrt(variance), graph.Abs(mean))
         )
         varies = (widest > largest * ROUNDING).astype(np.float32)
-        if not self.variance:
-            return x * varies
-        if self.ddof:
-            count = graph.count(x, self.rank) * (1 if self.per_bin else self.source.row_size)
+        if not self.keys.variance:
+            return x.holding(centred * varies)
+        if self.keys.ddof:
+            count = x.divisor() * (1 if self.keys.per_bin else self.source.row_size)
             variance = variance * (count / graph.Max(count - 1, 1.0))
-        return x * (varies / (graph.Sqrt(variance) + self.epsilon))
+        return x.holding(centred * (varies / (graph.Sqrt(variance) + self.keys.epsilon)))
 
 
 class LayerNorm(FrameStage):
     """ONNX's LayerNormalization over each frame's bins."""
 
     accepts = FEATURES
-    weights_key = "weights"
 
-    weights: File | None = None
-    """A learned scale and bias; none unless given."""
-    prefix: str | None = None
-    """Which layer of the file, if it holds several."""
-    epsilon: Positive = 1e-5
-    """Added to the variance."""
+    class Keys(StageKeys):
+        weights_key = "weights"
+
+        weights: File | None = None
+        """A learned scale and bias; none unless given."""
+        prefix: str | None = None
+        """Which layer of the file, if it holds several."""
+        epsilon: Positive = 1e-5
+        """Added to the variance."""
+
+    keys: Keys
 
     @cached_property
     def _affine(self) -> tuple[Block, Block | None]:
         size = self.source.shape[-1]
-        if self.weights:
-            return layer_norm_weights(self.loaded, self.prefix, size)
+        if self.keys.weights:
+            return layer_norm_weights(self.weights_file, self.keys.prefix, size)
         return np.ones(size, np.float32), None
 
     def infer(self) -> Spec:
@@ -202,14 +162,14 @@ class LayerNorm(FrameStage):
     def apply(self, block: Block) -> Block:
         # Without its first value a constant row, such as silence, is exactly 0.
         shifted = block - block[..., :1]
-        return ops.layer_normalization(shifted, *self._affine, epsilon=self.epsilon)[0]
+        return ops.layer_normalization(shifted, *self._affine, epsilon=self.keys.epsilon)[0]
 
-    def export(self, graph: Graph, x: Value) -> Value:
+    def export_apply(self, graph: Graph, x: Value) -> Value:
         x = x - x.slice(-1, 0, 1)
         x = x - graph.reduce("Mean", x, [-1])  # older onnxruntimes square before they centre
         scale, bias = self._affine
         bias = np.zeros_like(scale) if bias is None else bias
-        return graph.LayerNormalization(x, scale, bias, epsilon=self.epsilon)
+        return graph.LayerNormalization(x, scale, bias, epsilon=self.keys.epsilon)
 
 
 class L2Norm(FrameStage):
@@ -222,7 +182,7 @@ class L2Norm(FrameStage):
 
     def apply(self, block: Block) -> Block:
         lengths: Block = np.linalg.norm(block, axis=-1, keepdims=True)
-        return np.asarray(block / np.maximum(lengths, SILENCE))
+        return np.asarray(block / np.maximum(lengths, LEAST_LENGTH))
 
-    def export(self, graph: Graph, x: Value) -> Value:
-        return x / graph.Max(graph.Sqrt(graph.reduce("Sum", x * x, [-1])), SILENCE)
+    def export_apply(self, graph: Graph, x: Value) -> Value:
+        return x / graph.Max(graph.Sqrt(graph.reduce("Sum", x * x, [-1])), LEAST_LENGTH)

@@ -9,15 +9,15 @@ from numpy.typing import NDArray
 from pydantic import Field, model_validator
 
 from audiofx import ops
-from audiofx.engine.builder import Value
-from audiofx.engine.graph import Graph
-from audiofx.engine.streams import Clock, Retime, Step
 from audiofx.errors import UsageError
+from audiofx.graph import Graph, Sequences, Value
 from audiofx.ops.resizing import apply_taps, axis_taps
 from audiofx.ops.short_time import CACHE_VALUES
 from audiofx.spec import Block, Spec
-from audiofx.stages.base import FEATURES, FrameStage, Positive, Size, Width
+from audiofx.stages.base import FEATURES, FrameStage
+from audiofx.stages.keys import Positive, Size, StageKeys, Width
 from audiofx.storage.spool import Spool
+from audiofx.streams import Clock, Retime, Step
 
 _CUBIC_A = -0.75
 _RADIUS = {"linear": 1, "cubic": 2}
@@ -28,43 +28,46 @@ class Resize(FrameStage):
 
     accepts = ("frames", "windows")
 
-    frames: Size | None = None
-    """Rows of the file, which it then waits for, or of each window. Unchanged unless given."""
-    bins: Width | None = None
-    """Columns. Unchanged unless given."""
-    mode: Literal["linear", "cubic", "nearest"] = "linear"
-    """How to interpolate."""
-    antialias: bool = Field(default_factory=lambda keys: keys["mode"] != "nearest")
-    """Average when shrinking, or short clicks vanish. True unless the mode is `nearest`."""
-    exclude_outside: bool = False
-    """Give no weight to rows beyond the ends, as Pillow and torch do. ONNX repeats the ends."""
+    class Keys(StageKeys):
+        frames: Size | None = None
+        """Rows of the file, which it then waits for, or of each window. Unchanged unless given."""
+        bins: Width | None = None
+        """Columns. Unchanged unless given."""
+        mode: Literal["linear", "cubic", "nearest"] = "linear"
+        """How to interpolate."""
+        antialias: bool = Field(default_factory=lambda keys: keys["mode"] != "nearest")
+        """Average when shrinking, or short clicks vanish. True unless the mode is `nearest`."""
+        exclude_outside: bool = False
+        """Give no weight to rows beyond the ends, as Pillow and torch do. ONNX repeats the ends."""
 
-    @model_validator(mode="after")
-    def _agree(self) -> Self:
-        if self.frames is None and self.bins is None:
-            raise ValueError("give frames, bins or both.")
-        if self.antialias and self.mode == "nearest":
-            raise ValueError("antialias needs the mode linear or cubic.")
-        return self
+        @model_validator(mode="after")
+        def _agree(self) -> Self:
+            if self.frames is None and self.bins is None:
+                raise ValueError("give frames, bins or both.")
+            if self.antialias and self.mode == "nearest":
+                raise ValueError("antialias needs the mode linear or cubic.")
+            return self
+
+    keys: Keys
 
     @property
     def waits(self) -> bool:
-        return self.frames is not None and self.source.form == "frames"
+        return self.keys.frames is not None and self.source.form == "frames"
 
     def _taps(self, length: int, size: int, outputs: NDArray[np.int64]) -> tuple[Block, Block]:
         return axis_taps(
             length,
             size,
             outputs,
-            mode=self.mode,
-            antialias=self.antialias,
-            exclude_outside=self.exclude_outside,
+            mode=self.keys.mode,
+            antialias=self.keys.antialias,
+            exclude_outside=self.keys.exclude_outside,
         )
 
     @cached_property
     def _row_taps(self) -> dict[int, tuple[Block, Block]]:
         """For the axes inside a row, whose lengths are known beforehand."""
-        sizes = {-1: self.bins, -2: None if self.waits else self.frames}
+        sizes = {-1: self.keys.bins, -2: None if self.waits else self.keys.frames}
         return {
             axis: self._taps(self.source.shape[axis], size, np.arange(size))
             for axis, size in sizes.items()
@@ -75,14 +78,15 @@ class Resize(FrameStage):
         spec, shape = self.source, list(self.source.shape)
         for axis, (indices, _) in self._row_taps.items():
             shape[axis] = len(indices)
-        if self.bins:
+        if self.keys.bins:
             hertz = spec.frequencies
             hertz = None if hertz is None else apply_taps(hertz, 0, *self._row_taps[-1])
-            spec = spec.mixed(self.bins).but(unit=spec.unit, frequencies=hertz)
-        return spec.but(shape=tuple(shape), retimed=spec.retimed or self.waits)
+            spec = spec.mixed(self.keys.bins).but(unit=spec.unit, frequencies=hertz)
+        retimed_by = (*spec.retimed_by, self.name) if self.waits else spec.retimed_by
+        return spec.but(shape=tuple(shape), retimed_by=retimed_by)
 
     def count(self, rows: int) -> int:
-        return self.frames if self.frames and self.waits and rows else rows
+        return self.keys.frames if self.keys.frames and self.waits and rows else rows
 
     def steps(self) -> list[Step]:
         return [self.apply, Retime(self._stretch)] if self.waits else [self.apply]
@@ -112,35 +116,41 @@ class Resize(FrameStage):
 
         return blocks(), Clock(lambda times: origin + (times - origin) * ratio, ratio)
 
-    def export(self, graph: Graph, x: Value) -> Value:
+    def export_apply(self, graph: Graph, x: Value) -> Value:
         for axis, (indices, weights) in self._row_taps.items():
             matrix = np.zeros((len(indices), self.source.shape[axis]))
             np.add.at(matrix, (np.arange(len(indices))[:, None], indices), weights)
             x = x @ matrix.T if axis == -1 else graph.constant(matrix) @ x
-        return self._export_stretch(graph, x, self.frames) if self.frames and self.waits else x
+        return x
 
-    def _export_stretch(self, graph: Graph, x: Value, frames: int) -> Value:
+    def export(self, graph: Graph, x: Sequences) -> Sequences:
+        x, frames = super().export(graph, x), self.keys.frames
+        if not (frames and self.waits):
+            return x
+        stretched = self._export_stretch(graph, x.values, x.real_rows(), frames)
+        return x.holding(stretched).with_lengths(x.lengths and x.lengths.at_most(1) * frames)
+
+    def _export_stretch(self, graph: Graph, x: Value, lengths: Value, frames: int) -> Value:
         """Opset 17's Resize has no antialiasing and no length for each row, so build the taps."""
-        rows = graph.Max(graph.lengths_of(x), 1).reshape(-1, 1, 1)
-        graph.lengths = graph.lengths and graph.Min(graph.lengths, 1) * frames
+        rows = lengths.at_least(1).reshape(-1, 1, 1)
         # Output i is centred on input `centres / (2 frames) - 1/2`. Integers keep that exact.
         centres = rows * (2 * np.arange(frames) + 1)[:, None]
-        if self.mode == "nearest":
+        if self.keys.mode == "nearest":
             return graph.rows_at(x, ((centres - 1) // (2 * frames)).reshape(0, -1))
-        width = graph.Max(rows, frames) if self.antialias else graph.integers(frames)
-        widest = graph.Max(x.size(1), frames) if self.antialias else graph.integers(frames)
-        reach = widest * _RADIUS[self.mode] // frames + 1
+        width = graph.Max(rows, frames) if self.keys.antialias else graph.integers(frames)
+        widest = graph.Max(x.size(1), frames) if self.keys.antialias else graph.integers(frames)
+        reach = widest * _RADIUS[self.keys.mode] // frames + 1
         indices = centres // (2 * frames) + graph.arange(0 - reach, reach + 1)
         offsets = graph.Abs((2 * indices + 1) * frames - centres).astype(np.float32)
         weights = self._export_kernel(graph, offsets / (2 * width).astype(np.float32))
-        if self.exclude_outside:
+        if self.keys.exclude_outside:
             weights = graph.Where((indices >= 0) & (indices < rows), weights, 0.0)
         near = graph.rows_at(x, graph.Min(graph.Max(indices, 0), rows - 1).reshape(0, -1))
         weights = graph.Unsqueeze(weights / graph.reduce("Sum", weights, [2]), [2])
         return graph.Squeeze(weights @ near.reshape(0, frames, -1, *self.spec.shape), [2])
 
     def _export_kernel(self, graph: Graph, d: Value) -> Value:
-        if self.mode == "linear":
+        if self.keys.mode == "linear":
             return graph.Relu(1 - d)
         inner = (d * (_CUBIC_A + 2) - (_CUBIC_A + 3)) * d * d + 1
         outer = (((d - 5) * d + 8) * d - 4) * _CUBIC_A
@@ -152,25 +162,28 @@ class Warp(FrameStage):
 
     accepts = FEATURES
 
-    axis: Literal["log", "vtlp"] = "log"
-    """`log` spaces the bins evenly in octaves. `vtlp` is a vocal-tract-length warp."""
-    bins: Width | None = None
-    """Columns; as many as come in unless given."""
-    f_min: Positive | None = None
-    """The lowest bin of a `log` axis, in Hz; the input's lowest above 0 unless given."""
-    f_max: Positive | None = None
-    """The highest bin, in Hz; the input's highest unless given."""
-    factor: Annotated[float, Field(ge=0.5, le=2)] = 1.0
-    """For `vtlp`: what lay at `f` moves to `factor * f`. The top fifth of the axis takes up the
-    difference, so that its end stays put."""
+    class Keys(StageKeys):
+        axis: Literal["log", "vtlp"] = "log"
+        """`log` spaces the bins evenly in octaves. `vtlp` is a vocal-tract-length warp."""
+        bins: Width | None = None
+        """Columns; as many as come in unless given."""
+        f_min: Positive | None = None
+        """The lowest bin of a `log` axis, in Hz; the input's lowest above 0 unless given."""
+        f_max: Positive | None = None
+        """The highest bin, in Hz; the input's highest unless given."""
+        factor: Annotated[float, Field(ge=0.5, le=2)] = 1.0
+        """For `vtlp`: what lay at `f` moves to `factor * f`. The top fifth of the axis takes up the
+        difference, so that its end stays put."""
 
-    @model_validator(mode="after")
-    def _agree(self) -> Self:
-        if self.factor != 1 and self.axis == "log":
-            raise ValueError("factor needs axis: vtlp.")
-        if self.f_min and self.axis == "vtlp":
-            raise ValueError("f_min needs axis: log.")
-        return self
+        @model_validator(mode="after")
+        def _agree(self) -> Self:
+            if self.factor != 1 and self.axis == "log":
+                raise ValueError("factor needs axis: vtlp.")
+            if self.f_min and self.axis == "vtlp":
+                raise ValueError("f_min needs axis: log.")
+            return self
+
+    keys: Keys
 
     @cached_property
     def _axes(self) -> tuple[Block, Block]:
@@ -178,19 +191,19 @@ class Warp(FrameStage):
         known = self.source.frequencies
         if known is None or len(known) < 2:
             raise UsageError("its input has no frequency axis. Put it after stft, mel or log.")
-        low, high = self.f_min or known[known > 0][0], self.f_max or known[-1]
+        low, high = self.keys.f_min or known[known > 0][0], self.keys.f_max or known[-1]
         if not low < high <= self.source.sample_rate / 2:
             raise UsageError(
                 f"{low:g} to {high:g} Hz is no range below half the sample rate of "
                 f"{self.source.sample_rate} Hz. Change f_min or f_max."
             )
-        bins, index = self.bins or len(known), np.arange(len(known))
-        if self.axis == "log":
+        bins, index = self.keys.bins or len(known), np.arange(len(known))
+        if self.keys.axis == "log":
             hertz = read = np.geomspace(low, high, bins)
         else:
             hertz = np.interp(np.linspace(0, np.interp(high, known, index), bins), index, known)
-            knee = 0.8 * high * min(self.factor, 1)
-            read = np.interp(hertz, [0, knee, high], [0, knee / self.factor, high])
+            knee = 0.8 * high * min(self.keys.factor, 1)
+            read = np.interp(hertz, [0, knee, high], [0, knee / self.keys.factor, high])
         return hertz, np.interp(read, known, np.linspace(-1, 1, len(known))).astype(np.float32)
 
     def infer(self) -> Spec:
@@ -202,7 +215,7 @@ class Warp(FrameStage):
         warped = ops.grid_sample(spectra, grid, align_corners=1, padding_mode="border")
         return warped.reshape(-1, *self.spec.shape)
 
-    def export(self, graph: Graph, x: Value) -> Value:
+    def export_apply(self, graph: Graph, x: Value) -> Value:
         grid = np.pad(self._axes[1].reshape(1, 1, -1, 1), [(0, 0)] * 3 + [(0, 1)])
         mode = "linear" if graph.opset >= 20 else "bilinear"
         spectra = x.reshape(1, -1, 1, self.source.shape[-1])

@@ -9,31 +9,34 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from audiofx import ops
-from audiofx.engine.builder import Value
-from audiofx.engine.graph import Graph
-from audiofx.engine.streams import Step, Stream
 from audiofx.errors import InputError, UsageError, warn
+from audiofx.graph import Graph, Sequences, Value
 from audiofx.spec import Block, Spec
-from audiofx.stages.base import FEATURES, FrameStage, NotNegative, Number, Positive
+from audiofx.stages.base import FEATURES, FrameStage
+from audiofx.stages.keys import NotNegative, Number, Positive, StageKeys
 from audiofx.storage.spool import Spool
+from audiofx.streams import Step, Stream
 
 
 class Gain(FrameStage):
     """Multiplies by a constant."""
 
-    factor: Number = 1.0
-    """32768 gives the 16-bit range that Kaldi expects."""
-    db: Annotated[float, Field(ge=-300, le=300)] = 0.0
-    """A further gain, in decibels of amplitude."""
+    class Keys(StageKeys):
+        factor: Number = 1.0
+        """32768 gives the 16-bit range that Kaldi expects."""
+        db: Annotated[float, Field(ge=-300, le=300)] = 0.0
+        """A further gain, in decibels of amplitude."""
+
+    keys: Keys
 
     @property
     def multiplier(self) -> float:
-        return float(self.factor * 10 ** (self.db / 20))
+        return float(self.keys.factor * 10 ** (self.keys.db / 20))
 
     def apply(self, block: Block) -> Block:
         return block * self.multiplier
 
-    def export(self, graph: Graph, x: Value) -> Value:
+    def export_apply(self, graph: Graph, x: Value) -> Value:
         return x * self.multiplier
 
 
@@ -79,16 +82,23 @@ class Log(FrameStage):
 
     accepts = FEATURES
 
-    floor: Positive = 1e-10
-    """Smaller values are raised to it first."""
-    offset: NotNegative = 0.0
-    """Added before the floor."""
-    base: Literal["e"] | Annotated[float, Field(gt=1)] = "e"
-    """10 and 2 are the usual others."""
+    class Keys(StageKeys):
+        floor: Positive = 1e-10
+        """Smaller values are raised to it first."""
+        offset: NotNegative = 0.0
+        """Added before the floor."""
+        base: Literal["e"] | Annotated[float, Field(gt=1)] = "e"
+        """10 and 2 are the usual others."""
+
+    keys: Keys
 
     @cached_property
     def logarithm(self) -> Logarithm:
-        return Logarithm(self.offset, self.floor, 1 / log(e if self.base == "e" else self.base))
+        return Logarithm(
+            self.keys.offset,
+            self.keys.floor,
+            1 / log(e if self.keys.base == "e" else self.keys.base),
+        )
 
     def infer(self) -> Spec:
         _check_logarithm_input(self.source)
@@ -97,21 +107,23 @@ class Log(FrameStage):
     def apply(self, block: Block) -> Block:
         return self.logarithm.apply(block)
 
-    def export(self, graph: Graph, x: Value) -> Value:
+    def export_apply(self, graph: Graph, x: Value) -> Value:
         return self.logarithm.export(graph, x)
 
 
 class NearPeak(Stream):
     """Raises whatever lies more than `depth` below the maximum of all rows."""
 
-    def __init__(self, depth: float) -> None:
-        self._depth = depth
-        self._peak = np.float32(-np.inf)
+    def __init__(self, depth: float, apart: int | None = None) -> None:
+        """Each position along the axis `apart`, counted from the end, has its own maximum."""
+        self._depth, self._apart = depth, apart
+        self._peak: Block = np.array(-np.inf, np.float32)
         self._spool = Spool()
 
     def feed(self, blocks: Iterable[Block], final: bool) -> Iterator[Block]:
         for block in blocks:
-            self._peak = max(self._peak, block.max())
+            axes = tuple(axis for axis in range(-block.ndim, 0) if axis != self._apart)
+            self._peak = np.maximum(self._peak, block.max(axis=axes, keepdims=True))
             self._spool.append(block)
         if final:
             lowest = self._peak - self._depth
@@ -119,8 +131,8 @@ class NearPeak(Stream):
             self._spool.close()
 
 
-def _export_near_peak(graph: Graph, x: Value, rank: int, depth: float) -> Value:
-    return graph.Max(x, graph.over_time("Max", x, rank, range(2, rank)) - depth)
+def export_near_peak(x: Sequences, depth: float) -> Sequences:
+    return x.holding(x.values.at_least(x.max(x.row_axes) - depth))
 
 
 class Db(FrameStage):
@@ -128,23 +140,27 @@ class Db(FrameStage):
 
     accepts = FEATURES
 
-    ref_value: Positive = 1.0
-    """The input value that becomes 0 dB."""
-    amin: Positive = 1e-10
-    """The floor, as a power."""
-    top_db: NotNegative | None = None
-    """Raise whatever is further than this below the file's maximum. Waits for the whole file."""
+    class Keys(StageKeys):
+        ref_value: Positive = 1.0
+        """The input value that becomes 0 dB."""
+        amin: Positive = 1e-10
+        """The floor, as a power."""
+        top_db: NotNegative | None = None
+        """Raise whatever is further than this below the file's maximum. Waits for the whole
+        file."""
+
+    keys: Keys
 
     @cached_property
     def logarithm(self) -> Logarithm:
         exponent = 2 if self.source.unit == "magnitude" else 1
-        floor = self.amin ** (1 / exponent)
-        shift = -10 * exponent * log10(max(self.ref_value, floor))
+        floor = self.keys.amin ** (1 / exponent)
+        shift = -10 * exponent * log10(max(self.keys.ref_value, floor))
         return Logarithm(0.0, floor, 10 * exponent / log(10), shift)
 
     @property
     def waits(self) -> bool:
-        return self.top_db is not None
+        return self.keys.top_db is not None
 
     def infer(self) -> Spec:
         _check_logarithm_input(self.source)
@@ -157,86 +173,101 @@ class Db(FrameStage):
         return [self.apply, *self.steps_after_logarithm()]
 
     def steps_after_logarithm(self) -> list[Step]:
-        return [] if self.top_db is None else [NearPeak(self.top_db)]
+        return [] if self.keys.top_db is None else [NearPeak(self.keys.top_db)]
 
-    def export(self, graph: Graph, x: Value) -> Value:
-        x = self.logarithm.export(graph, x)
-        return x if self.top_db is None else _export_near_peak(graph, x, self.rank, self.top_db)
+    def export_apply(self, graph: Graph, x: Value) -> Value:
+        return self.logarithm.export(graph, x)
+
+    def export(self, graph: Graph, x: Sequences) -> Sequences:
+        x = super().export(graph, x)
+        return x if self.keys.top_db is None else export_near_peak(x, self.keys.top_db)
 
 
 class Clamp(FrameStage):
     """Limits the values to a range."""
 
-    min: Number | None = None
-    """The lowest value."""
-    max: Number | None = None
-    """The highest value."""
-    below_max: NotNegative | None = None
-    """Then raise whatever is further than this below the file's maximum. Waits for the whole
-    file."""
+    class Keys(StageKeys):
+        min: Number | None = None
+        """The lowest value."""
+        max: Number | None = None
+        """The highest value."""
+        below_max: NotNegative | None = None
+        """Then raise whatever is further than this below the file's maximum. Waits for the whole
+        file."""
 
-    @model_validator(mode="after")
-    def _ordered(self) -> Self:
-        if self.min is None and self.max is None and self.below_max is None:
-            raise ValueError("give min, max or below_max.")
-        if self.min is not None and self.max is not None and self.min > self.max:
-            raise ValueError(f"min {self.min:g} is above max {self.max:g}.")
-        return self
+        @model_validator(mode="after")
+        def _ordered(self) -> Self:
+            if self.min is None and self.max is None and self.below_max is None:
+                raise ValueError("give min, max or below_max.")
+            if self.min is not None and self.max is not None and self.min > self.max:
+                raise ValueError(f"min {self.min:g} is above max {self.max:g}.")
+            return self
+
+    keys: Keys
 
     @property
     def _fixed(self) -> bool:
-        return self.min is not None or self.max is not None
+        return self.keys.min is not None or self.keys.max is not None
 
     @property
     def waits(self) -> bool:
-        return self.below_max is not None
+        return self.keys.below_max is not None
 
     def apply(self, block: Block) -> Block:
-        return np.clip(block, self.min, self.max)
+        return np.clip(block, self.keys.min, self.keys.max)
 
     def steps(self) -> list[Step]:
         steps: list[Step] = [self.apply] if self._fixed else []
-        if self.below_max is None:
+        if self.keys.below_max is None:
             return steps
-        return [*steps, NearPeak(self.below_max)]
+        return [*steps, NearPeak(self.keys.below_max)]
 
-    def export(self, graph: Graph, x: Value) -> Value:
-        if self._fixed:
-            x = graph.Clip(x, self.min, self.max)
-        if self.below_max is None:
-            return x
-        return _export_near_peak(graph, x, self.rank, self.below_max)
+    def export_apply(self, graph: Graph, x: Value) -> Value:
+        return graph.Clip(x, self.keys.min, self.keys.max) if self._fixed else x
+
+    def export(self, graph: Graph, x: Sequences) -> Sequences:
+        x = super().export(graph, x)
+        return x if self.keys.below_max is None else export_near_peak(x, self.keys.below_max)
 
 
 class Quantize(FrameStage):
     """ONNX's QuantizeLinear: a quarter of the storage. `FeatureSet` restores the values."""
 
-    dtype: Literal["int8", "uint8"] = "int8"
-    """The stored type."""
-    scale: Positive = 1 / 16
-    """The step between stored values. The default spans -8 to 8, for normalised features."""
-    zero_point: int = Field(default_factory=lambda keys: 128 if keys["dtype"] == "uint8" else 0)
-    """The integer that stands for 0; the middle of the type unless given."""
+    class Keys(StageKeys):
+        dtype: Literal["int8", "uint8"] = "int8"
+        """The stored type."""
+        scale: Positive = 1 / 16
+        """The step between stored values. The default spans -8 to 8, for normalised features."""
+        zero_point: int = Field(default_factory=lambda keys: 128 if keys["dtype"] == "uint8" else 0)
+        """The integer that stands for 0; the middle of the type unless given."""
 
-    @model_validator(mode="after")
-    def _fits(self) -> Self:
-        limits = np.iinfo(self.dtype)
-        if not limits.min <= self.zero_point <= limits.max:
-            raise ValueError(f"zero_point {self.zero_point} does not fit in {self.dtype}.")
-        return self
+        @model_validator(mode="after")
+        def _fits(self) -> Self:
+            limits = np.iinfo(self.dtype)
+            if not limits.min <= self.zero_point <= limits.max:
+                raise ValueError(f"zero_point {self.zero_point} does not fit in {self.dtype}.")
+            return self
+
+    keys: Keys
 
     @cached_property
     def _parameters(self) -> tuple[Block, Block]:
-        return np.array(self.scale, np.float32), np.array(self.zero_point, self.dtype)
+        return np.array(self.keys.scale, np.float32), np.array(
+            self.keys.zero_point, self.keys.dtype
+        )
 
     def infer(self) -> Spec:
-        quantization = self.scale, self.zero_point
-        return self.source.but(dtype=np.dtype(self.dtype), quantization=quantization)
+        quantization = self.keys.scale, self.keys.zero_point
+        return self.source.but(
+            form="integers", dtype=np.dtype(self.keys.dtype), quantization=quantization
+        )
 
     def apply(self, block: Block) -> Block:
-        limits = np.iinfo(self.dtype)
-        low, high = ((end - self.zero_point) * self.scale for end in (limits.min, limits.max))
-        if not (block.min() >= low - self.scale and block.max() <= high + self.scale):
+        limits = np.iinfo(self.keys.dtype)
+        low, high = (
+            (end - self.keys.zero_point) * self.keys.scale for end in (limits.min, limits.max)
+        )
+        if not (block.min() >= low - self.keys.scale and block.max() <= high + self.keys.scale):
             if not np.isfinite(block).all():  # integers would hide it
                 raise InputError(f"The values before stage '{self.name}' overflow float32.")
             warn(
@@ -245,6 +276,8 @@ class Quantize(FrameStage):
             )
         return ops.quantize_linear(block, *self._parameters)
 
-    def export(self, graph: Graph, x: Value) -> Value:
-        x = graph.masked(x, self.rank)
-        return graph.QuantizeLinear(x, *self._parameters, dtype=self.dtype)
+    def export_apply(self, graph: Graph, x: Value) -> Value:
+        return graph.QuantizeLinear(x, *self._parameters, dtype=self.keys.dtype)
+
+    def export(self, graph: Graph, x: Sequences) -> Sequences:
+        return super().export(graph, x.holding(x.masked()))

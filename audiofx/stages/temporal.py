@@ -6,14 +6,15 @@ from typing import Annotated, Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from audiofx.engine.builder import Value
-from audiofx.engine.graph import Graph
-from audiofx.engine.sliding import PadMode, Sliding
-from audiofx.engine.streams import Slicer, Step
+from audiofx.columns import suffixed
 from audiofx.errors import UsageError
+from audiofx.graph import Graph, Sequences, Value
 from audiofx.ops.short_time import CACHE_VALUES, frames_of
+from audiofx.sliding import PadMode, Sliding
 from audiofx.spec import Block, Spec
-from audiofx.stages.base import Number, Size, SlidingStage, Stage, Width
+from audiofx.stages.base import SlidingStage, Stage
+from audiofx.stages.keys import Number, Size, StageKeys, Width
+from audiofx.streams import Slicer, Step
 
 MAX_PADDED_VALUES = 1 << 30
 WINDOW_BATCH = 64
@@ -24,26 +25,30 @@ class Pad(Stage):
 
     accepts = ("samples", "frames", "windows", "complex")
 
-    pads: tuple[int, int] = (0, 0)
-    """Rows to add before and after. A negative number crops, and cropping comes first."""
-    length: Annotated[int, Field(ge=1)] | None = None
-    """Then pad or crop the end to exactly this many rows."""
-    mode: PadMode = "constant"
-    """`symmetric` repeats the edge row and `reflect` does not. `wrap` waits for the whole file."""
-    value: Number = 0.0
-    """What `constant` pads with."""
+    class Keys(StageKeys):
+        pads: tuple[int, int] = (0, 0)
+        """Rows to add before and after. A negative number crops, and cropping comes first."""
+        length: Annotated[int, Field(ge=1)] | None = None
+        """Then pad or crop the end to exactly this many rows."""
+        mode: PadMode = "constant"
+        """`symmetric` repeats the edge row and `reflect` does not. `wrap` waits for the whole
+        file."""
+        value: Number = 0.0
+        """What `constant` pads with."""
+
+    keys: Keys
 
     @cached_property
     def _slidings(self) -> list[Sliding]:
-        before, after = self.pads
+        before, after = self.keys.pads
         crop = Sliding(before=min(before, 0), after=min(after, 0))
         pad = Sliding(
             before=max(before, 0),
             after=max(after, 0),
-            mode=self.mode,
-            value=self.value,
-            at_least=self.length or 0,
-            at_most=self.length,
+            mode=self.keys.mode,
+            value=self.keys.value,
+            at_least=self.keys.length or 0,
+            at_most=self.keys.length,
         )
         return [sliding for sliding in (crop, pad) if sliding != Sliding()]
 
@@ -52,12 +57,12 @@ class Pad(Stage):
         return any(sliding.waits for sliding in self._slidings)
 
     def infer(self) -> Spec:
-        rows = max(*map(abs, self.pads), self.length or 0)
+        rows = max(*map(abs, self.keys.pads), self.keys.length or 0)
         if rows * self.source.row_size > MAX_PADDED_VALUES:
             raise UsageError(f"{rows:,} rows pass the limit of {MAX_PADDED_VALUES:,} values.")
-        if self.value and self.source.form == "complex":
+        if self.keys.value and self.source.form == "complex":
             raise UsageError("a complex STFT can only be padded with the value 0.")
-        return Sliding(before=self.pads[0]).timed(self.source)
+        return Sliding(before=self.keys.pads[0]).timed(self.source)
 
     def count(self, rows: int) -> int:
         return reduce(lambda count, sliding: sliding.count(count), self._slidings, rows)
@@ -65,10 +70,8 @@ class Pad(Stage):
     def steps(self) -> list[Step]:
         return [Slicer(sliding, CACHE_VALUES // self.source.row_size) for sliding in self._slidings]
 
-    def export(self, graph: Graph, x: Value) -> Value:
-        for sliding in self._slidings:
-            x = graph.slide(x, sliding, self.row_shape)
-        return x
+    def export(self, graph: Graph, x: Sequences) -> Sequences:
+        return reduce(Sequences.slide, self._slidings, x)
 
 
 class Preemphasis(SlidingStage):
@@ -76,8 +79,11 @@ class Preemphasis(SlidingStage):
 
     accepts = ("samples",)
 
-    coef: Annotated[float, Field(ge=0, le=1)] = 0.97
-    """The share of the previous sample to take off."""
+    class Keys(StageKeys):
+        coef: Annotated[float, Field(ge=0, le=1)] = 0.97
+        """The share of the previous sample to take off."""
+
+    keys: Keys
 
     def geometry(self) -> Sliding:
         return Sliding(size=2, before=1)
@@ -86,11 +92,10 @@ class Preemphasis(SlidingStage):
         return self.source
 
     def apply(self, block: Block) -> Block:
-        return np.subtract(block[1:], self.coef * block[:-1])
+        return np.subtract(block[1:], self.keys.coef * block[:-1])
 
-    def export(self, graph: Graph, x: Value) -> Value:
-        x = graph.slide(x, self.sliding)
-        return x.slice(1, 1) - x.slice(1, 0, -1) * self.coef
+    def export_apply(self, graph: Graph, x: Value) -> Value:
+        return x.slice(1, 1) - x.slice(1, 0, -1) * self.keys.coef
 
 
 class Deltas(SlidingStage):
@@ -98,39 +103,43 @@ class Deltas(SlidingStage):
 
     accepts = ("frames",)
 
-    order: Annotated[int, Field(ge=1, le=4)] = 2
-    """2 appends deltas and delta-deltas."""
-    width: Annotated[int, Field(ge=3, le=101)] = 5
-    """Frames in each regression; odd."""
+    class Keys(StageKeys):
+        order: Annotated[int, Field(ge=1, le=4)] = 2
+        """2 appends deltas and delta-deltas."""
+        width: Annotated[int, Field(ge=3, le=101)] = 5
+        """Frames in each regression; odd."""
 
-    @model_validator(mode="after")
-    def _odd(self) -> Self:
-        if self.width % 2 == 0:
-            raise ValueError(f"width is {self.width}, but must be odd.")
-        return self
+        @model_validator(mode="after")
+        def _odd(self) -> Self:
+            if self.width % 2 == 0:
+                raise ValueError(f"width is {self.width}, but must be odd.")
+            return self
+
+    keys: Keys
 
     def geometry(self) -> Sliding:
-        reach = self.order * (self.width // 2)
+        reach = self.keys.order * (self.keys.width // 2)
         return Sliding(2 * reach + 1, 1, reach, reach, "edge")
 
     @cached_property
     def _filters(self) -> Block:
-        ramp = np.arange(self.width) - self.width // 2
+        ramp = np.arange(self.keys.width) - self.keys.width // 2
         filters = [np.eye(self.sliding.size)[self.sliding.before]]
-        for _ in range(self.order):
+        for _ in range(self.keys.order):
             filters.append(np.convolve(filters[-1], ramp / (ramp @ ramp), "same"))
         return np.array(filters, np.float32)
 
     def infer(self) -> Spec:
-        return self.source.mixed(self.source.row_size * (self.order + 1))
+        suffixes = ["", "_delta", "_delta2", "_delta3", "_delta4"][: self.keys.order + 1]
+        spec = self.source.mixed(self.source.row_size * len(suffixes))
+        return spec.but(columns=suffixed(self.source.columns, suffixes))
 
     def apply(self, block: Block) -> Block:
         filtered: Block = self._filters @ frames_of(block, self.sliding.size, 1)
         return filtered.reshape(len(filtered), -1)
 
-    def export(self, graph: Graph, x: Value) -> Value:
-        x = graph.slide(x, self.sliding, self.row_shape)
-        windows = graph.frames(x, self.sliding.size, 1, self.row_shape)
+    def export_apply(self, graph: Graph, x: Value) -> Value:
+        windows = graph.frames(x, self.sliding.size, 1, self.source.shape)
         return (graph.constant(self._filters) @ windows).reshape(0, 0, -1)
 
 
@@ -139,59 +148,74 @@ class Window(SlidingStage):
 
     accepts = ("frames",)
 
-    frame_length: Size = 160
-    """Frames in a window."""
-    hop_length: Size = Field(default_factory=lambda keys: keys["frame_length"])
-    """Frames from one window to the next; `frame_length` unless given."""
-    min_length: Size | None = None
-    """Pad and keep a last window with this many real frames, and a file's only window with any
-    number. Unless given, only whole windows are kept."""
-    pad_mode: PadMode = "constant"
-    """How such a window is padded; `constant` is zeros."""
+    class Keys(StageKeys):
+        frame_length: Size = 160
+        """Frames in a window."""
+        hop_length: Size = Field(default_factory=lambda keys: keys["frame_length"])
+        """Frames from one window to the next; `frame_length` unless given."""
+        min_length: Size | None = None
+        """Pad and keep a last window with this many real frames, and a file's only window with any
+        number. Unless given, only whole windows are kept."""
+        pad_mode: PadMode = "constant"
+        """How such a window is padded; `constant` is zeros."""
 
-    @model_validator(mode="after")
-    def _fits(self) -> Self:
-        if (self.min_length or 0) > self.frame_length:
-            raise ValueError(f"min_length exceeds frame_length {self.frame_length}. Lower it.")
-        return self
+        @model_validator(mode="after")
+        def _fits(self) -> Self:
+            if (self.min_length or 0) > self.frame_length:
+                raise ValueError(f"min_length exceeds frame_length {self.frame_length}. Lower it.")
+            return self
+
+    keys: Keys
 
     def geometry(self) -> Sliding:
-        size, hop = self.frame_length, self.hop_length
-        if self.min_length is None:
+        size, hop = self.keys.frame_length, self.keys.hop_length
+        if self.keys.min_length is None:
             return Sliding(size, hop)
-        return Sliding(size, hop, after=size - self.min_length, mode=self.pad_mode, at_least=1)
+        return Sliding(
+            size, hop, after=size - self.keys.min_length, mode=self.keys.pad_mode, at_least=1
+        )
 
     @property
     def batch(self) -> int:
         """An LSTM wants many windows at once, more than it wants the cache."""
-        return min(WINDOW_BATCH, WINDOW_BATCH * 160 // max(self.frame_length, self.hop_length))
+        return min(
+            WINDOW_BATCH, WINDOW_BATCH * 160 // max(self.keys.frame_length, self.keys.hop_length)
+        )
 
     def infer(self) -> Spec:
-        return super().infer().but(shape=(self.frame_length, *self.source.shape))
+        return (
+            super().infer().but(form="windows", shape=(self.keys.frame_length, *self.source.shape))
+        )
 
     def apply(self, block: Block) -> Block:
-        return frames_of(block, self.frame_length, self.hop_length)
+        return frames_of(block, self.keys.frame_length, self.keys.hop_length)
 
-    def export(self, graph: Graph, x: Value) -> Value:
-        x = graph.slide(x, self.sliding, self.row_shape)
-        return graph.frames(x, self.frame_length, self.hop_length, self.row_shape)
+    def export_apply(self, graph: Graph, x: Value) -> Value:
+        return graph.frames(x, self.keys.frame_length, self.keys.hop_length, self.source.shape)
 
 
 class Stack(Window):
     """Joins neighbouring frames into one longer frame, usually at a lower rate."""
 
-    frame_length: Width = 2
-    """Frames to join."""
+    class Keys(Window.Keys):
+        frame_length: Width = 2
+        """Frames to join."""
+
+    keys: Keys
 
     @property
     def batch(self) -> int:
-        return CACHE_VALUES // (max(self.frame_length, self.hop_length) * self.source.row_size)
+        return CACHE_VALUES // (
+            max(self.keys.frame_length, self.keys.hop_length) * self.source.row_size
+        )
 
     def infer(self) -> Spec:
-        return self.sliding.timed(self.source).regrouped(self.frame_length * self.source.row_size)
+        return self.sliding.timed(self.source).regrouped(
+            self.keys.frame_length * self.source.row_size
+        )
 
     def apply(self, block: Block) -> Block:
         return super().apply(block).reshape(-1, *self.spec.shape)
 
-    def export(self, graph: Graph, x: Value) -> Value:
-        return super().export(graph, x).reshape(0, 0, -1)
+    def export_apply(self, graph: Graph, x: Value) -> Value:
+        return super().export_apply(graph, x).reshape(0, 0, -1)

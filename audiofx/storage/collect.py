@@ -53,11 +53,8 @@ def stored_dtype(spec: Spec, options: OutputOptions) -> np.dtype[Any]:
     return np.dtype(options.dtype) if spec.dtype.kind == "f" else spec.dtype
 
 
-def stored_shape(
-    spec: Spec, options: OutputOptions, rows: int, channels: int | None
-) -> tuple[int, ...]:
-    """`channels` is None where there is no channel axis."""
-    leading = () if channels is None else (channels,)
+def stored_shape(spec: Spec, options: OutputOptions, rows: int, channels: int) -> tuple[int, ...]:
+    leading = (channels,) if spec.channel_axis else ()
     time = (rows,) if spec.timed else ()
     if options.layout == "feature-first":
         return (*leading, *spec.shape, *time)
@@ -91,9 +88,10 @@ class Collector:
         dtype = stored_dtype(self._specs[name], self._options)
         self._spools[name, channel].append(narrowed(block, dtype, self._source))
 
-    def tensor(self, name: str, channels: int | None) -> Tensor:
+    def tensor(self, name: str, channels: int) -> Tensor:
         spec = self._specs[name]
-        spools = [self._spools[name, channel] for channel in range(channels or 1)]
+        distinct = channels if spec.channel_axis else 1
+        spools = [self._spools[name, channel] for channel in range(distinct)]
         transpose = self._options.layout == "feature-first"
         chunks = (
             chunk

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from audiofx.columns import column_names
 from audiofx.errors import InputError, UsageError
 from audiofx.spec import Spec, Timing
 from audiofx.storage.collect import stored_dtype, stored_shape
@@ -23,7 +24,7 @@ class DamagedMetadata(InputError):
     """A sidecar or a folder's header is not JSON, as after a power cut."""
 
 
-def describe_output(spec: Spec, options: OutputOptions, channel_axis: bool) -> Metadata:
+def describe_output(spec: Spec, options: OutputOptions) -> Metadata:
     """What every item of an output shares. Refuses an output that `options` cannot store."""
     dtype = stored_dtype(spec, options)
     if dtype.kind == "c" and options.dtype != "float32":
@@ -31,13 +32,14 @@ def describe_output(spec: Spec, options: OutputOptions, channel_axis: bool) -> M
             f"{options.dtype} cannot hold complex values. "
             "Leave out --dtype, or ask for a real spectrum such as magnitude."
         )
-    FORMATS[options.format].check(stored_shape(spec, options, 0, channel_axis or None), dtype)
+    FORMATS[options.format].check(stored_shape(spec, options, 0, 1), dtype)
     return {
         "dtype": dtype.name,
         "layout": options.layout,
-        "channel_axis": channel_axis,
+        "channel_axis": spec.channel_axis,
         "timed": spec.timed,
         "unit": spec.unit,
+        "columns": column_names(spec.columns),
         "energy": spec.energy,
         "frequencies": None if spec.frequencies is None else spec.frequencies.tolist(),
         "quantization": spec.quantization,

@@ -58,7 +58,9 @@ class Spool:
     it is saved, so nothing is left behind however the process ends.
     """
 
-    def __init__(self, blocks: Iterable[Block] = ()) -> None:
+    def __init__(self, blocks: Iterable[Block] = (), memory_rows: int = MEMORY_BYTES) -> None:
+        """`memory_rows` lowers the cap for narrow rows."""
+        self._memory_rows = memory_rows
         self._memory = _NO_ROWS
         """The rows and room for more. Once they are in the file, it only tells their shape."""
         self._file: io.BufferedIOBase | None = None
@@ -74,14 +76,15 @@ class Spool:
         start, stop = self._rows, self._rows + len(block)
         if not start:
             self._memory, self._row_bytes = block[:0], block[:1].nbytes or 1
-        if stop * self._row_bytes > MEMORY_BYTES:
+            self._memory_rows = min(self._memory_rows, MEMORY_BYTES // self._row_bytes)
+        if stop > self._memory_rows:
             self._spill(block)
         elif not start:
             self._memory = block.copy()
         else:
             if stop > len(self._memory):
                 earlier = self._memory[:start]
-                room = min(2 * stop, MEMORY_BYTES // self._row_bytes)
+                room = min(2 * stop, self._memory_rows)
                 self._memory = np.empty((room, *block.shape[1:]), earlier.dtype)
                 self._memory[:start] = earlier
             self._memory[start:stop] = block
@@ -112,9 +115,13 @@ class Spool:
         return rows
 
     def __iter__(self) -> Iterator[Block]:
-        step = self._block_rows()
-        for start in range(0, self._rows, step):
-            yield self.read(start, start + step)
+        return self.blocks(0, self._rows)
+
+    def blocks(self, start: int, stop: int) -> Iterator[Block]:
+        """Yield these rows, as far as they exist."""
+        step, stop = self._block_rows(), min(stop, self._rows)
+        for first in range(start, stop, step):
+            yield self.read(first, min(first + step, stop))
 
     def __reversed__(self) -> Iterator[Block]:
         """Blocks from the last to the first, with their rows reversed too."""

@@ -154,3 +154,15 @@ def test_the_preview_needs_a_colour_terminal(capsys, monkeypatch, terminal, no_c
         assert len(set(err.split("▀"))) > 20
     else:
         assert err == ""
+
+
+def test_explain_draws_branches_and_lists_unused_stages():
+    command = "explain librosa-summary --set concat.inputs=[rms,mfcc,spectral_rolloff]"
+    lines = audiofx(command).stdout.splitlines()
+    (rolloff,) = (line for line in lines if "● " in line and "spectral_rolloff  " in line)
+    assert rolloff.startswith("├─")
+    assert rolloff.endswith("from stft")
+    assert lines[-1].endswith(
+        "zero_crossing_rate, spectral_centroid, spectral_bandwidth, spectral_flatness, "
+        "spectral_contrast."
+    )

@@ -132,7 +132,7 @@ def test_the_stored_config_runs_again(corpus):
     corpus.run({"mel.n_mels": 5})
     config = Pipeline.load(corpus.out / "config.yaml").config
     assert (config.input, config.output.path) == ((str(corpus.audio),), str(corpus.out))
-    assert config.stages[1].n_mels == 5
+    assert config.stages[1].keys.n_mels == 5
 
 
 def test_one_rate_a_folder(corpus):

@@ -7,9 +7,10 @@ import onnx
 import pytest
 import soundfile
 
-from audiofx.engine.graph import Graph
 from audiofx.errors import AudioFxWarning, InputError, OutputError, UsageError
+from audiofx.graph import Sequences
 from audiofx.stages.scaling import Gain, Quantize
+from audiofx.stages.waveform import Rms
 from tests.front_ends import preset
 from tests.support import RATE, pipeline, speech
 
@@ -29,7 +30,7 @@ def path(tmp_path):
 
 @pytest.mark.parametrize("message", FAULTS)
 def test_a_failing_check_keeps_the_earlier_file(message, path, monkeypatch):
-    monkeypatch.setattr(Gain, "export", lambda self, graph, x: FAULTS[message](graph, x))
+    monkeypatch.setattr(Gain, "export_apply", lambda self, graph, x: FAULTS[message](graph, x))
     with pytest.raises(OutputError, match=message):
         pipeline("gain").export_onnx(path)
     assert list(path.parent.iterdir()) == []
@@ -41,7 +42,7 @@ def test_a_failing_check_keeps_the_earlier_file(message, path, monkeypatch):
 
 
 def test_the_check_sees_padding_that_leaks(path, monkeypatch):
-    monkeypatch.setattr(Graph, "masked", lambda self, x, rank, fill=0: x)
+    monkeypatch.setattr(Sequences, "masked", lambda x, fill=0: x.values)
     with pytest.raises(OutputError, match="a batch"):
         preset("parakeet").export_onnx(path, lengths=True)
 
@@ -56,7 +57,7 @@ def test_the_check_sees_padding_that_leaks(path, monkeypatch):
     ids=["of the batch", "of the frame"],
 )
 def test_the_check_sees_a_floor_below_the_wrong_peak(peak, name, path, monkeypatch):
-    monkeypatch.setattr(Graph, "over_time", lambda graph, kind, x, *_: peak(graph, x))
+    monkeypatch.setattr(Sequences, "max", lambda x, axes: peak(x.graph, x.values))
     with pytest.raises(OutputError, match="differs from NumPy"):
         preset(name).export_onnx(path)
 
@@ -70,10 +71,19 @@ def test_the_check_allows_for_rounding_that_a_later_stage_magnifies(path):
 
 
 def test_the_check_sees_integers_that_are_all_one_step_off(path, monkeypatch):
-    right = Quantize.export
-    monkeypatch.setattr(Quantize, "export", lambda q, graph, x: right(q, graph, x + q.scale))
+    right = Quantize.export_apply
+    monkeypatch.setattr(
+        Quantize, "export_apply", lambda q, graph, x: right(q, graph, x + q.keys.scale)
+    )
     with pytest.raises(OutputError, match="differs from NumPy"):
         pipeline("quantize").export_onnx(path)
+
+
+def test_the_check_sees_a_small_column_beside_large_ones(path, monkeypatch):
+    right = Rms.export_apply
+    monkeypatch.setattr(Rms, "export_apply", lambda rms, graph, x: right(rms, graph, x) * 1.01)
+    with pytest.raises(OutputError, match="differs from NumPy"):
+        preset("librosa-summary").export_onnx(path)
 
 
 def test_probes_of_any_length_are_not_attempted(path):
@@ -89,7 +99,7 @@ def test_another_rate_than_the_configs_warns(path):
 def test_the_users_audio_is_checked_too(path, tmp_path, monkeypatch):
     loud = tmp_path / "loud.wav"
     soundfile.write(loud, 0.99 * speech() / np.abs(speech()).max(), RATE)
-    monkeypatch.setattr(Gain, "export", lambda self, graph, x: graph.Clip(x, -0.6, 0.6))
+    monkeypatch.setattr(Gain, "export_apply", lambda self, graph, x: graph.Clip(x, -0.6, 0.6))
     pipeline("gain").export_onnx(path)
     with pytest.raises(OutputError, match=r"loud\.wav"):
         pipeline("gain").export_onnx(path, check_with=loud)

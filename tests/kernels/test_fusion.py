@@ -10,7 +10,9 @@ from audiofx.config.presets import presets
 from audiofx.kernels import choice, compiled
 from tests.support import RATE, assert_close, pipeline, speech, streamed
 
-FRONT_ENDS = sorted(set(presets()) - {"resemblyzer", "speaker"})  # Those two need weights.
+BRANCH = {"spectral_centroid": {"input": "stft"}}
+# Two need weights, and two have no run from samples to mel bands.
+FRONT_ENDS = sorted(set(presets()) - {"resemblyzer", "speaker", "librosa-summary", "loudness"})
 POWER = {"stft": {"n_fft": 240, "hop_length": 100, "spectrum": "power"}}
 MEL = {"mel": {"n_mels": 12}}
 DCT = {"dct": {"n_mfcc": 5}}
@@ -43,6 +45,19 @@ def compiled_runs(pipe):
         ([POWER, MEL, "log"], ["mel"], ["stft+mel"]),
         ([POWER, MEL, "level", "log", LSTM], [], ["stft+mel", "log", "lstm"]),
         ([{"stft": {"n_fft": 154, "spectrum": "magnitude"}}, MEL, "db"], [], ["mel+db"]),
+        (
+            [
+                "gain",
+                POWER,
+                MEL,
+                "log",
+                BRANCH,
+                {"concat": {"inputs": ["log", "spectral_centroid"]}},
+            ],
+            [],
+            ["gain+stft", "mel+log"],
+        ),
+        ([POWER, BRANCH, {"mel": {"n_mels": 9, "input": "stft"}}, "log"], [], ["stft+mel+log"]),
         (["gain", {"stft": {"dither": 0.01, "remove_dc_offset": True}}], [], ["stft"]),
     ],
 )

@@ -15,7 +15,8 @@ from audiofx.storage.writers import write_item
 
 
 def collector(shape, **options):
-    return Collector({"x": Spec(16000, 0.01, shape=shape)}, OutputOptions(**options), "a.wav")
+    spec = Spec(16000, 0.01, shape=shape, channel_axis=True)
+    return Collector({"x": spec}, OutputOptions(**options), "a.wav")
 
 
 @given(

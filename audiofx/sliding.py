@@ -4,11 +4,13 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal, TypeVar
 
-from audiofx.engine.builder import Value, larger, smaller
+import numpy as np
+
 from audiofx.spec import Spec
 
 PadMode = Literal["constant", "reflect", "symmetric", "edge", "wrap"]
-Count = TypeVar("Count", int, Value)
+Count = TypeVar("Count", bound=Any)
+"""A number of rows: an integer, or a value in a graph."""
 
 
 @dataclass(frozen=True)
@@ -38,11 +40,13 @@ class Sliding:
 
     def start(self, window: Count) -> Count:
         """The position of a window's first row. Negative positions are padding."""
-        return window * self.hop - self.before
+        position: Count = window * self.hop - self.before
+        return position
 
     def stop(self, windows: Count) -> Count:
         """The position after the last row of the first `windows` windows."""
-        return windows * self.hop + (self.size - self.hop - self.before)
+        position: Count = windows * self.hop + (self.size - self.hop - self.before)
+        return position
 
     def source_of(self, positions: Any, rows: Any) -> Any:
         """The input row that stands at each position, inside or in the padding."""
@@ -64,6 +68,12 @@ class Sliding:
             time_step=spec.time_step * self.hop,
             time_offset=spec.time_offset + centre * spec.time_step,
         )
+
+    def lag(self, rows: int) -> int:
+        """Return a bound on how far the ready windows lie from the audio, given the input's."""
+        # Mirrored padding first waits for as many rows as it then gives at once.
+        reach = self.size + 2 * (abs(self.before) + abs(self.after))
+        return (rows + reach) // self.hop + 2
 
     @property
     def pads(self) -> bool:
@@ -94,3 +104,16 @@ class Sliding:
         long_enough = smaller(larger(rows - (shortest - 1), 0), 1)
         bounded: Count = count * long_enough
         return bounded
+
+
+def larger(a: Any, b: Any) -> Any:
+    """Return the maximum of integers, arrays or graph values, so that one formula serves all."""
+    if type(a) is int:
+        return a if a > b else b
+    return np.maximum(a, b) if isinstance(a, np.ndarray | np.generic) else a.at_least(b)
+
+
+def smaller(a: Any, b: Any) -> Any:
+    if type(a) is int:
+        return a if a < b else b
+    return np.minimum(a, b) if isinstance(a, np.ndarray | np.generic) else a.at_most(b)

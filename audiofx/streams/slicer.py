@@ -1,39 +1,14 @@
-"""The steps that remember something between blocks. One of each exists for each running stream."""
+"""Cuts a stream into the runs of rows that sliding windows cover."""
 
-from abc import abstractmethod
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
-from typing import Generic, NamedTuple, TypeVar
+from collections.abc import Iterable, Iterator
 
 import numpy as np
-from numpy.typing import NDArray
 
-from audiofx.engine.sliding import Sliding
+from audiofx.sliding import Sliding
 from audiofx.spec import Block
 from audiofx.storage.spool import Spool
-
-State = TypeVar("State")
-
-
-class Clock(NamedTuple):
-    """How times in a stage's output relate to times in its input."""
-
-    source_times: Callable[[NDArray[np.float64]], NDArray[np.float64]]
-    stretch: float = 1.0
-    """Seconds of the input in a second of the output, between any gaps."""
-
-
-class Stream:
-    clock: Clock | None = None
-    """Set by a stream that drops or stretches rows, once it knows how."""
-
-    @abstractmethod
-    def feed(self, blocks: Iterable[Block], final: bool) -> Iterator[Block]:
-        """Take some blocks and yield every row that they settle. No block is ever empty."""
-
-
-Step = Stream | Callable[[Block], Block]
-"""A plain function has no state, so it may run on any thread."""
+from audiofx.streams.steps import Stream
 
 
 class Slicer(Stream):
@@ -84,7 +59,7 @@ class Slicer(Stream):
             parts.append(self._rows.read(max(start, 0), min(stop, rows)))
         if stop > rows:
             parts.append(self._padding(max(start, rows), stop))
-        return join(parts)
+        return _end_to_end(parts)
 
     def _padding(self, start: int, stop: int) -> Block:
         rows = len(self._rows)
@@ -120,51 +95,12 @@ class _Recent:
             if first < stop and first + len(block) > start:
                 parts.append(block[max(start - first, 0) : stop - first])
             first += len(block)
-        return join(parts)
+        return _end_to_end(parts)
 
     def forget(self, before: int) -> None:
         while self._blocks and self._first + len(self._blocks[0]) <= before:
             self._first += len(self._blocks.popleft())
 
 
-class Scan(Stream, Generic[State]):
-    """Passes a state from each block to the next: `advance(block, state) -> (rows, state)`."""
-
-    def __init__(self, advance: Callable[[Block, State], tuple[Block, State]], state: State):
-        self._advance = advance
-        self._state = state
-
-    def feed(self, blocks: Iterable[Block], final: bool) -> Iterator[Block]:
-        for block in blocks:
-            rows, self._state = self._advance(block, self._state)
-            yield rows
-
-
-class Replay(Stream):
-    """Spools the whole input, then lets `replay` pass over it as often as it needs."""
-
-    def __init__(self, replay: Callable[[Spool], Iterable[Block]]) -> None:
-        self._replay = replay
-        self._spool = Spool()
-
-    def feed(self, blocks: Iterable[Block], final: bool) -> Iterator[Block]:
-        for block in blocks:
-            self._spool.append(block)
-        if final and len(self._spool):
-            yield from self._replay(self._spool)
-            self._spool.close()
-
-
-class Retime(Replay):
-    """A replay that moves rows in time, and so also returns a clock."""
-
-    def __init__(self, retime: Callable[[Spool], tuple[Iterable[Block], Clock]]) -> None:
-        def replay(spool: Spool) -> Iterable[Block]:
-            blocks, self.clock = retime(spool)
-            return blocks
-
-        super().__init__(replay)
-
-
-def join(blocks: list[Block]) -> Block:
+def _end_to_end(blocks: list[Block]) -> Block:
     return blocks[0] if len(blocks) == 1 else np.concatenate(blocks)

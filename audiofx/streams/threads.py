@@ -2,14 +2,18 @@
 
 import os
 import threading
-from collections.abc import Iterator
-from concurrent.futures import Executor, ThreadPoolExecutor
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, nullcontext
+from contextvars import copy_context
 from functools import cached_property
 from numbers import Integral
 from typing import TYPE_CHECKING, NamedTuple
 
 from audiofx.errors import UsageError
+from audiofx.spec import Block
+from audiofx.streams.steps import Stream
 
 if TYPE_CHECKING:
     from threadpoolctl import ThreadpoolController
@@ -21,6 +25,35 @@ BLAS_THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THR
 class Workers(NamedTuple):
     pool: Executor
     threads: int
+
+
+class Functions(Stream):
+    """A run of stateless steps. A block goes through all of them while it is in the cache."""
+
+    def __init__(self, first: Callable[[Block], Block], workers: Workers | None) -> None:
+        self._functions, self._workers = [first], workers
+
+    def append(self, function: Callable[[Block], Block]) -> None:
+        self._functions.append(function)
+
+    def feed(self, blocks: Iterable[Block], final: bool) -> Iterator[Block]:
+        if self._workers:
+            return self._on_threads(blocks, self._workers)
+        return map(self._apply, blocks)
+
+    def _apply(self, block: Block) -> Block:
+        for function in self._functions:
+            block = function(block)
+        return block
+
+    def _on_threads(self, blocks: Iterable[Block], workers: Workers) -> Iterator[Block]:
+        running: deque[Future[Block]] = deque()
+        for block in blocks:
+            running.append(workers.pool.submit(copy_context().run, self._apply, block))
+            if len(running) > 2 * workers.threads:
+                yield running.popleft().result()
+        while running:
+            yield running.popleft().result()
 
 
 @contextmanager

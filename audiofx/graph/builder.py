@@ -45,6 +45,12 @@ class Value:
     def astype(self, dtype: DTypeLike) -> Value:
         return self.builder.node("Cast", self, dtype=dtype, to=np.dtype(dtype))
 
+    def at_least(self, other: Any) -> Value:
+        return self.builder.node("Max", self, other)
+
+    def at_most(self, other: Any) -> Value:
+        return self.builder.node("Min", self, other)
+
     def size(self, axis: int) -> Value:
         """The length of an axis, as int64 `[1]`."""
         return self.builder.node("Shape", self, dtype=np.int64, start=axis, end=axis + 1)
@@ -130,16 +136,3 @@ class Builder:
         if kind == "Sum" or self.opset >= 18:
             return self.node(f"Reduce{kind}", x, list(axes), keepdims=int(keep))
         return self.node(f"Reduce{kind}", x, axes=list(axes), keepdims=int(keep))
-
-
-def larger(a: Any, b: Any) -> Any:
-    """The maximum of integers, arrays or graph values, so that one formula serves all three."""
-    if type(a) is int:
-        return a if a > b else b
-    return a.builder.node("Max", a, b) if isinstance(a, Value) else np.maximum(a, b)
-
-
-def smaller(a: Any, b: Any) -> Any:
-    if type(a) is int:
-        return a if a < b else b
-    return a.builder.node("Min", a, b) if isinstance(a, Value) else np.minimum(a, b)

@@ -10,9 +10,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from audiofx.engine.builder import Value
-from audiofx.engine.graph import Graph
 from audiofx.errors import UsageError
+from audiofx.graph.builder import Value
+from audiofx.graph.graph import Graph
 
 MAX_KERNEL_BYTES = 256 << 20
 AUTO_KERNEL_BYTES = 16 << 20

@@ -1,0 +1,58 @@
+"""The graph that stages export into: the builder, the model's options and its streaming state."""
+
+from collections.abc import Callable
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from audiofx.graph.builder import Builder, Value
+
+DftForm = Literal["auto", "factored", "conv", "native"]
+
+
+class Carried(NamedTuple):
+    """A streaming model's state: an input that starts as zeros, and the output that replaces it."""
+
+    before: Value
+    after: Value
+    shape: tuple[int | str, ...]
+
+
+class Graph(Builder):
+    """Its values are `[batch, time, ...]`, and complex ones have a last axis of 2."""
+
+    def __init__(self, opset: int, dft: DftForm, streaming: bool) -> None:
+        super().__init__(opset)
+        self.dft = dft
+        self.streaming = streaming
+        self.carried: list[Carried] = []
+        self.last_chunk = Value(self, "last", np.dtype(bool))
+
+    def rows_at(self, x: Value, indices: Value) -> Value:
+        """Return `x[b, indices[b]]` for each `b` of the batch; one row of indices serves all."""
+        indices = self.Expand(indices, self.integers(x.size(0), 1))
+        return self.GatherND(x, self.Unsqueeze(indices, [2]), batch_dims=1)
+
+    def frames(self, x: Value, size: int, hop: int, shape: tuple[int, ...] = ()) -> Value:
+        """Return rows of `shape` that hold whole windows as `[batch, windows, size, *shape]`."""
+        depth = -(-size // hop)  # gathering whole hops is far faster than gathering each row
+        if spare := depth * hop - size:
+            x = self.pad_time(x, 0, spare, len(shape) + 2)
+        hops = x.reshape(0, -1, hop, *shape)
+        indices = self.arange(0, hops.size(1) - (depth - 1)).reshape(-1, 1) + np.arange(depth)
+        windows = hops.take(indices, axis=1).reshape(0, -1, depth * hop, *shape)
+        return windows.slice(2, 0, size) if spare else windows
+
+    def pad_time(
+        self, x: Value, before: int | Value, after: int | Value, rank: int, value: float = 0
+    ) -> Value:
+        rest = [0] * (rank - 2)
+        return self.Pad(x, self.integers(0, before, *rest, 0, after, *rest), float(value))
+
+    def state(
+        self, label: str, shape: tuple[int | str, ...], dtype: DTypeLike = np.float32
+    ) -> tuple[Value, Callable[[Value], Any]]:
+        """Return a value carried over from the last chunk, and a function that sets the next."""
+        before = Value(self, f"state_{self.scope}_{label}_{len(self.carried)}", np.dtype(dtype))
+        return before, lambda after: self.carried.append(Carried(before, after, shape))

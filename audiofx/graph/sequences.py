@@ -1,0 +1,154 @@
+"""Values that know their own lengths.
+
+A stage that looks along time does so through these methods, and so works in all three kinds of
+model: plain, with a length for each sequence of the batch, and streaming.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from audiofx.graph.builder import Value
+from audiofx.graph.graph import Graph
+from audiofx.sliding import Sliding
+
+SUM_RUN = 1024
+LARGEST = float(np.finfo(np.float32).max)
+
+
+@dataclass(frozen=True, eq=False)
+class Sequences:
+    """A batch of sequences of rows."""
+
+    graph: Graph
+    values: Value
+    """`[batch, time, *row_shape]`."""
+    row_shape: tuple[int, ...] = ()
+    lengths: Value | None = None
+    """How many rows of each are real: `[batch]`, or `[1]` when streaming. None means all. The rows
+    beyond hold finite values of no meaning."""
+    lag: int = 0
+    """When streaming: a bound on how many rows these lie behind the audio, or ahead of it."""
+
+    @property
+    def rank(self) -> int:
+        return 2 + len(self.row_shape)
+
+    @property
+    def row_axes(self) -> range:
+        return range(2, self.rank)
+
+    def holding(self, values: Value, row_shape: tuple[int, ...] | None = None) -> Self:
+        """Return other values for the same times, in rows of the same shape unless it is given."""
+        row_shape = self.row_shape if row_shape is None else row_shape
+        return replace(self, values=values, row_shape=row_shape)
+
+    def with_lengths(self, lengths: Value | None) -> Self:
+        return replace(self, lengths=lengths)
+
+    def spread(self, values: Value, row_shape: tuple[int, ...], stride: int) -> Self:
+        """Return values that have `stride` rows for each of these."""
+        lengths = self.lengths and self.lengths * stride
+        return replace(self.holding(values, row_shape), lengths=lengths, lag=self.lag * stride)
+
+    def real_rows(self) -> Value:
+        """Return the lengths, also where every row is real."""
+        return self.lengths or self.values.size(1)
+
+    def divisor(self) -> Value:
+        """Return the lengths as float32, at least 1 and shaped to divide a sum over time."""
+        count = self.real_rows().at_least(1).astype(np.float32)
+        return count.reshape(-1, *[1] * (self.rank - 1))
+
+    def masked(self, fill: float = 0.0) -> Value:
+        """Return the values with `fill` in the rows past each length."""
+        graph, x = self.graph, self.values
+        if self.lengths is None:
+            return x
+        real = graph.arange(0, x.size(1)) < self.lengths.reshape(-1, 1)
+        real = real.reshape(0, 0, *[1] * len(self.row_shape))
+        return graph.Where(real, x, graph.constant(fill, x.dtype))
+
+    def mean(self, axes: Sequence[int] = ()) -> Value:
+        """Return the mean over each sequence's real rows, and over `axes` too."""
+        graph, terms = self.graph, self.masked()
+        if not self.row_shape:  # A runtime's one long float32 sum of samples would lose digits.
+            padded = graph.pad_time(terms, 0, SUM_RUN - terms.size(1) % SUM_RUN, self.rank)
+            terms = graph.reduce("Sum", padded.reshape(0, -1, SUM_RUN), [2], keep=False)
+        mean = graph.reduce("Sum", terms, [1]) / self.divisor()
+        return graph.reduce("Mean", mean, axes) if axes else mean
+
+    def max(self, axes: Sequence[int] = ()) -> Value:
+        """Return the maximum in the same way. That of no rows is 0."""
+        return self.holding(self.graph.reduce("Max", self.masked(-LARGEST), [1, *axes])).masked()
+
+    def min(self) -> Value:
+        return self.holding(self.graph.reduce("Min", self.masked(LARGEST), [1])).masked()
+
+    def median(self) -> Value:
+        graph, rows = self.graph, self.real_rows().at_least(1).reshape(-1, 1)
+        lower_half = self.values.size(1) // 2 + 1
+        ordered, _ = graph.outputs(2, "TopK", self.masked(LARGEST), lower_half, axis=1, largest=0)
+        lower, upper = (graph.rows_at(ordered, middle // 2) for middle in (rows - 1, rows))
+        return self.holding(lower * 0.5 + upper * 0.5).masked()
+
+    def slide(self, sliding: Sliding) -> Self:
+        """Return the padded rows that the windows cover, exactly, with the windows' lengths.
+
+        The caller makes one row of each window, and passes those to `holding`.
+        """
+        if sliding == Sliding():
+            return self
+        return self._slide_chunk(sliding) if self.graph.streaming else self._slide_whole(sliding)
+
+    def _slide_whole(self, sliding: Sliding) -> Self:
+        graph, x = self.graph, self.values
+        windows = sliding.count(x.size(1))
+        if self.lengths is not None:  # Every sequence may be too short, and empty tensors fail.
+            windows = windows.at_least(1)
+        start, stop = sliding.start(0), sliding.stop(windows)
+        if self.lengths is None and not sliding.pads:
+            covered = x.slice(1, start, stop)
+        elif self.lengths is None or sliding.mode == "constant":
+            padded = self._padded(sliding, (stop - x.size(1)).at_least(1))
+            covered = padded.slice(1, max(start, 0), stop + max(-start, 0))
+        else:
+            rows = self.lengths.at_least(1).reshape(-1, 1)
+            covered = graph.rows_at(x, sliding.source_of(graph.arange(start, stop), rows))
+        return replace(self, values=covered, lengths=self.lengths and sliding.count(self.lengths))
+
+    def _padded(self, sliding: Sliding, after: Value) -> Value:
+        graph, x = self.graph, self.values
+        before, rows = max(sliding.before, 0), x.size(1)
+        if sliding.mode == "constant":
+            masked = self.masked(sliding.value)
+            return graph.pad_time(masked, before, after, self.rank, sliding.value)
+
+        def edge(start: int | Value, stop: int | Value) -> Value:
+            return x.take(sliding.source_of(graph.arange(start, stop), rows), axis=1)
+
+        head = [edge(-before, 0)] if before else []
+        return graph.Concat(*head, x, edge(rows, rows + after), axis=1)
+
+    def _slide_chunk(self, sliding: Sliding) -> Self:
+        """Always covers one window at least, as runtimes refuse empty tensors."""
+        graph, fresh = self.graph, self.real_rows()
+        history, keep = graph.state("rows", ("batch", sliding.history, *self.row_shape))
+        seen, count = graph.state("count", (1,), np.int64)
+        rows, total = graph.Concat(history, self.values, axis=1), seen + fresh
+        keep(rows.slice(1, fresh, fresh + sliding.history))
+        count(total)
+
+        done, ready = sliding.ready(seen), sliding.ready(total)
+        if sliding.after > 0 or sliding.at_least or sliding.mode == "symmetric":
+            ready = graph.Where(graph.last_chunk, sliding.count(total), ready)
+        positions = graph.arange(sliding.start(done), sliding.stop(ready.at_least(done + 1)))
+        indices = sliding.source_of(positions, total.at_least(1)) - (seen - sliding.history)
+        covered = rows.take(indices.at_least(0).at_most(rows.size(1) - 1), axis=1)
+        if sliding.mode == "constant" and sliding.pads:
+            inside = (positions >= 0) & (positions < total)
+            inside = inside.reshape(1, -1, *[1] * len(self.row_shape))
+            covered = graph.Where(inside, covered, float(sliding.value))
+        return replace(self, values=covered, lengths=ready - done, lag=sliding.lag(self.lag))

@@ -1,0 +1,64 @@
+"""A stage as a config gives it: its keys, and the kinds of value that keys take."""
+
+import re
+from dataclasses import dataclass, replace
+from typing import Annotated, Any, ClassVar, Self
+
+from pydantic import Field
+
+from audiofx.schema import Options
+
+Size = Annotated[int, Field(ge=1, le=1 << 17)]
+"""A frame, an FFT or a hop: up to 131,072."""
+Width = Annotated[int, Field(ge=1, le=4096)]
+"""Bands, coefficients or units."""
+Positive = Annotated[float, Field(ge=1e-37, le=1e37)]
+NotNegative = Annotated[float, Field(ge=0, le=1e37)]
+Number = Annotated[float, Field(ge=-1e37, le=1e37)]
+# With the length in the pattern, each kind of stage would take 30 ms to compile it.
+Name = Annotated[str, Field(pattern=r"^\w[\w-]*$", max_length=64)]
+File = Annotated[str, Field(min_length=1)]
+
+AUDIO = "audio"
+"""The name by which a stage takes the samples."""
+
+
+class StageKeys(Options):
+    """The keys that every stage takes."""
+
+    weights_key: ClassVar[str | None] = None
+    """The key that names a file to load, if there is one."""
+    inputs_key: ClassVar[str] = "input"
+    """The key that names the stage, or the stages, whose rows come in."""
+
+    name: Name | None = None
+    """For `input`, `--set` and `output.stages`; the stage's kind unless given."""
+    input: str | None = None
+    """The name of an earlier stage, or `audio`; the stage before this one unless given."""
+
+
+@dataclass(frozen=True)
+class StageConfig:
+    kind: str
+    keys: StageKeys
+    inputs: tuple[str, ...] = ()
+    """The names of the stages whose rows it takes."""
+    place: str = ""
+    """Where it was written, for messages."""
+
+    @property
+    def name(self) -> str:
+        return self.keys.name or self.kind
+
+    @property
+    def has_own_name(self) -> bool:
+        """Whether its name is other than its kind, with or without a number."""
+        return not re.fullmatch(rf"{self.kind}(_\d+)?", self.name)
+
+    @property
+    def weights_source(self) -> str | None:
+        key = self.keys.weights_key
+        return getattr(self.keys, key) if key else None
+
+    def with_keys(self, **changes: Any) -> Self:
+        return replace(self, keys=self.keys.model_copy(update=changes))

@@ -1,0 +1,27 @@
+"""Running streams of blocks in NumPy: what a stage's `steps` are made of."""
+
+from audiofx.streams.slicer import Slicer
+from audiofx.streams.steps import (
+    Clock,
+    Measured,
+    Meeting,
+    Replay,
+    Retime,
+    Scan,
+    Step,
+    Stream,
+    through,
+)
+
+__all__ = [
+    "Clock",
+    "Measured",
+    "Meeting",
+    "Replay",
+    "Retime",
+    "Scan",
+    "Slicer",
+    "Step",
+    "Stream",
+    "through",
+]

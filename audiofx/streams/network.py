@@ -1,0 +1,179 @@
+"""Steps wired together: in a row, through forks, and through the junctions where branches meet.
+
+Blocks are pushed in at the first node. Along a row of steps they are pulled one at a time, so each
+goes as far as it can while it is in the cache.
+"""
+
+from abc import abstractmethod
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+
+import numpy as np
+
+from audiofx.spec import Block
+from audiofx.storage.spool import Spool
+from audiofx.streams.steps import Measured, Meeting, Step, Stream
+from audiofx.streams.threads import Functions, Workers
+
+Consumer = Callable[[Iterable[Block], bool], None]
+"""Takes some blocks, and whether they are the last."""
+
+FORK_VALUES = 1 << 18
+"""The branches of a fork take turns, on this many values for each thread."""
+QUEUE_MEMORY_ROWS = 1 << 16
+
+
+class Node:
+    """Streams in a row, and the consumers of their result."""
+
+    def __init__(self, workers: Workers | None) -> None:
+        self.workers = workers
+        self.streams: list[Stream] = []
+        self.consumers: list[Consumer] = []
+
+    def append(self, step: Stream | Callable[[Block], Block]) -> None:
+        if isinstance(step, Stream):
+            self.streams.append(step)
+        elif self.streams and isinstance(last := self.streams[-1], Functions):
+            last.append(step)
+        else:
+            self.streams.append(Functions(step, self.workers))
+
+    def branch(self) -> "Node":
+        """Return a new node that takes this one's result."""
+        node = Node(self.workers)
+        self.consumers.append(node.push)
+        return node
+
+    def push(self, blocks: Iterable[Block], final: bool) -> None:
+        for stream in self.streams:
+            blocks = stream.feed(blocks, final)
+        if not self.consumers:
+            deque(blocks, maxlen=0)
+        elif len(self.consumers) == 1:
+            self.consumers[0](blocks, final)
+        else:
+            self._fork(blocks, final)
+
+    def _fork(self, blocks: Iterable[Block], final: bool) -> None:
+        values = FORK_VALUES * (4 * self.workers.threads if self.workers else 1)
+        for portion, is_last in portions(blocks, values):
+            if portion or final:
+                for consumer in self.consumers:
+                    consumer(portion, final and is_last)
+
+
+def portions(blocks: Iterable[Block], values: int) -> Iterator[tuple[list[Block], bool]]:
+    """Yield `(blocks, is_last)`, about `values` at a time."""
+    portion: list[Block] = []
+    held = 0
+    for block in blocks:
+        portion.append(block)
+        held += block.size
+        if held >= values:
+            yield portion, False
+            portion, held = [], 0
+    yield portion, True
+
+
+def extended(channels: list[Node], steps: Sequence[Sequence[Step]]) -> list[Node]:
+    """Put each channel's steps after its node. Returns the nodes that then give the result."""
+    for twins in zip(*steps, strict=True):
+        if isinstance(twins[0], Meeting):
+            channels = _met(channels)
+        elif isinstance(twins[0], Measured):
+            channels = _measured(channels, [step for step in twins if isinstance(step, Measured)])
+        else:
+            for node, step in zip(channels, twins, strict=True):
+                node.append(step)
+    return channels
+
+
+def joined(branches: Sequence[Node]) -> Node:
+    """Return a node that gets the branches' rows side by side, as far as all of them have rows."""
+    return _Join(branches).output
+
+
+def _met(channels: list[Node]) -> list[Node]:
+    if len(channels) == 1:
+        return channels
+    together = joined(channels)
+    return [together.branch() for _ in channels]
+
+
+def _measured(channels: list[Node], steps: list[Measured]) -> list[Node]:
+    measurements = extended([node.branch() for node in channels], [step.measure for step in steps])
+    junctions = map(_AfterMeasuring, steps, channels, measurements)
+    return [junction.output for junction in junctions]
+
+
+class _Junction:
+    """Takes the results of several nodes. Its own ends when all of theirs have."""
+
+    def __init__(self, inputs: Sequence[Node]) -> None:
+        self.output = Node(inputs[0].workers)
+        self._open_inputs = len(inputs)
+        for index, node in enumerate(inputs):
+            node.consumers.append(partial(self._take, index))
+
+    def _take(self, index: int, blocks: Iterable[Block], final: bool) -> None:
+        self._open_inputs -= final
+        is_last = not self._open_inputs
+        self.output.push(self._feed(index, blocks, is_last), is_last)
+
+    @abstractmethod
+    def _feed(self, index: int, blocks: Iterable[Block], final: bool) -> Iterator[Block]:
+        """Take one input's blocks, and yield every row that they settle."""
+
+
+class _Join(_Junction):
+    def __init__(self, inputs: Sequence[Node]) -> None:
+        super().__init__(inputs)
+        self._queues = [_Queue() for _ in inputs]
+
+    def _feed(self, index: int, blocks: Iterable[Block], final: bool) -> Iterator[Block]:
+        for block in blocks:
+            self._queues[index].append(block)
+            while ready := min(map(len, self._queues)):
+                # A long block of a narrow branch must not bring as many rows of a wide one.
+                row_size = sum(queue.row_size for queue in self._queues)
+                rows = min(ready, max(1, FORK_VALUES // row_size))
+                yield np.concatenate([queue.take(rows) for queue in self._queues], axis=-1)
+
+
+class _Queue:
+    """The rows that a branch is ahead by. They go to disk if another waits for the file's end."""
+
+    def __init__(self) -> None:
+        self._spool = Spool(memory_rows=QUEUE_MEMORY_ROWS)
+        self._taken = self.row_size = 0
+
+    def __len__(self) -> int:
+        return len(self._spool) - self._taken
+
+    def append(self, block: Block) -> None:
+        if self._taken > len(self):  # Most rows are spent, so moving the others costs little.
+            waiting = self._spool.blocks(self._taken, len(self._spool))
+            self._spool, self._taken = Spool(waiting, QUEUE_MEMORY_ROWS), 0
+        self._spool.append(block)
+        self.row_size = block.size // len(block)
+
+    def take(self, count: int) -> Block:
+        self._taken += count
+        return self._spool.read(self._taken - count, self._taken)
+
+
+class _AfterMeasuring(_Junction):
+    def __init__(self, step: Measured, rows: Node, measurements: Node) -> None:
+        super().__init__([rows, measurements])
+        self._step, self._spools = step, (Spool(), Spool())
+
+    def _feed(self, index: int, blocks: Iterable[Block], final: bool) -> Iterator[Block]:
+        for block in blocks:
+            self._spools[index].append(block)
+        if final and all(map(len, self._spools)):
+            replayed, self._step.clock = self._step.replay(*self._spools)
+            yield from replayed
+            for spool in self._spools:
+                spool.close()
