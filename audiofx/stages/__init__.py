@@ -2,6 +2,13 @@
 
 from audiofx.stages.base import Stage
 from audiofx.stages.concat import Concat
+from audiofx.stages.descriptors import (
+    SpectralBandwidth,
+    SpectralCentroid,
+    SpectralContrast,
+    SpectralFlatness,
+    SpectralRolloff,
+)
 from audiofx.stages.fourier import Frame, Stft
 from audiofx.stages.gate import Gate
 from audiofx.stages.keys import AUDIO, StageConfig
@@ -15,19 +22,28 @@ from audiofx.stages.resampling import Resize, Warp
 from audiofx.stages.scaling import Clamp, Db, Gain, Log, Quantize
 from audiofx.stages.synthesis import Istft, Upsample
 from audiofx.stages.temporal import Deltas, Pad, Preemphasis, Stack, Window
+from audiofx.stages.waveform import Rms, Trim, ZeroCrossingRate
 
 __all__ = ["AUDIO", "STAGES", "Stage", "StageConfig"]
 
 STAGES: dict[str, type[Stage]] = {
     "gain": Gain,
     "level": Level,
+    "trim": Trim,
     "preemphasis": Preemphasis,
     "pad": Pad,
     "frame": Frame,
+    "rms": Rms,
+    "zero_crossing_rate": ZeroCrossingRate,
     "loudness": Loudness,
     "stft": Stft,
     "istft": Istft,
     "mel": Mel,
+    "spectral_centroid": SpectralCentroid,
+    "spectral_bandwidth": SpectralBandwidth,
+    "spectral_rolloff": SpectralRolloff,
+    "spectral_flatness": SpectralFlatness,
+    "spectral_contrast": SpectralContrast,
     "gate": Gate,
     "log": Log,
     "db": Db,
