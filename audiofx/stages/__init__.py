@@ -17,6 +17,7 @@ from audiofx.stages.loudness import Loudness
 from audiofx.stages.mel import Dct, Mel
 from audiofx.stages.neural import Linear, Lstm, Relu
 from audiofx.stages.normalization import L2Norm, LayerNorm, Normalize
+from audiofx.stages.pcen import Pcen
 from audiofx.stages.pooling import Pool
 from audiofx.stages.resampling import Resize, Warp
 from audiofx.stages.scaling import Clamp, Db, Gain, Log, Quantize
@@ -45,6 +46,7 @@ STAGES: dict[str, type[Stage]] = {
     "spectral_flatness": SpectralFlatness,
     "spectral_contrast": SpectralContrast,
     "gate": Gate,
+    "pcen": Pcen,
     "log": Log,
     "db": Db,
     "dct": Dct,

@@ -1,0 +1,128 @@
+"""Per-channel energy normalisation (Wang and others, 2017)."""
+
+from functools import cached_property
+from math import ceil, log, log1p, log2, sqrt
+from typing import Annotated
+
+import numpy as np
+from pydantic import Field
+
+from audiofx.errors import UsageError
+from audiofx.graph import Graph, Sequences, Value
+from audiofx.ops.short_time import frames_of
+from audiofx.spec import Block, Spec
+from audiofx.stages.base import Stage
+from audiofx.stages.keys import NotNegative, Positive, StageKeys, Width
+from audiofx.streams import Scan, Step
+
+FORGOTTEN = 1e-30
+"""A model leaves out the frames that weigh less than this in the smoothed value."""
+MAX_DOUBLINGS = 32
+SERIES_LIMIT = 0.02
+
+
+class Pcen(Stage):
+    """Per-channel energy normalisation: `(x / (eps + smoothed)^gain + bias)^power - bias^power`.
+
+    It takes magnitudes or powers as they come. The defaults are librosa's, which suit magnitudes of
+    samples scaled by 2^31: start with `gain: {factor: 2147483648}`.
+    """
+
+    accepts = ("frames",)
+
+    class Keys(StageKeys):
+        gain: Annotated[float, Field(ge=0, le=2)] = 0.98
+        """How fully each band is divided by its smoothed level."""
+        bias: NotNegative = 2.0
+        """Added before the compression."""
+        power: Annotated[float, Field(ge=0, le=2)] = 0.5
+        """The compression. 0 gives `log(1 + x / (eps + smoothed)^gain)`."""
+        time_constant: Annotated[float, Field(ge=1e-6, le=1e4)] = 0.4
+        """Of the smoothing, in seconds."""
+        eps: Positive = 1e-6
+        """Keeps the divisor above 0."""
+        b: Annotated[float, Field(gt=0, le=1)] | None = None
+        """The newest frame's share in the smoothed level; from `time_constant` unless given."""
+        max_size: Width = 1
+        """Smooth the maximum over this many neighbouring bands."""
+
+    keys: Keys
+
+    @cached_property
+    def _newest_share(self) -> float:
+        frames = self.keys.time_constant / self.source.time_step
+        return self.keys.b or 2 / (sqrt(1 + 4 * frames**2) + 1)
+
+    @property
+    def _neighbours(self) -> tuple[int, int]:
+        """How many bands below and above go into a maximum."""
+        return self.keys.max_size // 2, (self.keys.max_size - 1) // 2
+
+    def infer(self) -> Spec:
+        if self.source.unit not in ("power", "magnitude"):
+            raise UsageError(
+                "it takes a power or magnitude spectrum, in place of a logarithm. "
+                "Put it straight after an stft or mel stage."
+            )
+        return self.source.but(unit="value")
+
+    def steps(self) -> list[Step]:
+        # The level before the first frame is 1, as in librosa.
+        return [Scan(self._advance, np.full((1, self.source.row_size), 1 - self._newest_share))]
+
+    def _advance(self, block: Block, state: Block) -> tuple[Block, Block]:
+        from scipy.signal import lfilter
+
+        keys, share, levels = self.keys, self._newest_share, block
+        if keys.max_size > 1:
+            padded = np.pad(block, [(0, 0), self._neighbours], "edge")
+            levels = frames_of(padded, keys.max_size, 1, axis=1).max(axis=2)
+        smoothed, state = lfilter([share], [1, share - 1], levels, axis=0, zi=state)
+        gained = block * (smoothed.astype(np.float32) + keys.eps) ** -keys.gain
+        if not keys.power:
+            return np.log1p(gained), state
+        if not keys.bias:
+            return gained**keys.power, state
+        return np.expm1(keys.power * np.log1p(gained / keys.bias)) * keys.bias**keys.power, state
+
+    def export(self, graph: Graph, x: Sequences) -> Sequences:
+        keys = self.keys
+        gained = x.values * graph.Pow(self._export_smoothed(graph, x) + keys.eps, -keys.gain)
+        gained = x.holding(gained).masked()
+        if keys.power and not keys.bias:
+            return x.holding(graph.Pow(gained, keys.power))
+        if not keys.power:
+            return x.holding(_export_compression(graph, gained, 0.0))
+        compressed = _export_compression(graph, gained / keys.bias, keys.power)
+        return x.holding(compressed * (keys.power * keys.bias**keys.power))
+
+    def _export_smoothed(self, graph: Graph, x: Sequences) -> Value:
+        """ONNX has no fast recursive filter. Each pass here doubles the frames that a sum holds."""
+        share, levels, bands = self._newest_share, x.masked(), self.source.row_size
+        if self.keys.max_size > 1:
+            size, pads = self.keys.max_size, list(self._neighbours)
+            levels = graph.MaxPool(levels, kernel_shape=[size], pads=pads)
+        before = graph.Expand(1.0, graph.integers(levels.size(0), 1, bands))
+        if graph.streaming:
+            latest, keep = graph.state("level", ("batch", 1, bands))
+            seen, count = graph.state("count", (1,), np.int64)
+            before = graph.Where(seen > 0, latest, before)
+            count(seen + x.real_rows())
+        sums = graph.Concat(before, levels * share, axis=1)
+        frames, remembered = sums.size(1), log(FORGOTTEN) / log1p(-share) if share < 1 else 1
+        for doubling in range(min(ceil(log2(max(remembered, 1))), MAX_DOUBLINGS)):
+            delay = frames.at_most(2**doubling)
+            delayed = graph.pad_time(sums, delay, 0, rank=3).slice(1, 0, frames)
+            sums = sums + delayed * (1 - share) ** 2**doubling
+        if graph.streaming:
+            keep(sums.take(x.real_rows(), axis=1))
+        return sums.slice(1, 1)
+
+
+def _export_compression(graph: Graph, x: Value, power: float) -> Value:
+    """Return `((1 + x)^power - 1) / power`, which at 0 is `log(1 + x)`."""
+    closed_form = (graph.Pow(x + 1, power) - 1) / power if power else graph.Log(x + 1)
+    # ONNX has no log1p, and adding 1 would round a small value away.
+    small = x.at_most(SERIES_LIMIT)
+    series = small * (1 + small * ((power - 1) / 2) * (1 + small * ((power - 2) / 3)))
+    return graph.Where(x < SERIES_LIMIT, series, closed_form)
