@@ -10,7 +10,7 @@ from safetensors.numpy import save_file
 from audiofx import AudioFxError
 from audiofx.export.check import Runner
 from audiofx.export.model import ModelOptions, build
-from audiofx.stages import KINDS, STAGES
+from audiofx.stages import STAGES
 from tests.support import RATE, assert_close, pipeline, speech, streamed
 
 COMPLEX = {"stft": {"n_fft": 128, "hop_length": 48}}
@@ -31,12 +31,59 @@ KALDI = {
     "spectrum": "power",
 }
 MODES = ["constant", "reflect", "symmetric", "edge", "wrap"]
+MAGNITUDE = {"stft": {"n_fft": 256, "hop_length": 80, "spectrum": "magnitude"}}
+SHORT_FRAMES = {"frame_length": 256, "hop_length": 80}
+RMS = {"rms": {"input": "audio", **SHORT_FRAMES}}
+STATISTICS = ["median", "var", "min", "mean", "max", "std"]
+# The tests' clips are shorter than the 400 ms that a loudness needs.
+LONGER = {"pad": {"pads": [3000, 4000], "mode": "symmetric"}}
 
 CASES = {
     "gain": [{"gain": {"factor": 3, "db": -2}}],
     "level": ["level"],
     "level-peak": [{"level": {"measure": "peak", "dbfs": -1, "increase_only": True}}],
     "level-mel": [*MEL, {"level": {"measure": "mean"}}],
+    "level-lufs": [LONGER, {"level": {"lufs": -23}}],
+    "trim": [{"trim": {"top_db": 8, "frame_length": 200, "hop_length": 50}}],
+    "trim-then-frames": [{"trim": {"top_db": 8, "frame_length": 99, "hop_length": 70}}, "rms"],
+    "rms": [RMS],
+    "rms-uncentred": [{"rms": {"frame_length": 101, "hop_length": 130, "center": False}}],
+    "zero_crossing_rate": [{"zero_crossing_rate": SHORT_FRAMES}],
+    "loudness": [LONGER, "loudness"],
+    "loudness-momentary": [LONGER, {"loudness": {"mode": "momentary"}}],
+    "spectral_centroid": [POWER, "spectral_centroid"],
+    "spectral_bandwidth": [MAGNITUDE, "spectral_bandwidth"],
+    "spectral_bandwidth-p": [*MEL, {"spectral_bandwidth": {"p": 3, "norm": False}}],
+    "spectral_rolloff": [POWER, "spectral_rolloff"],
+    "spectral_flatness": [MAGNITUDE, "spectral_flatness"],
+    "spectral_contrast": [POWER, {"spectral_contrast": {"quantile": 0.3, "top_db": 20}}],
+    "spectral_contrast-stream": [POWER, {"spectral_contrast": {"quantile": 0.5, "top_db": None}}],
+    "spectral_contrast-windows": [
+        MAGNITUDE,
+        {"window": {"frame_length": 3}},
+        {"spectral_contrast": {"linear": True, "n_bands": 3}},
+    ],
+    "pcen": [{"gain": {"factor": 2**31}}, MAGNITUDE, {"mel": {"n_mels": 12}}, "pcen"],
+    "pcen-log": [*MEL, {"pcen": {"power": 0, "max_size": 4, "b": 0.3}}],
+    "concat": [*LOGMEL, RMS, {"concat": {"inputs": ["rms", "log"]}}],
+    "concat-late": [*LOGMEL, "deltas", RMS, {"concat": {"inputs": ["deltas", "rms", "log"]}}],
+    "concat-waiting": [*LOGMEL, "normalize", {"concat": {"inputs": ["log", "normalize"]}}],
+    "concat-shorter": [*LOGMEL, {"pad": {"length": 9}}, {"concat": {"inputs": ["log", "pad"]}}],
+    "concat-pooled": [
+        *LOGMEL,
+        "pool",
+        {"rms": {"input": "audio", "hop_length": 300}},
+        "pool",
+        {"concat": {"inputs": ["pool", "pool_2"]}},
+    ],
+    "concat-windows": [*WINDOWS, FORWARD, {"concat": {"inputs": ["window", "lstm"]}}],
+    "concat-gated": [
+        *MEL,
+        {"gate": {"margin": 1, "hold": 1, "range_db": 10}},
+        "log",
+        {"pcen": {"input": "gate"}},
+        {"concat": {"inputs": ["log", "pcen"]}},
+    ],
     "gate": [*MEL, {"gate": {"margin": 1, "hold": 1, "range_db": 10}}],
     "preemphasis": ["preemphasis"],
     **{f"pad-{mode}": [{"pad": {"pads": [30, 50], "mode": mode}}] for mode in MODES},
@@ -104,6 +151,8 @@ CASES = {
         for mode in ("mean", "max", "last", "mean_std")
         for name, before in {"file": [*LOGMEL, BOTH_WAYS], "windows": WINDOWS}.items()
     },
+    "pool-list-file": [*LOGMEL, {"pool": {"mode": STATISTICS}}],
+    "pool-list-windows": [*WINDOWS, {"pool": {"mode": STATISTICS}}],
     "quantize": [*LOGMEL, {"quantize": {"scale": 0.125, "dtype": "uint8"}}],
 }
 
@@ -138,7 +187,7 @@ def assert_same(actual, expected, share):
 
 def test_every_stage_has_a_case(weights, monkeypatch):
     monkeypatch.chdir(weights)
-    used = {KINDS[type(s)] for case in CASES.values() for s in pipeline(*case).config.stages}
+    used = {s.kind for case in CASES.values() for s in pipeline(*case).config.stages}
     assert used == set(STAGES)
 
 
@@ -170,6 +219,7 @@ def test_threads_and_spilled_spools_change_nothing(pipe, monkeypatch):
     expected = pipe.run(speech())
     monkeypatch.setattr("audiofx.storage.spool.MEMORY_BYTES", 1000)
     monkeypatch.setattr("audiofx.storage.spool.BLOCK_BYTES", 1500)
+    monkeypatch.setattr("audiofx.streams.network.FORK_VALUES", 300)
     monkeypatch.setattr("audiofx.chain.PIECE_SAMPLES", 7001)
     monkeypatch.setattr("audiofx.chain.FEED_SAMPLES", 20000)
     assert_same(pipe.run(speech(), threads=3), expected, 1e-5)
@@ -198,6 +248,7 @@ def test_export_passes_its_own_check(case, weights, tmp_path, monkeypatch):
     monkeypatch.chdir(weights)
     pipe = pipeline(*CASES[case])
     model = pipe.export_onnx(tmp_path / "model.onnx", lengths=True)
-    one_step = pipe.config.output_names == ("quantize",)
-    assert model.max_error <= (1 if one_step else 1e-3)
+    # One step of the integers, and 1e-5 of the 8 kHz that a frequency may reach.
+    limits = {"quantize": 1, "spectral_centroid": 0.08, "spectral_bandwidth": 0.08}
+    assert model.max_error <= limits.get(pipe.config.output_names[0], 1e-3)
     assert model.size == (tmp_path / "model.onnx").stat().st_size
