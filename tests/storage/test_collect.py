@@ -14,8 +14,8 @@ from audiofx.storage.options import OutputOptions
 from audiofx.storage.writers import write_item
 
 
-def collector(shape, **options):
-    spec = Spec(16000, 0.01, shape=shape, channel_axis=True)
+def collector(shape, channel_axis=False, **options):
+    spec = Spec(16000, 0.01, shape=shape, channel_axis=channel_axis)
     return Collector({"x": spec}, OutputOptions(**options), "a.wav")
 
 
@@ -31,7 +31,7 @@ def test_interleaved_blocks_come_out_in_the_layout(
 ):
     monkeypatch.setattr("audiofx.storage.collect.TILE_VALUES", 1)
     array = np.random.default_rng(0).random((channels, rows, *shape), np.float32)
-    sink = collector(shape, layout=layout)
+    sink = collector(shape, channel_axis=True, layout=layout)
     for start in range(0, rows, block):
         for channel in range(channels):
             sink("x", channel, array[channel, start : start + block])
@@ -55,13 +55,13 @@ def test_a_long_item_is_never_in_memory(tmp_path, format, layout):
     with (tmp_path / "warm").open("wb") as file:
         sink = collector((64,))
         sink("x", 0, block)
-        write_item(file, format, "x", sink.tensor("x", None))
+        write_item(file, format, "x", sink.tensor("x", 1))
     tracemalloc.start()
     sink = collector((64,), layout=layout)
     for _ in range(256):
         sink("x", 0, block)
     with (tmp_path / "long").open("wb") as file:
-        write_item(file, format, "x", sink.tensor("x", None))
+        write_item(file, format, "x", sink.tensor("x", 1))
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     (tmp_path / "long").unlink()
