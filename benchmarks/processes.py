@@ -28,6 +28,8 @@ from benchmarks.harness import (
 
 Check = Callable[[str, Mapping[str, np.ndarray]], None]
 
+LONG_COMMANDS = [["run", "whisper"], ["run", "librosa-summary"], ["embed"]]
+
 
 def recording(path: Path, minutes: int) -> Path:
     with soundfile.SoundFile(path, "w", RATE, 1, "PCM_16") as file:
@@ -90,6 +92,10 @@ def _peer_rows(work: Path) -> Iterator[list[str]]:
         yield _versus(
             f"`run whisper`, {title}; librosa", whisper, "librosa_whisper", source, work, check
         )
+    title, check = "`run librosa-summary`, the speech folder; librosa", partial(agree, share=1e-3)
+    yield _versus(
+        title, ["run", "librosa-summary"], "librosa_summary", speech_folder(), work, check
+    )
     # The two treat silence and level differently, so the embeddings are only alike.
     title, check = "`embed`, the speech folder; Resemblyzer", partial(alike, cosine=0.9)
     yield _versus(title, ["embed"], "resemblyzer_embed", speech_folder(), work, check)
@@ -99,8 +105,8 @@ def _long_rows(work: Path) -> Iterator[list[str]]:
     for minutes in (10, 60, 600):
         source = recording(work / "long.wav", minutes)
         usages = [
-            process(AUDIOFX, *command, source, "-o", work / f"{command[0]}.npy", watch=True)
-            for command in (["run", "whisper"], ["embed"])
+            process(AUDIOFX, *command, source, "-o", work / f"{command[-1]}.npy", watch=True)
+            for command in LONG_COMMANDS
         ]
         yield [f"{minutes} minutes", *(f"{u.seconds:.1f} s, {u.driver_mb:.0f} MB" for u in usages)]
 
@@ -130,6 +136,10 @@ def main() -> None:
         )
         process(AUDIOFX, "fetch", "speaker")
         table("Whole processes, on all cores (s)", header, _peer_rows(work))
-        table("One long file", ["Length", "`run whisper`", "`embed`"], _long_rows(work))
+        table(
+            "One long file",
+            ["Length", *(f"`{' '.join(command)}`" for command in LONG_COMMANDS)],
+            _long_rows(work),
+        )
         header = ["Half-second clips", "`run whisper`, driver's memory", "Rerun, nothing to do"]
         table("Many files", header, _corpus_rows(work))
