@@ -10,7 +10,16 @@ from typing import Any, NamedTuple, TypeVar
 from audiofx.graph import Graph, Sequences
 from audiofx.kernels import compiled
 from audiofx.kernels.choice import NUMPY
+from audiofx.spec import Block
 from audiofx.stages import Stage
+from audiofx.stages.descriptors import (
+    Descriptor,
+    SpectralBandwidth,
+    SpectralCentroid,
+    SpectralContrast,
+    SpectralFlatness,
+    SpectralRolloff,
+)
 from audiofx.stages.fourier import DECIBELS, Stft
 from audiofx.stages.mel import Dct, Mel, PowerMel
 from audiofx.stages.neural import Lstm
@@ -88,39 +97,69 @@ class _Run:
         self._stages = stages
         self.taken: list[Stage] = []
 
-    def take(self, kind: type[Kind]) -> Kind | None:
+    def take(self, kind: type[Kind], only_if: Callable[[Kind], object] = bool) -> Kind | None:
         position = len(self.taken)
-        if position < len(self._stages) and isinstance(stage := self._stages[position], kind):
-            self.taken.append(stage)
-            return stage
-        return None
+        stage = self._stages[position] if position < len(self._stages) else None
+        if not (isinstance(stage, kind) and only_if(stage)):
+            return None
+        self.taken.append(stage)
+        return stage
 
 
 class _Projections(NamedTuple):
     """The stages that may follow a spectrum in one compiled spectrogram."""
 
     mel: Mel | None
-    log: Log | Db | None
-    dct: Dct | None
+    descriptor: Descriptor | None = None
+    log: Log | Db | None = None
+    dct: Dct | None = None
 
     @classmethod
     def taken_from(cls, run: _Run) -> "_Projections":
-        mel, log = run.take(Mel), run.take(Log) or run.take(Db)
-        return cls(mel, log, None if log and log.waits else run.take(Dct))
+        mel = run.take(Mel)
+        descriptor = run.take(Descriptor, only_if=_descriptor_of)  # type: ignore[type-abstract]
+        if descriptor:
+            return cls(mel, descriptor)
+        log = run.take(Log) or run.take(Db)
+        return cls(mel, None, log, None if log and log.waits else run.take(Dct))
 
     def constants(self) -> dict[str, Any]:
         return {
             "filterbank": self.mel.matrix if self.mel else None,
+            "descriptor": _descriptor_of(self.descriptor) if self.descriptor else None,
             "logarithm": self.log.logarithm if self.log else None,
             "dct": self.dct.matrix if self.dct else None,
         }
 
     def steps(self, kernel: compiled.Spectrogram) -> list[Step]:
+        if isinstance(self.descriptor, SpectralContrast):
+            return [kernel, _in_two_rows, *self.descriptor.steps_after_extremes()]
         return [kernel, *(self.log.steps_after_logarithm() if isinstance(self.log, Db) else [])]
 
 
+def _descriptor_of(stage: Descriptor) -> compiled.Descriptor | None:
+    """Return the stage's compiled twin, if its keys are the usual ones."""
+    spectrum = stage.takes_powers, stage.hertz
+    match stage:
+        case SpectralCentroid():
+            return compiled.Descriptor("centroid", *spectrum)
+        case SpectralBandwidth() if stage.keys.p == 2 and stage.keys.norm:
+            return compiled.Descriptor("bandwidth", *spectrum)
+        case SpectralRolloff():
+            return compiled.Descriptor("rolloff", *spectrum, stage.keys.roll_percent)
+        case SpectralFlatness() if stage.keys.power == 2:
+            return compiled.Descriptor("flatness", *spectrum, stage.keys.amin)
+        case SpectralContrast() if all(compiled.takes_extremes_of(b.extremes) for b in stage.bands):
+            return compiled.Descriptor("contrast", *spectrum, bands=tuple(stage.bands))
+    return None
+
+
+def _in_two_rows(block: Block) -> Block:
+    return block.reshape(len(block), 2, -1)
+
+
 def _compiled_from_samples(stages: Sequence[Stage], kernels: str) -> Unit | None:
-    """An stft, with any of gain before it and of mel, log or db, and dct after it."""
+    """An stft, with any of gain before it and of `_Projections` after it."""
     run = _Run(stages)
     gain, stft = run.take(Gain), run.take(Stft)
     if not (stft and compiled.takes_fft_of(stft.keys.n_fft)):
@@ -145,7 +184,7 @@ def _compiled_from_frames(stages: Sequence[Stage], kernels: str) -> Unit | None:
     """The same, without the stft."""
     run, source = _Run(stages), stages[0].source
     projections = _Projections.taken_from(run)
-    if not (projections.mel or projections.log):
+    if not (projections.mel or projections.descriptor or projections.log):
         return None  # BLAS is faster at a DCT alone.
     if source.form != "frames" or not compiled.takes_rows_of(source.row_size):
         return None

@@ -14,6 +14,7 @@ SpectrogramPlan = NewType("SpectrogramPlan", object)
 LstmPlan = NewType("LstmPlan", object)
 
 MAX_WIDTH: int
+MAX_EXTREMES: int
 
 def instruction_sets() -> tuple[str, ...]: ...
 def is_fft_size(n_fft: int, /) -> bool: ...
@@ -31,6 +32,7 @@ def plan_spectrogram(
     spectrum: int = ...,
     epsilon: float = ...,
     filterbank: Floats = ...,
+    descriptor: tuple[int, bool, Floats, float, tuple[tuple[int, int, int], ...]] = ...,
     logarithm: tuple[float, float, float, float] = ...,
     dct: Floats = ...,
 ) -> tuple[SpectrogramPlan, int]: ...

@@ -12,6 +12,7 @@ with suppress(ImportError):  # `choice` then offers only NumPy, and nothing here
 Array = NDArray[Any]
 
 _SPECTRA = ("complex", "magnitude", "power")
+_DESCRIPTORS = (None, "centroid", "bandwidth", "rolloff", "flatness", "contrast")
 
 
 def takes_rows_of(width: int) -> bool:
@@ -37,6 +38,26 @@ class Transform(NamedTuple):
     epsilon: float = 0.0
 
 
+def takes_extremes_of(bins: int) -> bool:
+    """Whether a contrast's peak may be the mean of so many bins."""
+    return bins <= _native.MAX_EXTREMES
+
+
+class Descriptor(NamedTuple):
+    """A descriptor of a spectrum, with librosa's exponents.
+
+    A contrast gives each band's valley, then each band's peak.
+    """
+
+    kind: Literal["centroid", "bandwidth", "rolloff", "flatness", "contrast"]
+    takes_powers: bool
+    hertz: Array
+    threshold: float = 0.0
+    """The rolloff's share, or the flatness's floor."""
+    bands: tuple[tuple[int, int, int], ...] = ()
+    """The contrast's: a start, a stop, and how many bins make a peak."""
+
+
 class Spectrogram:
     """Takes each row of `inputs` values through the steps that are given, in their order here."""
 
@@ -48,10 +69,11 @@ class Spectrogram:
         filterbank: Array | None = None,
         logarithm: tuple[float, float, float, float] | None = None,
         dct: Array | None = None,
+        descriptor: Descriptor | None = None,
     ) -> None:
         """The matrices are `[inputs, outputs]`. `logarithm` is the offset, floor, factor and shift
-        of `factor * ln(max(x + offset, floor)) + shift`."""
-        self._arguments = kernels, inputs, transform, filterbank, logarithm, dct
+        of `factor * ln(max(x + offset, floor)) + shift`. A descriptor follows the filterbank."""
+        self._arguments = kernels, inputs, transform, filterbank, logarithm, dct, descriptor
         steps: dict[str, Any] = {}
         if transform:
             steps |= {
@@ -67,6 +89,9 @@ class Spectrogram:
             }
         if filterbank is not None:
             steps["filterbank"] = _readable(filterbank)
+        if descriptor:
+            kind, takes_powers, hertz, *rest = descriptor
+            steps["descriptor"] = _DESCRIPTORS.index(kind), takes_powers, _readable(hertz), *rest
         if logarithm:
             steps["logarithm"] = logarithm
         if dct is not None:

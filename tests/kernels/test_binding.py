@@ -56,6 +56,19 @@ def test_the_arrays_of_a_spectrogram(compiled_kernels):
     assert_each_is_checked(lambda *both: native.run_spectrogram(planned, *both), arrays, [1])
 
 
+def test_the_settings_of_a_descriptor(compiled_kernels):
+    def plan(hertz, bands=((0, 40, 32),) * 17):
+        native.plan_spectrogram(compiled_kernels, 40, descriptor=(5, False, hertz, 0.0, bands))
+
+    assert_each_is_checked(plan, [floats(40)])
+    for band in [(-1, 5, 1), (5, 5, 1), (0, 41, 1), (0, 5, 0), (0, 5, 6), (0, 40, 33), (0, 5), 7]:
+        with pytest.raises(REFUSALS):
+            plan(floats(40), (band,))
+    for bands in [(), ((0, 1, 1),) * 18, [(0, 1, 1)]]:
+        with pytest.raises(REFUSALS):
+            plan(floats(40), bands)
+
+
 def test_the_arrays_of_an_lstm(compiled_kernels):
     arrays = [floats(5, 2, 4), floats(5, 2, 3), floats(2, 3), floats(2, 3)]
     weights = [floats(12, 4), floats(12, 3), floats(12)]
@@ -107,7 +120,10 @@ NUMBERS = st.sampled_from([0.0, 1.0, -1.0, 1e-45, 1e300, np.inf, np.nan])
 @given(data=st.data(), inputs=SIZES)
 def test_any_arguments_give_a_result_or_an_exception(compiled_kernels, data, inputs):
     small = st.integers(1, 12)
+    hertz = st.builds(floats, st.just(min(max(inputs, 1), 20)) | small)
+    bands = st.lists(st.tuples(SIZES, SIZES, SIZES) | st.just([0, 1, 1]), max_size=3).map(tuple)
     optional = {
+        "descriptor": st.tuples(st.integers(-1, 6), st.booleans(), hertz, NUMBERS, bands),
         **dict.fromkeys(["gain", "preemphasis", "epsilon"], NUMBERS),
         **dict.fromkeys(["remove_mean", "energy", "two_sided"], st.booleans()),
         **dict.fromkeys(["filterbank", "dct"], st.builds(floats, small, small)),

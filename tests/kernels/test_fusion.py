@@ -55,9 +55,12 @@ def compiled_runs(pipe):
                 {"concat": {"inputs": ["log", "spectral_centroid"]}},
             ],
             [],
-            ["gain+stft", "mel+log"],
+            ["gain+stft", "mel+log", "spectral_centroid"],
         ),
         ([POWER, BRANCH, {"mel": {"n_mels": 9, "input": "stft"}}, "log"], [], ["stft+mel+log"]),
+        ([POWER, MEL, "spectral_flatness", "log"], [], ["stft+mel+spectral_flatness", "log"]),
+        ([POWER, {"spectral_bandwidth": {"p": 3}}], [], ["stft"]),
+        ([POWER, {"spectral_contrast": {"quantile": 0.9}}], [], ["stft"]),
         (["gain", {"stft": {"dither": 0.01, "remove_dc_offset": True}}], [], ["stft"]),
     ],
 )

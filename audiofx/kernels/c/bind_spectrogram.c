@@ -13,7 +13,7 @@ typedef struct {
 
 /* The keywords of `plan_spectrogram`. An object is NULL if it was not given. */
 typedef struct {
-    PyObject *window, *filterbank, *dct;
+    PyObject *window, *filterbank, *descriptor, *dct;
     Py_ssize_t inputs, n_fft;
     float gain, preemphasis, epsilon;
     int remove_mean, energy, two_sided, spectrum;
@@ -25,6 +25,7 @@ static void free_planned(Planned *planned) {
     free(planned->plan.window);
     free_fft(&planned->plan.fft);
     free_bands(&planned->plan.filterbank);
+    free(planned->plan.descriptor.hertz);
     free_bands(&planned->plan.dct);
     free(planned);
 }
@@ -104,6 +105,13 @@ static bool add_matrix(Spectrogram *plan, Bands *bands, PyObject *array, Buffers
     return true;
 }
 
+static bool add_descriptor(Spectrogram *plan, PyObject *settings, Buffers *buffers) {
+    if (!read_descriptor(settings, plan->outputs, buffers, &plan->descriptor))
+        return false;
+    widen_to(plan, descriptor_outputs(&plan->descriptor));
+    return true;
+}
+
 static bool add_logarithm(Spectrogram *plan, Logarithm logarithm) {
     plan->has_logarithm = true;
     plan->logarithm = logarithm;
@@ -115,24 +123,26 @@ static bool add_steps(Spectrogram *plan, const Steps *steps, Buffers *buffers) {
            (!steps->window || (add_window(plan, steps, buffers) && add_fft(plan, steps))) &&
            (!steps->filterbank ||
             add_matrix(plan, &plan->filterbank, steps->filterbank, buffers)) &&
+           (!steps->descriptor || add_descriptor(plan, steps->descriptor, buffers)) &&
            (steps->logarithm.factor == 0 || add_logarithm(plan, steps->logarithm)) &&
            (!steps->dct || add_matrix(plan, &plan->dct, steps->dct, buffers));
 }
 
 PyObject *py_plan_spectrogram(PyObject *Py_UNUSED(module), PyObject *arguments,
                               PyObject *keywords) {
-    static char *NAMES[] = {"kernels",     "inputs",     "gain",      "remove_mean", "energy",
-                            "preemphasis", "window",     "n_fft",     "two_sided",   "spectrum",
-                            "epsilon",     "filterbank", "logarithm", "dct",         NULL};
+    static char *NAMES[] = {"kernels",    "inputs",      "gain",    "remove_mean",
+                            "energy",     "preemphasis", "window",  "n_fft",
+                            "two_sided",  "spectrum",    "epsilon", "filterbank",
+                            "descriptor", "logarithm",   "dct",     NULL};
     const char *name;
     Steps steps = {.gain = 1};
     Logarithm *logarithm = &steps.logarithm;
-    if (!PyArg_ParseTupleAndKeywords(arguments, keywords, "sn|$fppfOnpifO(ffff)O", NAMES, &name,
-                                     &steps.inputs, &steps.gain, &steps.remove_mean, &steps.energy,
-                                     &steps.preemphasis, &steps.window, &steps.n_fft,
-                                     &steps.two_sided, &steps.spectrum, &steps.epsilon,
-                                     &steps.filterbank, &logarithm->offset, &logarithm->floor,
-                                     &logarithm->factor, &logarithm->shift, &steps.dct))
+    if (!PyArg_ParseTupleAndKeywords(
+            arguments, keywords, "sn|$fppfOnpifOO(ffff)O", NAMES, &name, &steps.inputs, &steps.gain,
+            &steps.remove_mean, &steps.energy, &steps.preemphasis, &steps.window, &steps.n_fft,
+            &steps.two_sided, &steps.spectrum, &steps.epsilon, &steps.filterbank, &steps.descriptor,
+            &logarithm->offset, &logarithm->floor, &logarithm->factor, &logarithm->shift,
+            &steps.dct))
         return NULL;
     Planned *planned = calloc(1, sizeof(Planned));
     if (!require_memory(planned))

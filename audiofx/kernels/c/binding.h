@@ -32,6 +32,9 @@ bool require_memory(bool allocated);
 
 const Kernels *kernels_named(const char *name);
 
+/* Fills `plan` for spectra of `bins` values. The caller frees its `hertz`, also after a failure. */
+bool read_descriptor(PyObject *settings, size_t bins, Buffers *buffers, Descriptor *plan);
+
 PyObject *py_plan_spectrogram(PyObject *module, PyObject *arguments, PyObject *keywords);
 PyObject *py_run_spectrogram(PyObject *module, PyObject *arguments);
 PyObject *py_plan_lstm(PyObject *module, PyObject *arguments);

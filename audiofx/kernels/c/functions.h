@@ -1,4 +1,4 @@
-/* The logarithm and the hyperbolic tangent of each lane, to a few units in the last place. */
+/* The logarithm, exponential and tanh of each lane, to a few units in the last place. */
 
 typedef int32_t Integers __attribute__((vector_size(sizeof(Vector))));
 typedef uint32_t Bits __attribute__((vector_size(sizeof(Vector))));
@@ -36,8 +36,13 @@ ALWAYS_INLINE Vector natural_log(Vector x) {
     return choose((Integers)(x < broadcast(__builtin_inff())), result, x);
 }
 
-/* Returns exp(x) - 1, which keeps the precision of a small `x`. |x| is at most 80. */
-ALWAYS_INLINE Vector exp_minus_one(Vector x) {
+/* exp(x) = power * (1 + excess), where `power` is a power of two. */
+typedef struct {
+    Vector power, excess;
+} Exponential;
+
+/* |x| is at most 80. */
+ALWAYS_INLINE Exponential split_exponential(Vector x) {
     /* x = doublings * ln 2 + rest. Adding 1.5 * 2^23 rounds to an integer, in the lowest bits. */
     const float ROUNDER = 12582912.0f;
     Vector rounded = multiply_add(x, broadcast(1 / LN_2), broadcast(ROUNDER));
@@ -47,7 +52,19 @@ ALWAYS_INLINE Vector exp_minus_one(Vector x) {
 
     static const float SERIES[] = {1.0f / 5040, 1.0f / 720, 1.0f / 120, 1.0f / 24,
                                    1.0f / 6,    1.0f / 2,   1.0f};
-    return multiply_add(power, rest * polynomial(rest, SERIES, 7), power - 1.0f);
+    return (Exponential){power, rest * polynomial(rest, SERIES, 7)};
+}
+
+/* `x` is at most 80, and is raised to -80. */
+ALWAYS_INLINE Vector exponential(Vector x) {
+    Exponential parts = split_exponential(at_least(x, broadcast(-80.0f)));
+    return multiply_add(parts.power, parts.excess, parts.power);
+}
+
+/* Returns exp(x) - 1, which keeps the precision of a small `x`. */
+ALWAYS_INLINE Vector exp_minus_one(Vector x) {
+    Exponential parts = split_exponential(x);
+    return multiply_add(parts.power, parts.excess, parts.power - 1.0f);
 }
 
 ALWAYS_INLINE Vector hyperbolic_tangent(Vector x) {

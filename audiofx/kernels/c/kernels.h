@@ -26,6 +26,8 @@
 #include "functions.h"
 #include "transpose.h"
 #include "fft.h"
+#include "frame.h"
+#include "descriptors.h"
 #include "spectrogram.h"
 #include "product.h"
 #include "lstm.h"

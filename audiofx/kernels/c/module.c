@@ -50,7 +50,8 @@ static PyModuleDef definition = {
 PyMODINIT_FUNC PyInit__native(void) {
     supported_count = find_kernels(supported);
     PyObject *module = PyModule_Create(&definition);
-    if (module && PyModule_AddIntConstant(module, "MAX_WIDTH", MAX_WIDTH) < 0)
+    if (module && (PyModule_AddIntConstant(module, "MAX_WIDTH", MAX_WIDTH) < 0 ||
+                   PyModule_AddIntConstant(module, "MAX_EXTREMES", MAX_EXTREMES) < 0))
         Py_CLEAR(module);
     return module;
 }

@@ -97,6 +97,31 @@ typedef struct {
 bool plan_bands(Bands *bands, Rows matrix);
 void free_bands(Bands *bands);
 
+/* One of librosa's descriptors of a spectrum. */
+
+#define MAX_CONTRAST_BANDS 17
+#define MAX_EXTREMES 32
+
+typedef enum { NO_DESCRIPTOR, CENTROID, BANDWIDTH, ROLLOFF, FLATNESS, CONTRAST } DescriptorKind;
+
+typedef struct {
+    size_t start, count;
+    size_t extremes; /* how many of its bins make the peak, and how many the valley */
+} ContrastBand;
+
+typedef struct {
+    DescriptorKind kind;
+    bool takes_powers;
+    float *hertz;    /* of each bin */
+    float threshold; /* the rolloff's share, or the flatness's floor */
+    size_t band_count;
+    ContrastBand bands[MAX_CONTRAST_BANDS];
+} Descriptor;
+
+static inline size_t descriptor_outputs(const Descriptor *plan) {
+    return plan->kind == CONTRAST ? 2 * plan->band_count : 1;
+}
+
 /* From frames to a spectrogram. Every step is optional, and they run in the order of the fields. */
 
 typedef enum { COMPLEX, MAGNITUDE, POWER } Spectrum;
@@ -118,6 +143,7 @@ typedef struct {
     Spectrum spectrum;
     float epsilon;
     Bands filterbank;
+    Descriptor descriptor;
     bool has_logarithm;
     Logarithm logarithm;
     Bands dct;

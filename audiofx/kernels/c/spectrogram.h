@@ -4,41 +4,6 @@
  * frame's result does not depend on its neighbours, or on how the audio was cut into blocks.
  */
 
-/* A frame's values, and room for the result of a step that cannot work in place. */
-typedef struct {
-    Vector *values, *spare;
-    size_t count;
-} Frame;
-
-static void take_spare(Frame *frame, size_t count) {
-    *frame = (Frame){frame->spare, frame->values, count};
-}
-
-ALWAYS_INLINE Vector accumulate(Vector sum, Vector value, bool squared) {
-    if (squared)
-        return multiply_add(value, value, sum);
-    return sum + value;
-}
-
-/* Returns the sum of the values or of their squares. Partial sums are faster and more exact. */
-ALWAYS_INLINE Vector total(const Vector *values, size_t count, bool squared) {
-    enum { PARTS = 4, RUN = 256 };
-    Vector sum = broadcast(0);
-    size_t i = 0;
-    while (i + PARTS <= count) {
-        Vector parts[PARTS] = {0};
-        for (size_t stop = smaller(i + RUN, count); i + PARTS <= stop; i += PARTS) {
-            UNROLLED for (size_t part = 0; part < PARTS; part++) {
-                parts[part] = accumulate(parts[part], values[i + part], squared);
-            }
-        }
-        sum += (parts[0] + parts[1]) + (parts[2] + parts[3]);
-    }
-    for (; i < count; i++)
-        sum = accumulate(sum, values[i], squared);
-    return sum;
-}
-
 static void remove_mean(Vector *samples, size_t count) {
     Vector mean = total(samples, count, false) / (float)count;
     for (size_t i = 0; i < count; i++)
@@ -85,16 +50,6 @@ static void to_spectrum(const Spectrogram *plan, Frame *frame) {
     take_spare(frame, plan->energy + bins);
 }
 
-static void add_constant(Frame frame, float constant) {
-    for (size_t i = 0; i < frame.count; i++)
-        frame.values[i] += constant;
-}
-
-static void take_roots(Frame frame) {
-    for (size_t i = 0; i < frame.count; i++)
-        frame.values[i] = square_root(frame.values[i]);
-}
-
 /* Multiplies the values by a matrix. The last group may write past the last output. */
 static void project(const Bands *bands, Frame *frame) {
     const float *weights = bands->weights;
@@ -133,6 +88,8 @@ static void run_steps(const Spectrogram *plan, Frame *frame) {
     }
     if (plan->filterbank.outputs)
         project(&plan->filterbank, frame);
+    if (plan->descriptor.kind)
+        describe(&plan->descriptor, frame);
     if (plan->has_logarithm)
         take_logarithms(plan->logarithm, *frame);
     if (plan->dct.outputs)
