@@ -7,7 +7,6 @@ from pathlib import Path
 
 import numpy as np
 
-from audiofx.audio import write_wav
 from audiofx.config import Draft
 from audiofx.errors import InputError, UsageError, warn
 from audiofx.ops.griffin_lim import griffin_lim, unmix
@@ -26,6 +25,7 @@ from audiofx.stages.temporal import Pad, Preemphasis
 from audiofx.storage import Stored
 from audiofx.storage.atomic import atomic_write
 from audiofx.storage.runs import runs_of
+from audiofx.storage.wav import write_wav
 from audiofx.streams import Scan, Step, Stream, through
 
 RUN_SAMPLES = 1 << 18
@@ -64,7 +64,7 @@ def invert(stored: Stored, path: Path, *, iterations: int, subtype: str) -> Inve
 
     blocks = map(np.stack, zip(*map(samples_of, channels), strict=True))
     with atomic_write(path) as file:
-        write_wav(file, blocks, about["sample_rate"], len(channels), subtype)
+        write_wav(file, blocks, about["sample_rate"], (len(channels), about["samples"]), subtype)
     method = "overlap-add" if about["unit"] == "complex" else "Griffin-Lim"
     return Inverted(method, about["sample_rate"], len(channels), about["samples"])
 

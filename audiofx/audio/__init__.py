@@ -12,7 +12,6 @@ from audiofx.audio.reader import (
     probe,
     read_audio,
 )
-from audiofx.audio.wav import write_wav
 
 __all__ = [
     "AUDIO_EXTENSIONS",
@@ -26,5 +25,4 @@ __all__ = [
     "read_audio",
     "segments",
     "spans",
-    "write_wav",
 ]
