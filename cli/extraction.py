@@ -22,7 +22,10 @@ from audiofx.corpus.single import stem_of, write_file, write_pipe
 from audiofx.errors import UsageError
 from audiofx.pipeline import Pipeline
 from audiofx.storage import load_features
-from audiofx.storage.formats import FORMATS, format_of
+from audiofx.storage.formats import ALL_FORMATS, format_of
+from audiofx.storage.metadata import Metadata
+from audiofx.storage.options import OutputOptions
+from audiofx.storage.sound_formats import SOUND_FORMATS
 
 FOLDER_ONLY = ("prune", "shard", "scheduler")
 USEFUL_THREADS = 4
@@ -63,37 +66,46 @@ def _is_folder(output: str, one_item: bool) -> bool:
         return False
     if path.exists() and not path.is_file():
         raise UsageError(f"{output} is a device or a pipe. Write to it with -o - > {output}")
-    if format_of(path):
+    if format_of(path, ALL_FORMATS):
         return False
     if one_item and re.fullmatch(r"\.[a-z][a-z0-9]{1,3}", path.suffix.lower()):
         raise UsageError(
-            f"{path.suffix} is not a format. End {output} in .{', .'.join(FORMATS)}, "
+            f"{path.suffix} is not a format. End {output} in .{', .'.join(ALL_FORMATS)}, "
             "or in / for a folder."
         )
     return True
 
 
+def _output_for(pipeline: Pipeline, path: Path, options: dict[str, Any]) -> OutputOptions:
+    """The config's options for one file, whose extension gives the format."""
+    format = format_of(path, ALL_FORMATS) or pipeline.config.output.format
+    if options["format"] not in (None, format):
+        raise UsageError(f"{path} does not go with --format {options['format']}. Leave one out.")
+    _check_subtype(format, options)
+    return pipeline.config.output.model_copy(update={"path": str(path), "format": format})
+
+
+def _check_subtype(format: str, options: dict[str, Any]) -> None:
+    """Only the flag is refused, so that a config for audio can still be stored as arrays."""
+    if options["subtype"] and format not in SOUND_FORMATS:
+        raise UsageError(f"--subtype is for audio files, not {format}. Add --format wav or flac.")
+
+
 def _to_file(
     pipeline: Pipeline, source: str, path: Path, threads: int, options: dict[str, Any]
 ) -> None:
-    format = format_of(path)
-    if options["format"] not in (None, format):
-        raise UsageError(f"{path} does not go with --format {options['format']}. Leave one out.")
+    output = _output_for(pipeline, path, options)
     if options["plot"]:
         from audiofx.analysis.plot import check_plot
 
         check_plot(options["plot"])  # before the work
-    output = pipeline.config.output.model_copy(update={"path": str(path), "format": format})
     with progress_bar(options["quiet"]) as watch:
         files = write_file(pipeline, source, output, threads, watch)
     *_, last = files
     if not options["quiet"]:
         for name, about in files.items():
-            what = f"{about['dtype']} {bracketed(about['shape'])}"
-            if about["time_step"]:
-                what += f" at {1 / about['time_step']:.5g} rows a second"
-            say(f"Wrote {name}: {what}, from {span(about['duration'])} of audio.")
-        if is_terminal():
+            say(f"Wrote {name}: {_contents(about)}, from {span(about['duration'])} of audio.")
+        if is_terminal() and output.format not in SOUND_FORMATS:
             from audiofx.cli.preview import show
 
             show(last)
@@ -106,8 +118,17 @@ def _to_file(
         print_json({"output": str(last), "outputs": outputs, **files[last]})
 
 
+def _contents(about: Metadata) -> str:
+    shape = bracketed(about["shape"])
+    if "subtype" in about:
+        return f"{about['subtype']} {shape} at {about['sample_rate']} Hz"
+    rate = f" at {1 / about['time_step']:.5g} rows a second" if about["time_step"] else ""
+    return f"{about['dtype']} {shape}{rate}"
+
+
 def _to_pipe(pipeline: Pipeline, source: str, threads: int, options: dict[str, Any]) -> None:
     format = pipeline.config.output.format
+    _check_subtype(format, options)
     if options["as_json"] or options["plot"]:
         raise UsageError("--json and --plot do not go with -o -. Write to a file.")
     if sys.stdout.isatty() and format != "csv":
@@ -121,8 +142,9 @@ def _dry_run_one(pipeline: Pipeline, source: str, output: str, options: dict[str
     from audiofx.corpus.run import Summary
     from audiofx.corpus.survey import estimate_bytes
 
+    stored_as = _output_for(pipeline, Path(output), options)
     with open_audio(source, pipeline.config.audio) as audio:
-        summary = Summary({}, todo=1, estimated_bytes=estimate_bytes(pipeline, audio))
+        summary = Summary({}, todo=1, estimated_bytes=estimate_bytes(pipeline, audio, stored_as))
     if options["as_json"]:
         print_json({"output": output, **asdict(summary)})
     tell_dry_run(summary, output)
@@ -135,6 +157,7 @@ def _to_folder(pipeline: Pipeline, inputs: list[str], path: Path, options: dict[
         raise UsageError("Audio on stdin goes to one file. For a folder, save the audio first.")
     if options["plot"]:
         raise UsageError("--plot is for one output file. For a folder's, use `audiofx plot`.")
+    _check_subtype(pipeline.config.output.format, options)
     given = {name: options[name] for name in RunOptions.__annotations__ if options[name]}
     settings = RunOptions(**{"jobs": available_cpus(), **given})
     began = time.monotonic()

@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from audiofx.cli.display import print_json, say
-from audiofx.cli.options import choice, json_option, option, quiet_option
+from audiofx.cli.options import SUBTYPES, choice, json_option, option, quiet_option
 
 
 @click.command(epilog="Example: audiofx invert talk.stft.npy -o back.wav")
@@ -22,7 +22,7 @@ from audiofx.cli.options import choice, json_option, option, quiet_option
 )
 @click.option(
     "--subtype",
-    type=choice("PCM_16", "PCM_24", "PCM_32", "FLOAT"),
+    type=choice(*SUBTYPES),
     default="PCM_16",
     help="How samples are stored.",
 )

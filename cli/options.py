@@ -15,9 +15,11 @@ Decorator = Callable[[Command], Command]
 
 EMBEDDING = "speaker"
 """The default of embed, similarity and export-onnx."""
+SUBTYPES = ("PCM_16", "PCM_24", "PCM_32", "FLOAT")
 
+_FORMATS = ("npy", "npz", "safetensors", "csv", "ark", "parquet", "wav", "flac")
 _AUDIO_KEYS = "sample_rate channels start duration segment segment_hop segment_tail raw input_rate"
-_OUTPUT_KEYS = "format layout dtype"
+_OUTPUT_KEYS = "format layout dtype subtype"
 
 
 def group(*options: Decorator[Any]) -> Decorator[Any]:
@@ -106,10 +108,12 @@ _audio_options = group(
 _output_options = group(
     option("-o", "--output", type=click.Path(readable=False), shown="STEM.COMMAND.npy",
            help="A file for one input, else a folder; - is stdout."),
-    option("--format", type=choice("npy", "npz", "safetensors", "csv", "ark", "parquet"),
-           shown="npy", help="How to store features."),
+    option("--format", type=choice(*_FORMATS), shown="npy",
+           help="How to store features. wav and flac hold samples."),
     layout_option,
     option("--dtype", type=choice("float32", "float16"), shown="float32", help="The stored type."),
+    option("--subtype", type=choice(*SUBTYPES), shown="PCM_16",
+           help="How wav and flac store samples."),
     option("--plot", type=click.Path(readable=False), metavar="PNG",
            help="Also draw a single file's result."),
 )

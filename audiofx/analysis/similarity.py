@@ -13,7 +13,8 @@ from audiofx.errors import InputError, UsageError, warn
 from audiofx.pipeline import Pipeline
 from audiofx.spec import Block
 from audiofx.storage import FeatureSet, Stored, load_features
-from audiofx.storage.formats import format_of
+from audiofx.storage.formats import FORMATS, format_of
+from audiofx.storage.metadata import read_metadata
 from audiofx.storage.stored import HEADER
 
 FEWEST_FOR_MEAN = 10
@@ -81,7 +82,7 @@ def _items(text: str, load_pipeline: Callable[[], Pipeline], several: bool) -> I
     prefix = f"{path}/" if several else ""
     if not path.is_dir():
         yield _read(text, load_features(path)) if format_of(path) else _embed(text, load_pipeline())
-    elif (path / HEADER).exists() or (path.parent / HEADER).exists():
+    elif _holds_features(path):
         features = FeatureSet(path)
         yield from (_read(prefix + name, features.stored(name)) for name in features)
     elif found := list(Finder(path, raw=False, allow_commands=False).find([text])):
@@ -90,6 +91,12 @@ def _items(text: str, load_pipeline: Callable[[], Pipeline], several: bool) -> I
     else:
         for file in sorted(path.rglob("[!.]*.npy")):
             yield _read(prefix + file.relative_to(path).as_posix(), load_features(file))
+
+
+def _holds_features(folder: Path) -> bool:
+    """Whether audiofx stored arrays in it. The audio files that it stored are embedded."""
+    header = read_metadata(folder / HEADER) or read_metadata(folder.parent / HEADER)
+    return header is not None and header["config"]["output"]["format"] in FORMATS
 
 
 def _read(name: str, stored: Stored) -> _Item:

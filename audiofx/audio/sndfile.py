@@ -1,7 +1,5 @@
 """PCM and FLAC through libsndfile, which opens fast and seeks exactly."""
 
-import os
-import sys
 from collections.abc import Iterator
 from contextlib import closing, suppress
 from functools import cached_property
@@ -14,21 +12,15 @@ from audiofx.audio.decoder import AudioInfo, Decoder
 from audiofx.audio.flac import FlacFrames
 from audiofx.audio.headers import JOINED, Header, find
 from audiofx.errors import InputError
+from audiofx.storage.libsndfile import UNKNOWN_LENGTH, lent
 
-UNKNOWN_LENGTH = (1 << 63) - 1
 FLAC_START = b"fLaC\0\0\0\x22"
 
 
 class _Sound(soundfile.SoundFile):  # type: ignore[misc]
     def __init__(self, file: BinaryIO) -> None:
         file.seek(0)
-        # A descriptor, not the object: Ctrl-C is lost inside soundfile's Python callbacks.
-        if sys.platform == "win32":
-            # There libsndfile closes a descriptor's handle, but never frees its number.
-            super().__init__(file.fileno(), closefd=False)
-        else:
-            # A copy, as libsndfile 1.2.0 closes the descriptor of a file that it refuses.
-            super().__init__(os.dup(file.fileno()))
+        super().__init__(**lent(file.fileno()))
         self.can_seek: bool = super().seekable()
 
     def seekable(self) -> bool:

@@ -8,8 +8,10 @@ from audiofx.chain import extract
 from audiofx.pipeline import Pipeline
 from audiofx.stages.neural import Lstm
 from audiofx.storage.collect import Collector, Tensor
+from audiofx.storage.collect_sound import SoundCollector
 from audiofx.storage.metadata import VERSION, Metadata, describe_output, describe_timing
 from audiofx.storage.options import OutputOptions
+from audiofx.storage.sound_formats import SOUND_FORMATS
 from audiofx.version import __version__
 
 
@@ -34,15 +36,20 @@ def describe_run(pipeline: Pipeline, inputs: list[str], output: OutputOptions) -
 def describe_outputs(pipeline: Pipeline, output: OutputOptions, sample_rate: int) -> Metadata:
     """By stage. Refuses outputs that cannot be stored as `output` asks."""
     specs = pipeline.plan(sample_rate).outputs
-    return {name: describe_output(spec, output) for name, spec in specs.items()}
+    return {name: describe_output(name, spec, output) for name, spec in specs.items()}
 
 
 def extract_item(
-    pipeline: Pipeline, audio: Audio, threads: int, progress: Callable[[int], None]
+    pipeline: Pipeline,
+    audio: Audio,
+    output: OutputOptions,
+    threads: int,
+    progress: Callable[[int], None],
 ) -> tuple[Metadata, dict[str, tuple[Tensor, Metadata]]]:
     """Facts about the audio and, by stage, the features with facts about them."""
     plan = pipeline.plan(audio.sample_rate)
-    collector = Collector(plan.outputs, pipeline.config.output, audio.name)
+    collector_class = SoundCollector if output.format in SOUND_FORMATS else Collector
+    collector = collector_class(plan.outputs, output, audio.name)
     chain = extract(plan, audio, collector, threads, progress)
     about = {
         "sample_rate": audio.sample_rate,

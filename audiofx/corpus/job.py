@@ -25,7 +25,7 @@ from audiofx.errors import (
 from audiofx.pipeline import Pipeline
 from audiofx.storage.atomic import writing
 from audiofx.storage.collect import Tensor
-from audiofx.storage.formats import FORMATS
+from audiofx.storage.formats import ALL_FORMATS
 from audiofx.storage.item_files import Destination, FileWriter
 from audiofx.storage.manifest import WORK, Records, Row, to_record
 from audiofx.storage.metadata import Metadata
@@ -99,7 +99,7 @@ def open_spans(group: Batch, options: AudioOptions) -> Generator[tuple[int, Audi
 class _BatchRun:
     def __init__(self, job: Job, send: Callable[[Report], None], warnings: list[str]) -> None:
         self._job, self._send, self._warnings = job, send, warnings
-        self._sharded = FORMATS[job.destination.format].sharded
+        self._sharded = ALL_FORMATS[job.destination.format].sharded
         self._writer = (ShardWriter if self._sharded else FileWriter)(job.destination)
         self._revisions: dict[int, int] = {}
         """For each sample rate met so far."""
@@ -164,8 +164,9 @@ class _BatchRun:
             self._report.seconds += samples / audio.sample_rate
             self._flush_when_due()
 
+        pipeline, threads = self._job.pipeline, self._job.threads
         try:
-            about, outputs = extract_item(self._job.pipeline, audio, self._job.threads, advance)
+            about, outputs = extract_item(pipeline, audio, pipeline.config.output, threads, advance)
             row = source_row(recording, item_id, "ok") | about
             if revision := self._revisions[audio.sample_rate]:
                 row["revision"] = revision

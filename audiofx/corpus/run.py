@@ -14,6 +14,7 @@ from audiofx.corpus.inputs import Finder
 from audiofx.corpus.items import describe_outputs, describe_run
 from audiofx.corpus.job import Batch, Job, MixedRates, Report, by_source, weight_of
 from audiofx.corpus.moves import with_lists_moved
+from audiofx.corpus.overwriting import refuse_overwriting
 from audiofx.corpus.progress import Progress, Watcher
 from audiofx.corpus.prune import prunable
 from audiofx.corpus.recording import failed_row
@@ -30,7 +31,7 @@ from audiofx.errors import (
 )
 from audiofx.pipeline import Pipeline
 from audiofx.storage.folder import Folder
-from audiofx.storage.formats import FORMATS
+from audiofx.storage.formats import ALL_FORMATS
 from audiofx.storage.item_files import Destination
 from audiofx.storage.manifest import Records, Row, outputs_of, read_records, rows_of, to_record
 from audiofx.storage.metadata import Metadata
@@ -146,7 +147,7 @@ class CorpusRun:
             passed = f" Passed over: {finder.passed_over.total()}." if finder.passed_over else ""
             raise InputError(f"No audio was found in {', '.join(self._inputs)}.{passed}")
         assign_ids(recordings, self._records)
-        self._refuse_overwriting(recordings)
+        refuse_overwriting(self._folder.path, old, self._header, recordings)
 
         rates = map(int, old["rates"]) if old and self._records else ()
         revision = max((revision_of(self._pipeline.plan(rate)) for rate in rates), default=0)
@@ -176,18 +177,6 @@ class CorpusRun:
     def _is_in_share(self, recording_id: str) -> bool:
         index, count = self._options.shard
         return count == 1 or shard_of(recording_id, count) == index
-
-    def _refuse_overwriting(self, recordings: Batch) -> None:
-        suffix = f".{self._output.format}"
-        for source in (*self._inputs, *(recording.source for recording in recordings)):
-            if (
-                source.lower().endswith(suffix)
-                and self._folder.path in Path(source).resolve().parents
-            ):
-                raise UsageError(
-                    f"The input {source} could be overwritten by features. "
-                    "Choose another output folder."
-                )
 
     def _learn_rates(self, todo: Batch, summary: Summary) -> None:
         """Find what no recording could pass now, before anything is written."""
@@ -248,7 +237,7 @@ class CorpusRun:
     ) -> None:
         todo = backlog.todo
         progress = Progress(len(todo), sum(map(weight_of, by_source(todo))))
-        sharded = FORMATS[self._output.format].sharded
+        sharded = ALL_FORMATS[self._output.format].sharded
         queue = _batches(todo, progress.total_weight, self._options.jobs, sharded)
         with closing(self._start_workers(queue, destination)) as events:
             for event in events:

@@ -1,6 +1,7 @@
 """One input to one file, or to a pipe."""
 
 import os
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import BinaryIO
@@ -42,7 +43,7 @@ def write_file(
         absolute = output.model_copy(update={"path": str(path.absolute())})
         run = describe_run(pipeline, [origin], absolute) | {"source": origin}
         check_writable(path)
-        about, outputs = extract_item(pipeline, audio, threads, _follow(audio, watch))
+        about, outputs = extract_item(pipeline, audio, output, threads, _follow(audio, watch))
         files = {
             paths[name]: (tensor, {**run, **about, "stage": name, **own, **shared[name]})
             for name, (tensor, own) in outputs.items()
@@ -70,7 +71,7 @@ def write_pipe(
             sink = _row_sink(pipeline, audio, pipe, bare)
             extract(pipeline.plan(audio.sample_rate), audio, sink, threads, progress)
             return
-        ((tensor, _),) = extract_item(pipeline, audio, threads, progress)[1].values()
+        ((tensor, _),) = extract_item(pipeline, audio, output, threads, progress)[1].values()
     with writing("stdout"):
         write_item(pipe, output.format, stem_of(source), tensor)
         pipe.flush()
@@ -112,10 +113,19 @@ def _follow(audio: Audio, watch: Watcher) -> Callable[[int], None]:
 def _refuse_overwriting(source: str, target: Path, format: str) -> None:
     """The user named `target`, but not its companions: wav.ark must not cost them a wav.scp."""
     for path in filter(os.path.exists, [target, *companions_of(target, format)]):
-        if os.path.exists(source) and path.samefile(source):
+        if _is_source(path, source):
             raise UsageError(f"{path} is the input. Give -o another name.")
         if path != target and not read_metadata(sidecar_of(target)):
             raise UsageError(
                 f"{target} would also replace {path}, which audiofx did not write. "
                 "Give -o another name, or remove that file."
             )
+
+
+def _is_source(path: Path, source: str) -> bool:
+    """Whether `path` is the input under any name, or the file that stdin is redirected from."""
+    try:
+        status = os.fstat(sys.stdin.fileno()) if source == "-" else os.stat(source)
+    except (OSError, ValueError, AttributeError):  # Opening the input reports what is wrong.
+        return False
+    return os.path.samestat(path.stat(), status)

@@ -9,10 +9,15 @@ from audiofx.audio import Audio
 from audiofx.corpus.job import Batch, by_source, open_spans, weight_of
 from audiofx.errors import collected_warnings
 from audiofx.pipeline import Pipeline
+from audiofx.spec import Spec
 from audiofx.storage.collect import stored_dtype, stored_shape
+from audiofx.storage.options import OutputOptions
+from audiofx.storage.wav import SAMPLE_BYTES
 
 SAMPLED_FILES = 64
 CSV_BYTES_A_VALUE = 12
+FLAC_SHARE = 0.6
+"""Of the size of a WAV file, for ordinary speech and music."""
 
 
 @dataclass
@@ -41,7 +46,7 @@ def survey(pipeline: Pipeline, todo: Batch) -> Survey:
             ):
                 _, audio = next(pieces)
                 found.rates.setdefault(audio.sample_rate, group[0].source)
-                if estimate := estimate_bytes(pipeline, audio):
+                if estimate := estimate_bytes(pipeline, audio, pipeline.config.output):
                     size += len(group) * estimate
                     weight += weight_of(group)
         if found.rates:
@@ -51,19 +56,29 @@ def survey(pipeline: Pipeline, todo: Batch) -> Survey:
     return found
 
 
-def estimate_bytes(pipeline: Pipeline, audio: Audio) -> int | None:
+def estimate_bytes(pipeline: Pipeline, audio: Audio, output: OutputOptions) -> int | None:
     """The size of the stored features, if the header tells the length."""
     if not (samples := audio.expected_samples):
         return None
-    options, output = pipeline.config.audio, pipeline.config.output
+    options = pipeline.config.audio
     items = 1
     if options.segment:
         after_first = max(0, samples / audio.sample_rate - options.segment)
         items += ceil(after_first / (options.segment_hop or options.segment))
         samples = round(options.segment * audio.sample_rate)
-    plan, total = pipeline.plan(audio.sample_rate), 0
+    plan, total = pipeline.plan(audio.sample_rate), 0.0
     for name, spec in plan.outputs.items():
         shape = stored_shape(spec, output, plan.rows(name, samples), audio.channels)
-        size = CSV_BYTES_A_VALUE if output.format == "csv" else stored_dtype(spec, output).itemsize
-        total += prod(shape) * size
-    return items * total
+        total += prod(shape) * _bytes_a_value(spec, output)
+    return round(items * total)
+
+
+def _bytes_a_value(spec: Spec, output: OutputOptions) -> float:
+    match output.format:
+        case "csv":
+            return CSV_BYTES_A_VALUE
+        case "wav":
+            return SAMPLE_BYTES[output.subtype]
+        case "flac":
+            return FLAC_SHARE * SAMPLE_BYTES[output.subtype]
+    return stored_dtype(spec, output).itemsize

@@ -15,6 +15,16 @@ from audiofx.storage.spool import Spool
 TILE_VALUES = 1 << 20
 
 
+class Sound(NamedTuple):
+    """Samples as an audio file takes them."""
+
+    sample_rate: int
+    channels: int
+    subtype: str
+    blocks: Iterable[Block]
+    """Each is `[channels, n]`. They can be read once."""
+
+
 class Tensor(NamedTuple):
     """An array that need not fit in memory."""
 
@@ -24,6 +34,8 @@ class Tensor(NamedTuple):
     """Contiguous pieces that hold its values in C order. They can be read once."""
     spool: Spool | None = None
     """Set if the chunks are simply this spool's rows."""
+    sound: Sound | None = None
+    """Set if the array is to become an audio file."""
 
     @classmethod
     def of(cls, array: Block) -> "Tensor":
@@ -90,8 +102,7 @@ class Collector:
 
     def tensor(self, name: str, channels: int) -> Tensor:
         spec = self._specs[name]
-        distinct = channels if spec.channel_axis else 1
-        spools = [self._spools[name, channel] for channel in range(distinct)]
+        spools = self._spools_of(name, channels)
         transpose = self._options.layout == "feature-first"
         chunks = (
             chunk
@@ -101,6 +112,10 @@ class Collector:
         shape = stored_shape(spec, self._options, len(spools[0]), channels)
         only_spool = spools[0] if len(spools) == 1 and not transpose else None
         return Tensor(shape, stored_dtype(spec, self._options), chunks, only_spool)
+
+    def _spools_of(self, name: str, channels: int) -> list[Spool]:
+        distinct = channels if self._specs[name].channel_axis else 1
+        return [self._spools[name, channel] for channel in range(distinct)]
 
 
 def _time_last(rows: Spool, width: int) -> Iterator[Block]:

@@ -15,7 +15,7 @@ from filelock import FileLock, Timeout
 
 from audiofx.errors import InputError, UsageError
 from audiofx.storage.atomic import DRAFT_SUFFIX, atomic_write, writing
-from audiofx.storage.formats import FORMATS
+from audiofx.storage.formats import ALL_FORMATS
 from audiofx.storage.item_files import Destination
 from audiofx.storage.manifest import (
     CLAIMS_SUFFIX,
@@ -87,7 +87,7 @@ class Folder:
             raise UsageError(f"Another run is writing to {self.path}. Let it end first.")
         for record in read_records(self.path).values():
             self._remove_ours(files_of(rows_of(record)).values())
-        self._remove([*shards_in(self.path, _subfolders(header)), *_indexes(header), MANIFEST])
+        self._remove([*shards_in(self.path, subfolders_of(header)), *_indexes(header), MANIFEST])
         for journal in journals(self.path):
             self._empty(journal)
 
@@ -103,7 +103,7 @@ class Folder:
         return Destination(
             self.path,
             self._format,
-            _subfolders(header),
+            subfolders_of(header),
             self._journal.name,
             after_crash,
             has_unclaimed_files=header["begun_by"] == "0.1.0",
@@ -118,7 +118,7 @@ class Folder:
     def record(self, records: Records, previous: Records, claims: str | None = None) -> None:
         """Journal `records`. Remove the files that only `previous` had, and their `claims`."""
         with writing(self.path):
-            if not FORMATS[self._format].sharded:
+            if not ALL_FORMATS[self._format].sharded:
                 for key in filter(previous.__contains__, records):
                     old, new = (files_of(rows_of(each[key])) for each in (previous, records))
                     self._remove_ours(old[name] for name in old.keys() - new.keys())
@@ -144,7 +144,7 @@ class Folder:
 
     def _fold(self, others: list[Path], prune: Collection[str]) -> None:
         dead = [path for path in others if not _is_alive(path)]
-        alone, sharded = len(dead) == len(others), FORMATS[self._format].sharded
+        alone, sharded = len(dead) == len(others), ALL_FORMATS[self._format].sharded
         records = read_records(self.path)
         for key in filter(records.__contains__, prune):
             files = files_of(rows_of(records.pop(key)))
@@ -157,7 +157,7 @@ class Folder:
             self._empty(journal)
         if alone:
             if sharded:
-                self._remove(set(shards_in(self.path, _subfolders(self._header))) - shards)
+                self._remove(set(shards_in(self.path, subfolders_of(self._header))) - shards)
             self._sweep_work()
 
     def _write_indexes(self, records: Records) -> None:
@@ -224,7 +224,7 @@ class Folder:
                     (self.path / parent).rmdir()
 
 
-def _subfolders(header: Metadata) -> tuple[str, ...]:
+def subfolders_of(header: Metadata) -> tuple[str, ...]:
     """What begins the file names of each output."""
     stages = header["stages"]
     return tuple(f"{name}/" for name in stages) if len(stages) > 1 else ("",)
@@ -233,7 +233,7 @@ def _subfolders(header: Metadata) -> tuple[str, ...]:
 def _indexes(header: Metadata) -> list[str]:
     """The names of Kaldi's index for each output, if the format has one."""
     is_ark = header["config"].get("output", {}).get("format") == "ark"
-    return [subfolder + SCP for subfolder in _subfolders(header)] if is_ark else []
+    return [subfolder + SCP for subfolder in subfolders_of(header)] if is_ark else []
 
 
 def _lock_of(journal: Path) -> FileLock:

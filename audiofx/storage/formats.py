@@ -6,6 +6,7 @@ import re
 import struct
 import warnings
 import zipfile
+from collections.abc import Collection
 from functools import lru_cache
 from pathlib import Path
 
@@ -16,6 +17,7 @@ from audiofx.spec import Block
 from audiofx.storage.archives import Ark, Parquet
 from audiofx.storage.collect import Tensor
 from audiofx.storage.format import Format, mapped, write_tensor
+from audiofx.storage.sound_formats import SOUND_FORMATS
 
 ARRAY_NAME = "features"
 
@@ -117,12 +119,14 @@ FORMATS: dict[str, type[Format]] = {
     "ark": Ark,
     "parquet": Parquet,
 }
+"""Those that hold arrays. A file with such an extension is features, and never audio."""
+ALL_FORMATS: dict[str, type[Format]] = {**FORMATS, **SOUND_FORMATS}
 
 
-def format_of(path: Path) -> str | None:
+def format_of(path: Path, among: Collection[str] = FORMATS) -> str | None:
     """The format that a file's extension names, if any."""
     name = path.suffix.lower().removeprefix(".")
-    return name if name in FORMATS else None
+    return name if name in among else None
 
 
 def read_array(path: Path, position: int | None = None, format: str | None = None) -> Block:
@@ -130,10 +134,10 @@ def read_array(path: Path, position: int | None = None, format: str | None = Non
 
     Nothing in it is ever unpickled.
     """
-    if not (name := format or format_of(path)):
-        raise InputError(f"{path} is not a feature file. Those end in .{', .'.join(FORMATS)}.")
+    if not (name := format or format_of(path, ALL_FORMATS)):
+        raise InputError(f"{path} is not a feature file. Those end in .{', .'.join(ALL_FORMATS)}.")
     try:
-        array = FORMATS[name].read(path, position)
+        array = ALL_FORMATS[name].read(path, position)
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror or error}.") from error
     except UsageError:

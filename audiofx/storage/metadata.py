@@ -11,8 +11,9 @@ from audiofx.columns import column_names
 from audiofx.errors import InputError, UsageError
 from audiofx.spec import Spec, Timing
 from audiofx.storage.collect import stored_dtype, stored_shape
-from audiofx.storage.formats import FORMATS
+from audiofx.storage.formats import ALL_FORMATS
 from audiofx.storage.options import OutputOptions
+from audiofx.storage.sound_formats import SOUND_FORMATS
 
 VERSION = 1
 """Of sidecars, of feature folders and of statistics."""
@@ -24,17 +25,20 @@ class DamagedMetadata(InputError):
     """A sidecar or a folder's header is not JSON, as after a power cut."""
 
 
-def describe_output(spec: Spec, options: OutputOptions) -> Metadata:
+def describe_output(stage: str, spec: Spec, options: OutputOptions) -> Metadata:
     """What every item of an output shares. Refuses an output that `options` cannot store."""
+    if sound_format := SOUND_FORMATS.get(options.format):
+        sound_format.check_output(stage, spec, options)
     dtype = stored_dtype(spec, options)
     if dtype.kind == "c" and options.dtype != "float32":
         raise UsageError(
             f"{options.dtype} cannot hold complex values. "
             "Leave out --dtype, or ask for a real spectrum such as magnitude."
         )
-    FORMATS[options.format].check(stored_shape(spec, options, 0, 1), dtype)
+    ALL_FORMATS[options.format].check(stored_shape(spec, options, 0, 1), dtype)
     return {
         "dtype": dtype.name,
+        **({"subtype": options.subtype} if sound_format else {}),
         "layout": options.layout,
         "channel_axis": spec.channel_axis,
         "timed": spec.timed,

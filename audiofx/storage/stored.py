@@ -166,6 +166,8 @@ def _open(path: Path, about: Metadata | None) -> Stored:
     array = read_array(path, about.get("position") if about else None)
     if about and path.suffix.lower() == ".csv" and array.size == np.prod(about["shape"]):
         array = array.astype(about["dtype"]).reshape(about["shape"])
+    if about and "subtype" in about and about["channel_axis"]:
+        array = np.atleast_2d(array)  # A mono audio file cannot say that it has a channel axis.
     if about and (list(array.shape), array.dtype.name) != (about["shape"], about["dtype"]):
         raise InputError(
             f"{path} holds {array.dtype} {list(array.shape)}, but audiofx wrote {about['dtype']} "

@@ -9,14 +9,14 @@ from typing import BinaryIO
 from audiofx.storage.archives import Ark
 from audiofx.storage.atomic import DRAFT_SUFFIX, atomic_write
 from audiofx.storage.collect import Tensor
-from audiofx.storage.formats import FORMATS, npy_header
+from audiofx.storage.formats import ALL_FORMATS, npy_header
 from audiofx.storage.metadata import Metadata, encode
 from audiofx.storage.stored import sidecar_of
 
 
 def write_item(file: BinaryIO, format: str, key: str, tensor: Tensor) -> int:
     """Write a whole file of one item, and return the item's position."""
-    writer = FORMATS[format](file)
+    writer = ALL_FORMATS[format](file)
     position = writer.add(key, tensor)
     writer.finish()
     return position
