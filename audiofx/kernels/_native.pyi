@@ -1,7 +1,7 @@
 """Arrays are aligned float32, with a last axis that is contiguous and at most MAX_WIDTH long.
 
-Anything else, and any shape that does not fit the plan, raises ValueError. The `run_` functions
-release the GIL.
+Anything else, and any shape that does not fit the plan, raises ValueError. The functions that
+compute release the GIL.
 """
 
 from typing import NewType
@@ -39,3 +39,25 @@ def plan_spectrogram(
 def run_spectrogram(plan: SpectrogramPlan, frames: Floats, result: Floats, /) -> None: ...
 def plan_lstm(kernels: str, w: Floats, r: Floats, bias: Floats, /) -> LstmPlan: ...
 def run_lstm(plan: LstmPlan, x: Floats, y: Floats, hidden: Floats, cell: Floats, /) -> None: ...
+def accumulate_scores(
+    kernels: str,
+    step: Floats,
+    leave: Floats,
+    stay: float,
+    change: float,
+    jump: float,
+    scores: Floats,
+    /,
+) -> None: ...
+def trace_back(
+    kernels: str,
+    step: Floats,
+    leave: Floats,
+    stay: float,
+    change: float,
+    jump: float,
+    scores: Floats,
+    last_state: int,
+    states: Floats,
+    /,
+) -> None: ...

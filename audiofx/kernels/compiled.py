@@ -138,6 +138,20 @@ class Recurrence:
         return y, (hidden, cell)
 
 
+Transitions = tuple[Array, Array, float, float, float]
+"""The fields of `ops.viterbi.Transitions`. The two functions below are the twins of its own."""
+
+
+def accumulate_scores(kernels: str, moves: Transitions, scores: Array) -> None:
+    _native.accumulate_scores(kernels, *moves, scores)
+
+
+def trace_back(kernels: str, moves: Transitions, scores: Array, last_state: int) -> Array:
+    states = np.empty((1, len(scores)), np.float32)
+    _native.trace_back(kernels, *moves, scores, last_state, states)
+    return states.astype(np.int64).ravel()
+
+
 def _readable(x: Array) -> Array:
     """Return `x` if the kernels can read it in place, and otherwise a copy that they can."""
     if x.dtype == np.float32 and x.strides[-1] == 4 and x.flags.aligned:

@@ -17,7 +17,7 @@ def floats(*shape):
     return np.ones(shape, np.float32)
 
 
-def spoilt(array):
+def spoilt(array, any_rows):
     """Yield things that are almost this array."""
     yield from (None, "text", array.tobytes(), array.tolist(), array[0], array[None])
     for dtype in (np.float64, np.float16, np.int32, np.complex64, ">f4", object):
@@ -26,17 +26,18 @@ def spoilt(array):
     yield np.concatenate([array, array], axis=-1)[..., ::2]
     yield from (array[..., ::-1], array[..., :-1], array[..., :0])
     yield np.frombuffer(bytearray(array.nbytes + 1), np.float32, offset=1).reshape(array.shape)
-    if array.ndim > 1:
+    if array.ndim > 1 and len(array) > 1:
         odd_strides = (array.strides[0] - 2, *array.strides[1:])
         yield np.lib.stride_tricks.as_strided(array, strides=odd_strides)
+    if array.ndim > 1 and not any_rows:
         yield array[:-1]
 
 
-def assert_each_is_checked(function, arrays, written=()):
+def assert_each_is_checked(function, arrays, written=(), any_rows=False):
     function(*arrays)
     for index, array in enumerate(arrays):
         read_only = [np.broadcast_to(array, array.shape)] if index in written else []
-        for wrong in [*spoilt(array), *read_only]:
+        for wrong in [*spoilt(array, any_rows), *read_only]:
             with pytest.raises(REFUSALS):
                 function(*arrays[:index], wrong, *arrays[index + 1 :])
 
@@ -81,6 +82,22 @@ def test_the_arrays_of_an_lstm(compiled_kernels):
     assert_each_is_checked(plan, weights)
     planned = plan(*weights)
     assert_each_is_checked(lambda *all: native.run_lstm(planned, *all), arrays, [1, 2, 3])
+
+
+def test_the_arrays_of_a_path_search(compiled_kernels):
+    def accumulate(leave, scores, step=(0, 0, 0)):
+        native.accumulate_scores(compiled_kernels, np.float32(step), leave, 0, 0, 0, scores)
+
+    def trace(leave, scores, states, last=0):
+        native.trace_back(compiled_kernels, floats(3), leave, 0, 0, 0, scores, last, states)
+
+    assert_each_is_checked(accumulate, [floats(4), floats(5, 8)], [1], any_rows=True)
+    assert_each_is_checked(trace, [floats(4), floats(5, 8), floats(1, 5)], [2])
+    with pytest.raises(ValueError, match="even length"):
+        accumulate(floats(4), floats(5, 8), step=(0, 0))
+    for last in (-1, 8):
+        with pytest.raises(ValueError, match="out of range"):
+            trace(floats(4), floats(5, 8), floats(1, 5), last)
 
 
 def test_a_plan_of_another_kind_or_cpu(compiled_kernels):

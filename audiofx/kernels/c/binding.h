@@ -39,5 +39,7 @@ PyObject *py_plan_spectrogram(PyObject *module, PyObject *arguments, PyObject *k
 PyObject *py_run_spectrogram(PyObject *module, PyObject *arguments);
 PyObject *py_plan_lstm(PyObject *module, PyObject *arguments);
 PyObject *py_run_lstm(PyObject *module, PyObject *arguments);
+PyObject *py_accumulate_scores(PyObject *module, PyObject *arguments);
+PyObject *py_trace_back(PyObject *module, PyObject *arguments);
 
 #endif

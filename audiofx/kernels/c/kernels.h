@@ -31,5 +31,7 @@
 #include "spectrogram.h"
 #include "product.h"
 #include "lstm.h"
+#include "viterbi.h"
 
-const Kernels KERNELS = {NAME, LANES, PANEL, run_spectrogram, run_lstm};
+const Kernels KERNELS = {NAME,      LANES, PANEL, run_spectrogram, run_lstm, accumulate_scores,
+                         trace_back};

@@ -38,6 +38,8 @@ static PyMethodDef functions[] = {
     {"run_spectrogram", py_run_spectrogram, METH_VARARGS, NULL},
     {"plan_lstm", py_plan_lstm, METH_VARARGS, NULL},
     {"run_lstm", py_run_lstm, METH_VARARGS, NULL},
+    {"accumulate_scores", py_accumulate_scores, METH_VARARGS, NULL},
+    {"trace_back", py_trace_back, METH_VARARGS, NULL},
     {NULL, NULL, 0, NULL},
 };
 

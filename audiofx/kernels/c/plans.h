@@ -166,6 +166,14 @@ typedef struct {
     void *memory;
 } Lstm;
 
+/* The scores of a pitch path's moves, as `ops/viterbi.py` describes them. */
+typedef struct {
+    size_t bins, steps;
+    const float *step;  /* [steps], which is odd */
+    const float *leave; /* [bins] */
+    float stay, change, jump;
+} Transitions;
+
 /* The kernels of one instruction set. */
 typedef struct {
     const char *name;
@@ -175,6 +183,9 @@ typedef struct {
     void (*spectrogram)(const Spectrogram *plan, Rows frames, Rows result, void *scratch);
     /* `scratch` holds `(GATES + 1) * plan->blocks` vectors for each of `lstm_rows(x)`. */
     void (*lstm)(const Lstm *plan, Sequences x, Sequences y, Rows hidden, Rows cell, void *scratch);
+    /* `scratch` holds `2 * moves->bins + moves->steps` floats. */
+    void (*accumulate_scores)(const Transitions *moves, Rows scores, float *scratch);
+    void (*trace_back)(const Transitions *moves, Rows scores, size_t last_state, float *states);
 } Kernels;
 
 static inline size_t lstm_rows(Sequences x) {

@@ -1,0 +1,77 @@
+"""The best path through a grid of pitches, by the Viterbi algorithm.
+
+A frame has two layers of states: every bin voiced, then every bin unvoiced. The unvoiced layer
+remembers the pitch across a gap. Scores are logarithms, so a path's score is their sum.
+"""
+
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from audiofx.kernels import compiled
+from audiofx.kernels.choice import NUMPY
+from audiofx.ops.short_time import frames_of
+
+Floats = NDArray[np.float32]
+
+
+class Transitions(NamedTuple):
+    """The scores of going from one frame's state to the next one's."""
+
+    step: Floats
+    """Of coming from each nearby bin, the lowest first. The middle one is the same bin."""
+    leave: Floats
+    """Added to that, by the bin that is left."""
+    stay: float
+    """Added if the layer stays the same."""
+    change: float
+    """Added if it changes."""
+    jump: float
+    """In place of all those: of going from any state to any other."""
+
+    @property
+    def bins(self) -> int:
+        return len(self.leave)
+
+
+def accumulate_scores(moves: Transitions, scores: Floats, kernels: str = NUMPY) -> None:
+    """Add to each state's score that of the best path to it, in place.
+
+    `scores` is `[frames, 2 * bins]`. Each row is left with a maximum of 0, as the first must have.
+    """
+    if kernels != NUMPY:
+        compiled.accumulate_scores(kernels, moves, scores)
+        return
+    reach, layers = len(moves.step) // 2, scores.reshape(len(scores), 2, moves.bins)
+    padded = np.full((2, moves.bins + 2 * reach), -np.inf, np.float32)
+    departures, by_step = padded[:, reach : reach + moves.bins], frames_of(padded, moves.bins, 1, 1)
+    for earlier, row in pairwise(layers):
+        departures[:] = np.maximum(earlier + moves.stay, earlier[::-1] + moves.change) + moves.leave
+        row += (by_step + moves.step[:, None]).max(axis=1, initial=moves.jump)
+        row -= row.max()
+
+
+def trace_back(
+    moves: Transitions, scores: Floats, last_state: int, kernels: str = NUMPY
+) -> NDArray[np.int64]:
+    """Return each frame's state on the best path to `last_state`, given accumulated scores."""
+    if kernels != NUMPY:
+        return compiled.trace_back(kernels, moves, scores, last_state)
+    states = [last_state]
+    for earlier in scores[-2::-1]:
+        states.append(_best_origin(moves, earlier, states[-1]))
+    return np.array(states[::-1])
+
+
+def _best_origin(moves: Transitions, earlier: Floats, state: int) -> int:
+    (layer, target), reach = divmod(state, moves.bins), len(moves.step) // 2
+    first, stop = max(target - reach, 0), min(target + reach + 1, moves.bins)
+    of_layer = np.array([[moves.stay], [moves.change]], np.float32)[:: -1 if layer else 1]
+    departures = earlier.reshape(2, -1)[:, first:stop] + of_layer + moves.leave[first:stop]
+    arrivals = departures + moves.step[first + reach - target : stop + reach - target]
+    origin_layer, offset = divmod(int(arrivals.argmax()), stop - first)
+    if arrivals[origin_layer, offset] >= moves.jump:
+        return origin_layer * moves.bins + first + offset
+    return int(earlier.argmax())
