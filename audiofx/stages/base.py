@@ -27,8 +27,6 @@ class Stage:
     Keys: ClassVar[type[StageKeys]] = StageKeys
     """Its fields are the stage's YAML keys."""
     accepts: ClassVar[tuple[Form, ...]] = REAL
-    drops_rows: ClassVar[bool] = False
-    """Whether the data decides how many rows come out. `count` is then the most."""
 
     def __init__(self, config: StageConfig, source: Spec, weights: Weights | None = None) -> None:
         """Raises UsageError if the keys do not suit the input."""
@@ -70,6 +68,16 @@ class Stage:
     def waits(self) -> bool:
         """Whether it yields nothing before the file ends."""
         return False
+
+    @property
+    def drops_rows(self) -> bool:
+        """Whether the data decides how many rows come out. `count` is then the most."""
+        return False
+
+    @property
+    def export_obstacle(self) -> str | None:
+        """Why it cannot be exported, with the remedy, if it cannot."""
+        return None
 
     def infer(self) -> Spec:
         """Return the output's spec. Raises UsageError if the keys do not suit the input."""

@@ -1,11 +1,9 @@
 """Dropping silence."""
 
 from collections.abc import Callable, Iterable, Iterator
-from functools import partial
 from typing import Annotated, Any
 
 import numpy as np
-from numpy.typing import NDArray
 from pydantic import Field
 
 from audiofx.errors import UsageError
@@ -15,6 +13,7 @@ from audiofx.ops.short_time import CACHE_VALUES, frames_of
 from audiofx.sliding import Sliding
 from audiofx.spec import Block, Spec
 from audiofx.stages.base import Stage
+from audiofx.stages.dropping import beside, drop_rows, export_drop_rows
 from audiofx.stages.keys import NotNegative, StageKeys
 from audiofx.storage.spool import Spool
 from audiofx.streams import Clock, Retime, Slicer, Step
@@ -36,7 +35,6 @@ class Gate(Stage):
     """
 
     accepts = ("frames",)
-    drops_rows = True
 
     class Keys(StageKeys):
         range_db: Annotated[float, Field(ge=3.1, le=200)] = 25.0
@@ -51,6 +49,10 @@ class Gate(Stage):
         """A file whose loud level, as a frame's summed power, is no higher has no sound."""
 
     keys: Keys
+
+    @property
+    def drops_rows(self) -> bool:
+        return True
 
     @property
     def waits(self) -> bool:
@@ -70,34 +72,20 @@ class Gate(Stage):
 
     def _retime(self, spool: Spool) -> tuple[Iterable[Block], Clock]:
         keep = self._frames_to_keep(Spool(block.sum(axis=1) for block in spool))
-        kept = (block[mask] for block, mask in _beside(spool, keep))
-        return filter(len, kept), Clock(partial(self._source_times, keep=keep), has_gaps=True)
+        return drop_rows(spool, keep, self.source)
 
     def _frames_to_keep(self, energy: Spool) -> Spool:
         held = Spool(_moving(np.min, energy, self.keys.hold))
-        total = sum(block.sum(dtype=np.float64) for block in held)
-        weight = sum(np.sqrt(block).sum(dtype=np.float64) for block in held)
-        loud = float(total / weight) ** 2 if weight else 0.0
+        loud = loud_level(held)
         noise = Spool(
             _moving(np.min, _moving(np.max, energy, self.keys.hold), self.keys.noise_reach)
         )
         limits = loud * self._least_share, loud * _ALWAYS_SOUND
         sound = (
             (block > np.clip(_ABOVE_NOISE * floor, *limits)) & (loud > self.keys.silence)
-            for block, floor in _beside(held, noise)
+            for block, floor in beside(held, noise)
         )
         return Spool(_moving(np.max, sound, self.keys.margin))
-
-    def _source_times(self, times: NDArray[np.float64], keep: Spool) -> NDArray[np.float64]:
-        offset, step = self.source.time_offset, self.source.time_step
-        wanted = np.maximum(np.floor((times - offset) / step + 0.25), 0).astype(np.int64)
-        frames, seen, kept = np.zeros(len(times)), 0, 0
-        for mask in keep:
-            if len(found := np.flatnonzero(mask)):
-                later = wanted >= kept
-                frames[later] = seen + found[np.minimum(wanted[later] - kept, len(found) - 1)]
-            seen, kept = seen + len(mask), kept + len(found)
-        return times + (frames - wanted) * step
 
     def export(self, graph: Graph, x: Sequences) -> Sequences:
         def highest(values: Value, reach: int) -> Value:
@@ -118,22 +106,19 @@ class Gate(Stage):
         loud = amplitude * amplitude
         least = graph.Max(noise * _ABOVE_NOISE, loud * self._least_share)
         sound = (held > graph.Min(least, loud * _ALWAYS_SOUND)) & (loud > self.keys.silence)
-        keep = highest(sound.astype(np.float32), self.keys.margin).reshape(0, -1).astype(np.int64)
-        # Each sequence's kept frames move to its front, in order, and its length says how many.
-        lengths, frames = graph.reduce("Sum", keep, [1], keep=False), x.values.size(1)
-        longest = graph.reduce("Max", lengths, [0]).at_least(1)
-        rank = graph.arange(0, frames) - keep * frames
-        _, order = graph.outputs(2, "TopK", rank, longest, axis=1, largest=0)
-        return x.holding(graph.rows_at(x.values, order)).with_lengths(lengths)
+        return export_drop_rows(x, highest(sound.astype(np.float32), self.keys.margin))
+
+
+def loud_level(powers: Iterable[Block]) -> float:
+    """Return the square of the mean amplitude, weighted by amplitude. Silence has no part in it."""
+    total = weight = 0.0
+    for block in powers:
+        total += block.sum(dtype=np.float64)
+        weight += np.sqrt(block).sum(dtype=np.float64)
+    return float(total / weight) ** 2 if weight else 0.0
 
 
 def _moving(extreme: Callable[..., Any], blocks: Iterable[Block], reach: int) -> Iterator[Block]:
     sliding = Sliding(2 * reach + 1, 1, reach, reach, "edge")
     for run in Slicer(sliding, CACHE_VALUES).feed(blocks, final=True):
         yield extreme(frames_of(run, sliding.size, 1).T, axis=0)
-
-
-def _beside(blocks: Iterable[Block], spool: Spool) -> Iterator[tuple[Block, Block]]:
-    start = 0
-    for block in blocks:
-        yield block, spool.read(start, start := start + len(block))

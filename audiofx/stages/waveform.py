@@ -102,7 +102,6 @@ class Trim(Stage):
     """
 
     accepts = ("samples",)
-    drops_rows = True
     LEAST_RMS = 1e-5
 
     class Keys(StageKeys):
@@ -123,6 +122,10 @@ class Trim(Stage):
     @property
     def _least_share(self) -> float:
         return float(10 ** (-self.keys.top_db / 20))
+
+    @property
+    def drops_rows(self) -> bool:
+        return True
 
     @property
     def waits(self) -> bool:

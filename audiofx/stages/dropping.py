@@ -1,0 +1,49 @@
+"""What the stages that drop rows share: the rows that stay, and their true times."""
+
+from collections.abc import Iterable, Iterator
+from functools import partial
+
+import numpy as np
+from numpy.typing import NDArray
+
+from audiofx.graph import Sequences, Value
+from audiofx.spec import Block, Spec
+from audiofx.storage.spool import Spool
+from audiofx.streams import Clock
+
+
+def drop_rows(rows: Spool, keep: Spool, spec: Spec) -> tuple[Iterable[Block], Clock]:
+    """Return the rows for which `keep` is true, and their clock. `spec` has all the rows' times."""
+    kept = (block[mask] for block, mask in beside(rows, keep))
+    return filter(len, kept), Clock(partial(_source_times, keep, spec), has_gaps=True)
+
+
+def _source_times(keep: Spool, spec: Spec, times: NDArray[np.float64]) -> NDArray[np.float64]:
+    offset, step = spec.time_offset, spec.time_step
+    wanted = np.maximum(np.floor((times - offset) / step + 0.25), 0).astype(np.int64)
+    frames, seen, kept = np.zeros(len(times)), 0, 0
+    for mask in keep:
+        if len(found := np.flatnonzero(mask)):
+            later = wanted >= kept
+            frames[later] = seen + found[np.minimum(wanted[later] - kept, len(found) - 1)]
+        seen, kept = seen + len(mask), kept + len(found)
+    return times + (frames - wanted) * step
+
+
+def export_drop_rows(x: Sequences, keep: Value) -> Sequences:
+    """`keep` is `[batch, time, 1]` of ones and zeros, with zeros past each length."""
+    graph, frames = x.graph, x.values.size(1)
+    keep = keep.reshape(0, -1).astype(np.int64)
+    # Each sequence's kept frames move to its front, in order, and its length says how many.
+    lengths = graph.reduce("Sum", keep, [1], keep=False)
+    longest = graph.reduce("Max", lengths, [0]).at_least(1)
+    rank = graph.arange(0, frames) - keep * frames
+    _, order = graph.outputs(2, "TopK", rank, longest, axis=1, largest=0)
+    return x.holding(graph.rows_at(x.values, order)).with_lengths(lengths)
+
+
+def beside(blocks: Iterable[Block], spool: Spool) -> Iterator[tuple[Block, Block]]:
+    """Yield each block with the spool's rows for the same times."""
+    start = 0
+    for block in blocks:
+        yield block, spool.read(start, start := start + len(block))
