@@ -23,6 +23,7 @@ from audiofx.stages.descriptors import (
 from audiofx.stages.fourier import DECIBELS, Stft
 from audiofx.stages.mel import Dct, Mel, PowerMel
 from audiofx.stages.neural import Lstm
+from audiofx.stages.pitch import Pitch
 from audiofx.stages.scaling import Db, Gain, Log
 from audiofx.streams import Step
 
@@ -213,6 +214,13 @@ def _frames_at_once(stft: Stft, floats_a_row: int) -> int:
     return max(groups, 1) * MOST_LANES
 
 
+def _compiled_pitch(stages: Sequence[Stage], kernels: str) -> Unit | None:
+    pitch = stages[0]
+    if not isinstance(pitch, Pitch) or pitch.keys.method == "yin":
+        return None
+    return Unit([pitch], kernels, partial(pitch.steps_of, pitch.tracker(kernels)))
+
+
 def _compiled_lstm(stages: Sequence[Stage], kernels: str) -> Unit | None:
     lstm = stages[0]
     if not isinstance(lstm, Lstm) or not compiled.takes_rows_of(lstm.source.shape[-1]):
@@ -233,5 +241,10 @@ def _stage_alone(stages: Sequence[Stage], _: str) -> Unit:
     return Unit(stages[:1], NUMPY, stages[0].steps)
 
 
-COMPILED_RULES: tuple[Rule, ...] = (_compiled_from_samples, _compiled_from_frames, _compiled_lstm)
+COMPILED_RULES: tuple[Rule, ...] = (
+    _compiled_from_samples,
+    _compiled_from_frames,
+    _compiled_pitch,
+    _compiled_lstm,
+)
 NUMPY_RULES: tuple[Rule, ...] = (_power_mel, _stage_alone)

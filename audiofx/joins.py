@@ -35,6 +35,7 @@ def joined_spec(join: str, inputs: Mapping[str, Spec]) -> Spec:
     return first.mixed(sum(spec.shape[-1] for spec in specs)).but(
         unit=first.unit if len(units) == 1 else "value",
         columns=columns,
+        has_unvoiced_zeros=any(spec.has_unvoiced_zeros for spec in specs),
         channel_axis=any(spec.channel_axis for spec in specs),
     )
 

@@ -1,6 +1,6 @@
 """The geometry of a window that slides along time. NumPy and ONNX both follow these formulas."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal, TypeVar
 
@@ -68,6 +68,12 @@ class Sliding:
             time_step=spec.time_step * self.hop,
             time_offset=spec.time_offset + centre * spec.time_step,
         )
+
+    def resized(self, size: int, mode: PadMode) -> "Sliding":
+        """Return as many windows, of another size, around the same centres."""
+        growth = size - self.size
+        before, after = self.before + growth // 2, self.after + growth - growth // 2
+        return replace(self, size=size, before=before, after=after, mode=mode)
 
     def lag(self, rows: int) -> int:
         """Return a bound on how far the ready windows lie from the audio, given the input's."""

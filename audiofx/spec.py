@@ -72,6 +72,8 @@ class Spec:
     """The `stft` stage that made these bins, while they are still its bins."""
     energy: bool = False
     """The first column is the frame's energy, not a bin."""
+    has_unvoiced_zeros: bool = False
+    """A column is a pitch that is 0 in unvoiced frames."""
     backward: int = 0
     """How many of the last columns come from an LSTM that ran backwards."""
     quantization: tuple[float, int] | None = None

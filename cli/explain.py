@@ -64,6 +64,7 @@ def _describe(plan: "Plan", stage: "Stage", samples: int | None) -> dict[str, An
         "frame_rate": round(1 / spec.time_step, 6) if spec.timed and not spec.retimed_by else None,
         "min_samples": plan.minimum(name),
         "waits": stage.waits,
+        "exports": not stage.export_obstacle,
         "kernels": unit and unit.kernels,
         "fused": [each.name for each in unit.stages] if unit and len(unit.stages) > 1 else [],
         "output": name in plan.outputs,
@@ -81,6 +82,8 @@ def _kernels_of(stage: dict[str, Any]) -> str:
 def _row(stage: dict[str, Any], previous: str) -> tuple[object, ...]:
     unknown = "samples" if len(stage["shape"]) == 1 else "frames"
     remarks = ["output"] * stage["output"] + ["unused"] * (not stage["used"])
+    if not stage["exports"]:
+        remarks.append("cannot be exported")
     if stage["inputs"] != [previous]:
         remarks.append(f"from {', '.join(stage['inputs'])}")
     return (

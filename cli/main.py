@@ -15,7 +15,7 @@ from audiofx.kernels.choice import chosen_kernels
 from audiofx.version import __version__
 
 SECTIONS = {
-    "Extract features": ["frames", "stft", "mel", "mfcc", "embed", "run"],
+    "Extract features": ["frames", "stft", "mel", "mfcc", "pitch", "embed", "run"],
     "Configure and deploy": ["presets", "explain", "fetch", "export-onnx"],
     "Look at results": ["info", "plot", "compare", "similarity", "stats", "invert"],
 }

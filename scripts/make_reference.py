@@ -68,9 +68,9 @@ def commands() -> str:
     parts.append(
         "Data goes to files or stdout; progress, warnings and errors go to stderr. The exit status "
         "is 0 when done, 1 if an input failed or a comparison differed, 2 for wrong usage or a "
-        "wrong config, and 130 after Ctrl-C. `frames`, `stft`, `mel`, `mfcc` and `embed` also take "
-        "the options of [`run`](#run).\n\nFor shell completion, put this in `~/.bashrc`, or its "
-        "like with `zsh_source` or `fish_source`:\n\n"
+        "wrong config, and 130 after Ctrl-C. `frames`, `stft`, `mel`, `mfcc`, `pitch` and `embed` "
+        "also take the options of [`run`](#run).\n\nFor shell completion, put this in `~/.bashrc`, "
+        "or its like with `zsh_source` or `fish_source`:\n\n"
         '```sh\neval "$(_AUDIOFX_COMPLETE=bash_source audiofx)"\n```'
     )
     helps = {}
@@ -81,7 +81,7 @@ def commands() -> str:
     option = re.compile(r"^  (-\S.*?)(?:  .*)?\n(?: {8,}.*\n)*", re.MULTILINE)
     shared = set(option.findall(helps["run"])) - {"--weights PATH"}
     for name, text in helps.items():
-        if name in ("frames", "stft", "mel", "mfcc", "embed"):
+        if name in ("frames", "stft", "mel", "mfcc", "pitch", "embed"):
             text = option.sub(lambda match: "" if match[1] in shared else match[0], text)
         parts += [f"## {name}", f"```text\n{text}\n```"]
     return "\n\n".join(parts) + "\n"

@@ -11,19 +11,39 @@ from audiofx.stages import AUDIO, StageConfig
 def wired(stages: Sequence[StageConfig]) -> tuple[StageConfig, ...]:
     """Return the stages with their inputs. Raises UsageError unless each is an earlier stage."""
     names = [AUDIO, *(stage.name for stage in stages)]
-    return tuple(
-        _with_inputs(stage, names[:position], names[position:])
-        for position, stage in enumerate(stages, 1)
-    )
+    done: dict[str, StageConfig] = {}
+    for position, stage in enumerate(stages, 1):
+        earlier, others = names[:position], names[position:]
+        usual_input = earlier[-1]
+        if (key := stage.keys.frames_key) and (written := getattr(stage.keys, key)):
+            stft = done.get(_resolved(written, stage, earlier, others))
+            if not stft or stft.kind != "stft":
+                raise UsageError(
+                    f"{stage.place}: {key} is '{written}', but must name an stft stage."
+                )
+            stage = replace(stage.with_keys(**{key: stft.name}), framing=stft.keys)
+            usual_input = _samples_under(stft, done)
+        done[stage.name] = _with_inputs(stage, usual_input, earlier, others)
+    return tuple(done.values())
 
 
-def _with_inputs(stage: StageConfig, earlier: list[str], others: list[str]) -> StageConfig:
+def _samples_under(stft: StageConfig, stages: dict[str, StageConfig]) -> str:
+    """Return the stage that gives its samples. Pre-emphasis serves the spectrum alone."""
+    (name,) = stft.inputs
+    while name in stages and stages[name].kind == "preemphasis":
+        (name,) = stages[name].inputs
+    return name
+
+
+def _with_inputs(
+    stage: StageConfig, usual: str, earlier: list[str], others: list[str]
+) -> StageConfig:
     """The key is respelt too, so that configs that are wired alike compare equal."""
-    key, previous = stage.keys.inputs_key, earlier[-1]
-    written = getattr(stage.keys, key) or previous
+    key = stage.keys.inputs_key
+    written = getattr(stage.keys, key) or usual
     if isinstance(written, str):
         name = _resolved(written, stage, earlier, others)
-        return replace(stage.with_keys(**{key: None if name == previous else name}), inputs=(name,))
+        return replace(stage.with_keys(**{key: None if name == usual else name}), inputs=(name,))
     inputs = tuple(_resolved(each, stage, earlier, others) for each in written)
     for name in inputs:
         if inputs.count(name) > 1:

@@ -54,6 +54,9 @@ def lengths_name(plan: Plan, stage: str) -> str:
 
 
 def build(plan: Plan, config: Config, options: ModelOptions) -> onnx.ModelProto:
+    for stage in plan.needed:
+        if obstacle := stage.export_obstacle:
+            raise UsageError(f"Stage '{stage.name}' cannot be exported: {obstacle}")
     if options.streaming and (waiting := [stage.name for stage in plan.needed if stage.waits]):
         raise UsageError(
             f"This pipeline cannot be exported for streaming: stage '{waiting[0]}' needs the "

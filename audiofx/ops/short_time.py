@@ -23,6 +23,12 @@ def frames_of(x: Array, size: int, hop: int, axis: int = 0) -> Array:
     return np.ndarray(shape, x.dtype, x.data.toreadonly(), 0, strides)  # the same, 4 times as fast
 
 
+def fast_fft_size(least: int) -> int:
+    """Return an even size, `least` or a little more, that is made of 2, 3 and 5."""
+    odd_parts = 1, 3, 5, 9, 15, 25, 45
+    return min(odd << max((-(-least // odd) - 1).bit_length(), 1) for odd in odd_parts)
+
+
 def transform(frames: Array, window: Array, n_fft: int, onesided: bool = True) -> Array:
     """The DFT of windowed `[..., size]` frames, with zeros on the right up to `n_fft`."""
     import scipy.fft  # It takes longer to import than a short file takes to process.

@@ -3,6 +3,7 @@
 from audiofx.stages.base import Stage
 from audiofx.stages.concat import Concat
 from audiofx.stages.descriptors import (
+    Energy,
     SpectralBandwidth,
     SpectralCentroid,
     SpectralContrast,
@@ -18,6 +19,7 @@ from audiofx.stages.mel import Dct, Mel
 from audiofx.stages.neural import Linear, Lstm, Relu
 from audiofx.stages.normalization import L2Norm, LayerNorm, Normalize
 from audiofx.stages.pcen import Pcen
+from audiofx.stages.pitch import Pitch
 from audiofx.stages.pooling import Pool
 from audiofx.stages.resampling import Resize, Warp
 from audiofx.stages.scaling import Clamp, Db, Gain, Log, Quantize
@@ -37,9 +39,11 @@ STAGES: dict[str, type[Stage]] = {
     "rms": Rms,
     "zero_crossing_rate": ZeroCrossingRate,
     "loudness": Loudness,
+    "pitch": Pitch,
     "stft": Stft,
     "istft": Istft,
     "mel": Mel,
+    "energy": Energy,
     "spectral_centroid": SpectralCentroid,
     "spectral_bandwidth": SpectralBandwidth,
     "spectral_rolloff": SpectralRolloff,

@@ -79,6 +79,20 @@ def _export_totals(graph: Graph, magnitudes: Value) -> Value:
     return graph.Where(totals < LEAST_TOTAL, 1.0, totals)
 
 
+class Energy(Descriptor):
+    """The root of the sum of a frame's squared magnitudes: the energy of FastSpeech 2."""
+
+    def infer(self) -> Spec:
+        return super().infer().but(unit="magnitude")
+
+    def apply(self, block: Block) -> Block:
+        weights = np.ones(block.shape[-1], np.float32) if self.takes_powers else block
+        return np.sqrt(_sums(block, weights))
+
+    def export_apply(self, graph: Graph, x: Value) -> Value:
+        return graph.Sqrt(graph.reduce("Sum", x if self.takes_powers else x * x, [-1]))
+
+
 class SpectralCentroid(Descriptor):
     """The mean frequency in Hz, weighted by magnitude. That of silence is 0."""
 

@@ -127,19 +127,20 @@ class Stft(SlidingStage):
                 raise ValueError("energy and epsilon need spectrum: power, magnitude or db.")
             return self
 
+        @property
+        def sliding(self) -> Sliding:
+            size, hop = self.n_fft if self.align == "center" else self.win_length, self.hop_length
+            before = after = size // 2 if self.center else 0
+            mode = self.pad_mode if self.center else "constant"
+            if self.snip_edges is False:
+                before, mode = size // 2 - hop // 2, "symmetric"
+                after = size - hop + hop // 2 - before
+            return Sliding(size, hop, before, after - hop * self.drop_last, mode)
+
     keys: Keys
 
     def geometry(self) -> Sliding:
-        size, hop = (
-            self.keys.n_fft if self.keys.align == "center" else self.keys.win_length,
-            self.keys.hop_length,
-        )
-        before = after = size // 2 if self.keys.center else 0
-        mode = self.keys.pad_mode if self.keys.center else "constant"
-        if self.keys.snip_edges is False:
-            before, mode = size // 2 - hop // 2, "symmetric"
-            after = size - hop + hop // 2 - before
-        return Sliding(size, hop, before, after - hop * self.keys.drop_last, mode)
+        return self.keys.sliding
 
     @cached_property
     def weights(self) -> NDArray[np.float32]:

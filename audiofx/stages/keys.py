@@ -30,6 +30,8 @@ class StageKeys(Options):
     """The key that names a file to load, if there is one."""
     inputs_key: ClassVar[str] = "input"
     """The key that names the stage, or the stages, whose rows come in."""
+    frames_key: ClassVar[str | None] = None
+    """The key that names an `stft` stage on whose frames the rows are to lie, if there is one."""
 
     name: Name | None = None
     """For `input`, `--set` and `output.stages`; the stage's kind unless given."""
@@ -45,6 +47,8 @@ class StageConfig:
     """The names of the stages whose rows it takes."""
     place: str = ""
     """Where it was written, for messages."""
+    framing: StageKeys | None = None
+    """The keys of the stage that `frames_key` names."""
 
     @property
     def name(self) -> str:

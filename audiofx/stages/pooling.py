@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import field_validator
 
 from audiofx.columns import suffixed
-from audiofx.errors import suggest
+from audiofx.errors import suggest, warn
 from audiofx.graph import Graph, Sequences, Value
 from audiofx.ops.medians import column_medians
 from audiofx.ops.moments import Moments
@@ -63,8 +63,14 @@ class Pool(Stage):
         return self.source.form == "frames"
 
     def infer(self) -> Spec:
+        if self.source.has_unvoiced_zeros and set(self.statistics) - {"max", "last"}:
+            warn(
+                f"Stage '{self.name}' counts unvoiced frames as a pitch of 0 Hz. For the voiced "
+                "frames alone, set unvoiced: drop in the pitch stage, and pool it by itself."
+            )
         width, form = self.source.shape[-1], "pooled" if self.waits else "frames"
         spec = self.source.but(form=form, shape=(width,), timed=not self.waits, backward=0)
+        spec = spec.but(has_unvoiced_zeros=False)
         if len(self.statistics) > 1:
             spec = spec.regrouped(len(self.statistics) * width)
         if self.keys.mode not in self.statistics:

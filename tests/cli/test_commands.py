@@ -212,3 +212,29 @@ def test_a_long_result_is_the_same_whether_its_spool_is_kept_or_copied(monkeypat
     assert Path("long.npy").read_bytes() == Path("short.npy").read_bytes()
     assert Path("long.npy").stat().st_mode == Path("short.npy").stat().st_mode
     assert not list(Path().glob(".*"))
+
+
+@pytest.mark.parametrize(
+    ("options", "rate", "hop"),
+    [
+        ("", 16000, 160),
+        ("--method yin", 16000, 160),
+        ("--method pyin --sample-rate 8000", 8000, 80),
+        ("--hop-length 256", 22050, 256),
+        ("--set pitch.hop_length=256", 22050, 256),
+        ("--sample-rate native", 22050, 220),
+    ],
+)
+def test_pitch_is_every_10_ms_unless_samples_are_given(options, rate, hop):
+    soundfile.write("tone.wav", 0.3 * np.sin(2 * np.pi * 220 / 22050 * np.arange(22050)), 22050)
+    run(f"pitch tone.wav {options}")
+    stored = load_features("tone.pitch.npy")
+    assert (stored.metadata["sample_rate"], stored.metadata["columns"]) == (rate, ["f0", "voicing"])
+    np.testing.assert_allclose(stored.times(), np.arange(1 + rate // hop) * hop / rate, atol=1e-9)
+    np.testing.assert_allclose(stored.array[20:-20, 0], 220, rtol=0.005)
+
+
+def test_explain_shows_a_stage_that_cannot_be_exported():
+    Path("pitch.yaml").write_text("audio: {sample_rate: 16000}\nstages: [pitch]\n")
+    assert "cannot be exported" in run("explain pitch.yaml").stdout
+    assert "Stage 'pitch' cannot be exported" in run("export-onnx pitch.yaml -o m.onnx", 2).stderr

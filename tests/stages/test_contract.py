@@ -34,6 +34,7 @@ MODES = ["constant", "reflect", "symmetric", "edge", "wrap"]
 MAGNITUDE = {"stft": {"n_fft": 256, "hop_length": 80, "spectrum": "magnitude"}}
 SHORT_FRAMES = {"frame_length": 256, "hop_length": 80}
 RMS = {"rms": {"input": "audio", **SHORT_FRAMES}}
+YIN = {"method": "yin", "frame_length": 512, "hop_length": 160}
 STATISTICS = ["median", "var", "min", "mean", "max", "std"]
 # The tests' clips are shorter than the 400 ms that a loudness needs.
 LONGER = {"pad": {"pads": [3000, 4000], "mode": "symmetric"}}
@@ -51,6 +52,17 @@ CASES = {
     "zero_crossing_rate": [{"zero_crossing_rate": SHORT_FRAMES}],
     "loudness": [LONGER, "loudness"],
     "loudness-momentary": [LONGER, {"loudness": {"mode": "momentary"}}],
+    "pitch": ["pitch"],
+    "pitch-pyin": [{"pitch": {"method": "pyin", "frame_length": 700, "unvoiced": "interpolate"}}],
+    "pitch-yin": [{"pitch": YIN}],
+    "pitch-yin-dropped": [{"pitch": {**YIN, "unvoiced": "drop"}}, "pool"],
+    "pitch-yin-beside-mel": [
+        *LOGMEL,
+        {"pitch": {"method": "yin", "frame_length": 401, "frames_of": "stft"}},
+        {"concat": {"inputs": ["pitch", "log"]}},
+    ],
+    "energy": [POWER, "energy"],
+    "energy-of-magnitudes": [MAGNITUDE, "energy"],
     "spectral_centroid": [POWER, "spectral_centroid"],
     "spectral_bandwidth": [MAGNITUDE, "spectral_bandwidth"],
     "spectral_bandwidth-p": [*MEL, {"spectral_bandwidth": {"p": 3, "norm": False}}],
@@ -220,6 +232,7 @@ def test_threads_and_spilled_spools_change_nothing(pipe, monkeypatch):
     monkeypatch.setattr("audiofx.storage.spool.MEMORY_BYTES", 1000)
     monkeypatch.setattr("audiofx.storage.spool.BLOCK_BYTES", 1500)
     monkeypatch.setattr("audiofx.streams.network.FORK_VALUES", 300)
+    monkeypatch.setattr("audiofx.stages.pitch.path.SECTION_VALUES", 1)
     monkeypatch.setattr("audiofx.chain.PIECE_SAMPLES", 7001)
     monkeypatch.setattr("audiofx.chain.FEED_SAMPLES", 20000)
     assert_same(pipe.run(speech(), threads=3), expected, 1e-5)
@@ -230,6 +243,10 @@ def test_threads_and_spilled_spools_change_nothing(pipe, monkeypatch):
 )
 def test_onnxruntime_gives_the_numpy_result(pipe, kind):
     plan, options = pipe.plan(RATE), ModelOptions(**kind)
+    if refusing := [stage.name for stage in plan.stages if stage.export_obstacle]:
+        with pytest.raises(AudioFxError, match=f"'{refusing[0]}' cannot be exported"):
+            build(plan, pipe.config, options)
+        return
     if options.streaming and (waiting := [stage.name for stage in plan.stages if stage.waits]):
         with pytest.raises(AudioFxError, match=f"'{waiting[0]}' needs the whole file"):
             build(plan, pipe.config, options)
@@ -247,6 +264,11 @@ def test_onnxruntime_gives_the_numpy_result(pipe, kind):
 def test_export_passes_its_own_check(case, weights, tmp_path, monkeypatch):
     monkeypatch.chdir(weights)
     pipe = pipeline(*CASES[case])
+    if any(stage.export_obstacle for stage in pipe.plan(RATE).stages):
+        with pytest.raises(AudioFxError, match="cannot be exported"):
+            pipe.export_onnx(tmp_path / "model.onnx")
+        assert not (tmp_path / "model.onnx").exists()
+        return
     model = pipe.export_onnx(tmp_path / "model.onnx", lengths=True)
     # One step of the integers, and 1e-5 of the 8 kHz that a frequency may reach.
     limits = {"quantize": 1, "spectral_centroid": 0.08, "spectral_bandwidth": 0.08}

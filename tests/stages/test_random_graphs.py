@@ -45,6 +45,7 @@ ON_SPECTRA = {
     "warp": {"bins": [9, 20], "f_min": [100]},
 }
 DESCRIPTORS = {
+    "energy": {},
     "spectral_centroid": {},
     "spectral_bandwidth": {"p": [1, 2]},
     "spectral_flatness": {"power": [1, 2]},

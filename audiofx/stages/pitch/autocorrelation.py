@@ -1,0 +1,217 @@
+"""Pitch from the autocorrelation of a frame, and the best path through its peaks.
+
+It builds on Boersma (1993): a windowed frame's autocorrelation is divided by the window's own, and
+voicing is a state of the path. Three things differ. The spectrum is low-passed and compressed
+first, so that neither noise nor one strong formant decides. A second window of half the length
+follows higher voices more closely. And the path remembers its pitch across unvoiced frames.
+
+The constants were tuned on read speech and its resynthesis, clean and in noise, at a hop of 10 ms.
+`benchmarks/pitch_accuracy.py` measures them.
+"""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from math import ceil, log2
+
+import numpy as np
+
+from audiofx.kernels import compiled
+from audiofx.kernels.choice import NUMPY
+from audiofx.ops.short_time import fast_fft_size, transform
+from audiofx.ops.viterbi import Transitions
+from audiofx.spec import Block
+from audiofx.stages.gate import loud_level
+from audiofx.stages.pitch.path import best_path, scattered, strongest
+from audiofx.stages.pitch.tracker import Search, Tracker, track
+from audiofx.storage.spool import Spool
+from audiofx.streams import Replay, Step
+
+PERIODS_A_FRAME = 3
+BINS_AN_OCTAVE = 36
+CANDIDATES = 5
+
+COMPRESSION = 0.625
+"""The exponent of the power spectrum. 1 would give the plain autocorrelation."""
+CUTOFF_HZ, CUTOFF_PITCH = 900.0, 150.0
+"""The low-pass for that pitch. It moves with the root of the pitch."""
+RUMBLE_SHARE, HUM_SHARE = 0.7, 1.8
+"""The high-pass of the correlation, and that of a frame's level, as multiples of `f_min`."""
+SHORT_SHARE, SHORT_PERIODS = 0.47, (0.6, 3.1)
+"""The short window's share in a peak's height, reached as it holds more of the periods."""
+FINE_SHARE, FINE_PERIODS = 0.86, (2.2, 4.7)
+"""The same, for a peak's exact place."""
+
+VOICING_THRESHOLD = 0.45
+"""What a peak must reach in a frame that lies `USUAL_DB` below the recording's loud level."""
+USUAL_DB, THRESHOLD_A_DB, LEAST_DB = 15.0, 0.012, 5.0
+SILENT_DB, SILENT_THRESHOLD_A_DB = 24.0, 0.07
+"""From so far below, the threshold rises faster."""
+LEAST_LOUD_POWER = 1e-10
+OCTAVE_BONUS = 0.022
+"""For each octave up. A periodic frame correlates as well at two periods as at one."""
+NO_PEAK = -0.2
+GLIDE_COST, JUMP_COST, VOICING_COST = 0.42, 0.75, 0.165
+"""Of moving by an octave, a little at a time; of any larger move; of starting or ending a voice."""
+GLIDE_OCTAVES = 1 / 3
+TUNED_HOP_SECONDS = 0.01
+
+
+class _Correlator:
+    """The normalised autocorrelation of the middle of each frame, at the period of each pitch."""
+
+    def __init__(self, search: Search, length: int, pitches: Block, kernels: str) -> None:
+        start, rate = (search.frame_length - length) // 2, search.sample_rate
+        self._middle = slice(start, start + length)
+        window = np.sin(np.pi * (np.arange(length) + 0.5) / length) ** 2
+        n_fft = fast_fft_size(ceil(1.5 * length))
+        cutoffs = np.maximum(CUTOFF_HZ * np.sqrt(pitches / CUTOFF_PITCH), 2 * pitches)
+        self._bins = min(ceil(2 * cutoffs[-1] / rate * n_fft), n_fft // 2) + 1
+        self._powers = _power_spectra(window / window.sum(), n_fft, kernels)
+
+        hertz = np.arange(self._bins)[:, None] * rate / n_fft
+        weights = _high_pass(hertz, RUMBLE_SHARE * search.f_min) / (1 + (hertz / cutoffs) ** 2)
+        cosines = np.cos(2 * np.pi * hertz / pitches) / _own_correlation(window, rate / pitches)
+        # Rumble correlates at every short lag. So the mean correlation up to the period, which is
+        # 0 for a voice, is taken off.
+        means = np.sinc(2 * hertz / pitches)
+        self._matrix = np.hstack([weights * (cosines - means), weights * (1 - means)]).astype(
+            np.float32
+        )
+        above_hum = _high_pass(hertz[:, 0], HUM_SHARE * search.f_min)
+        self._level_weights = (weights[:, len(pitches) // 2] * above_hum).astype(np.float32)
+
+    def __call__(self, frames: Block) -> tuple[Block, Block]:
+        """Return `[frames, pitches]`, and each frame's power in the band that counts."""
+        powers = self._powers(frames[:, self._middle])[:, : self._bins]
+        at_period, at_zero = np.hsplit(powers**COMPRESSION @ self._matrix, 2)
+        return at_period / (at_zero + 1e-30), np.vecdot(powers, self._level_weights)
+
+
+def _high_pass(hertz: Block, corner: float) -> Block:
+    return hertz**4 / (hertz**4 + corner**4)
+
+
+def _power_spectra(window: Block, n_fft: int, kernels: str) -> Callable[[Block], Block]:
+    """Return a function from frames to the power spectra of those frames less their means."""
+    window = window.astype(np.float32)
+    if kernels != NUMPY and compiled.takes_fft_of(n_fft):
+        steps = compiled.Transform(window, n_fft, spectrum="power", remove_dc_offset=True)
+        return compiled.Spectrogram(kernels, len(window), steps)
+
+    def on_numpy(frames: Block) -> Block:
+        spectra = transform(frames - frames.mean(axis=1, keepdims=True), window, n_fft)
+        return np.asarray(np.square(spectra.real) + np.square(spectra.imag))
+
+    return on_numpy
+
+
+def _own_correlation(window: Block, lags: Block) -> Block:
+    """Return the share of a steady tone's correlation that the window leaves at these lags."""
+    powers = np.abs(np.fft.rfft(window, 8 * len(window))) ** 2
+    powers[powers < 1e-3 * powers[0]] = 0  # In a real spectrum, the side lobes lie under noise.
+    correlation = np.fft.irfft(powers**COMPRESSION)[: len(window)]
+    shares = np.interp(lags, np.arange(len(window)), correlation / correlation[0])
+    return np.asarray(np.maximum(shares, 0.1))
+
+
+class Autocorrelation(Tracker):
+    def __init__(self, search: Search, voicing_threshold: float, kernels: str) -> None:
+        self._search, self._threshold, self._kernels = search, voicing_threshold, kernels
+        self._bins = ceil(BINS_AN_OCTAVE * log2(search.f_max / search.f_min)) + 1
+        # A peak has a neighbour on each side, so there is one more pitch at each end.
+        pitches = self._pitch_at(np.arange(-1, self._bins + 1))
+        usual = PERIODS_A_FRAME * search.sample_rate / search.f_min
+        # Both windows have the same centre only if their lengths differ by an even number.
+        spare = search.frame_length - min(search.frame_length, usual) / 2
+        short = search.frame_length - 2 * int(spare / 2)
+        self._long = _Correlator(search, search.frame_length, pitches, kernels)
+        self._short = _Correlator(search, short, pitches, kernels)
+        periods = pitches * short / search.sample_rate
+        self._short_share = np.interp(periods, SHORT_PERIODS, (0, SHORT_SHARE)).astype(np.float32)
+        self._fine_share = np.interp(periods, FINE_PERIODS, (0, FINE_SHARE)).astype(np.float32)
+        octaves_from_middle = (np.arange(self._bins) - self._bins / 2) / BINS_AN_OCTAVE
+        self._bonus = (OCTAVE_BONUS * octaves_from_middle).astype(np.float32)
+        self._moves = _transitions(self._bins, search.hop_length / search.sample_rate)
+
+    def _pitch_at(self, bins: Block) -> Block:
+        return np.asarray(self._search.f_min * 2 ** (bins / BINS_AN_OCTAVE))
+
+    def steps(self) -> list[Step]:
+        return [self._candidates, Replay(self._decode)]
+
+    def _candidates(self, frames: Block) -> Block:
+        """Return the bins, scores and exact places of each frame's best peaks, and its power."""
+        (long, _), (short, power) = self._long(frames), self._short(frames)
+        difference = short - long
+        correlation = long + difference * self._short_share
+        below, middle, above = correlation[:, :-2], correlation[:, 1:-1], correlation[:, 2:]
+        _, heights = _vertex(below, middle, above)
+        is_peak = (middle > below) & (middle >= above)
+        peaks = np.where(is_peak, heights.clip(NO_PEAK, 1) + self._bonus, np.float32(NO_PEAK))
+        bins, scores = strongest(peaks, CANDIDATES, lowest=NO_PEAK)
+        places = _nearest_tops(long + difference * self._fine_share, bins + 1) - 1
+        return np.concatenate([bins, scores, places, power[:, None]], axis=1, dtype=np.float32)
+
+    def _thresholds(self, power: Block, loud: float) -> Block:
+        depth = -10 * np.log10(power / loud + 1e-12)
+        quieter = THRESHOLD_A_DB * (np.maximum(depth, LEAST_DB) - USUAL_DB)
+        silent = SILENT_THRESHOLD_A_DB * np.maximum(depth - SILENT_DB, 0)
+        return np.asarray(self._threshold + quieter + silent)
+
+    def _scores(self, candidates: Block, loud: float) -> Block:
+        bins, peaks, _ = np.hsplit(candidates[:, :-1], 3)
+        scores = scattered(bins, peaks, 2 * self._bins, NO_PEAK)
+        scores[:, self._bins :] = self._thresholds(candidates[:, -1:], loud)
+        return scores
+
+    def _decode(self, spool: Spool) -> Iterator[Block]:
+        loud = max(loud_level(block[:, -1] for block in spool), LEAST_LOUD_POWER)
+        scores_of = partial(self._scores, loud=loud)
+        for candidates, states in best_path(spool, scores_of, self._moves, self._kernels):
+            bins, peaks, places = np.hsplit(candidates[:, :-1], 3)
+            rows, path, is_voiced = np.arange(len(states)), states % self._bins, states < self._bins
+            nearest = np.abs(bins - path[:, None]).argmin(axis=1)
+            is_on_a_peak = bins[rows, nearest] == path
+            f0 = self._pitch_at(np.where(is_on_a_peak, places[rows, nearest], path))
+            margin = peaks.max(axis=1) - self._thresholds(candidates[:, -1], loud)
+            voicing = np.clip(
+                0.5 + margin, np.where(is_voiced, 0.51, 0), np.where(is_voiced, 1, 0.49)
+            )
+            yield track(f0.clip(self._search.f_min, self._search.f_max), voicing, is_voiced)
+
+
+def _vertex(below: Block, middle: Block, above: Block) -> tuple[Block, Block]:
+    """Return the offset and the height of the top of a parabola through three neighbours."""
+    slope = (above - below) / 2
+    offset = slope / np.maximum(2 * middle - below - above, 1e-9)
+    return offset, middle + slope * offset / 2
+
+
+def _nearest_tops(values: Block, columns: Block) -> Block:
+    """Return where each row's values peak, uphill from these columns and at most two away."""
+    flat, width = values.ravel(), values.shape[1]
+    row_starts = np.arange(len(values))[:, None] * width
+
+    def neighbours(columns: Block) -> tuple[Block, Block, Block]:
+        indices = row_starts + columns
+        return flat[indices - 1], flat[indices], flat[indices + 1]
+
+    for _ in range(2):
+        below, middle, above = neighbours(columns)
+        columns = (columns + (above > middle) - (below > middle)).clip(1, width - 2)
+    offsets, _ = _vertex(*neighbours(columns))
+    return np.asarray(columns + offsets.clip(-0.5, 0.5))
+
+
+def _transitions(bins: int, hop_seconds: float) -> Transitions:
+    """At a shorter hop more frames vote, so each move costs more."""
+    frames_a_tuned_hop = TUNED_HOP_SECONDS / hop_seconds
+    reach = min(ceil(GLIDE_OCTAVES * BINS_AN_OCTAVE / min(frames_a_tuned_hop, 1)), bins - 1)
+    octaves = np.abs(np.arange(-reach, reach + 1)) / BINS_AN_OCTAVE
+    return Transitions(
+        step=(-GLIDE_COST * frames_a_tuned_hop * octaves).astype(np.float32),
+        leave=np.zeros(bins, np.float32),
+        stay=0.0,
+        change=-VOICING_COST * frames_a_tuned_hop,
+        jump=-JUMP_COST * frames_a_tuned_hop,
+    )

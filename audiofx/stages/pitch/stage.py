@@ -1,0 +1,214 @@
+"""The keys, the frames and the columns that all methods of tracking pitch share."""
+
+from collections.abc import Iterable
+from functools import cached_property
+from math import ceil, floor
+from typing import Annotated, Any, Literal, Self
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from audiofx.columns import ColumnGroup
+from audiofx.errors import UsageError
+from audiofx.graph import Graph, Sequences
+from audiofx.kernels.choice import NUMPY
+from audiofx.ops.short_time import frames_of
+from audiofx.sliding import PadMode, Sliding
+from audiofx.spec import Block, Spec
+from audiofx.stages.base import Stage
+from audiofx.stages.dropping import drop_rows, export_drop_rows
+from audiofx.stages.fourier import Stft
+from audiofx.stages.keys import Size, StageKeys
+from audiofx.stages.pitch import autocorrelation, unvoiced
+from audiofx.stages.pitch.pyin import Pyin
+from audiofx.stages.pitch.tracker import Search, Tracker
+from audiofx.stages.pitch.yin import Yin
+from audiofx.storage.spool import Spool
+from audiofx.streams import Clock, Replay, Retime, Slicer, Step
+
+Hertz = Annotated[float, Field(ge=10, le=200_000)]
+Share = Annotated[float, Field(gt=0, lt=1)]
+
+HOP_SECONDS = 0.01
+LIBROSA_FRAME = 2048
+YIN_VOICING_THRESHOLD = 0.55
+MAX_FRAME = 1 << 16
+BLOCK_VALUES = 1 << 18
+LEAST_RANGE = 1.1
+
+
+class Pitch(Stage):
+    """The fundamental frequency `f0` in Hz, and `voicing` from 0 to 1. See [Pitch](pitch.md)."""
+
+    accepts = ("samples",)
+
+    class Keys(StageKeys):
+        frames_key = "frames_of"
+
+        method: Literal["autocorrelation", "yin", "pyin"] = "autocorrelation"
+        """`autocorrelation` is the most accurate on speech. The others are librosa's. Only `yin`
+        does not wait for the file's end, and exports."""
+        f_min: Hertz = 65.0
+        """The lowest pitch, in Hz. The default lies just above mains hum."""
+        f_max: Hertz = 600.0
+        """The highest pitch, in Hz."""
+        frame_length: Annotated[int, Field(ge=4, le=MAX_FRAME)] | None = None
+        """Samples in a frame. Unless given, 3 periods of `f_min`; 2048 for librosa's methods."""
+        hop_length: Size | None = None
+        """Samples from one frame to the next. Unless given, the nearest to 10 ms; a quarter of
+        the frame for librosa's methods."""
+        center: bool = True
+        """Pad half a frame at each end, so that frame `t` is centred on sample `t * hop_length`."""
+        pad_mode: PadMode = "constant"
+        """How to pad; `constant` is zeros."""
+        frames_of: str | None = None
+        """In place of `hop_length` and `center`: an earlier `stft` stage. The rows then lie at the
+        times of its frames, and are as many. `input` is that stage's samples unless given."""
+        unvoiced: Literal["zero", "keep", "interpolate", "drop"] = "zero"
+        """An unvoiced frame's `f0` is 0, the best guess, or on a line between its neighbours'.
+        `drop` leaves such frames out, for `pool`. The last two wait for the file's end."""
+        voicing_threshold: Share | None = None
+        """Higher calls fewer frames voiced. Unless given, 0.55 for `yin` and 0.45 for
+        `autocorrelation`. `pyin` has none."""
+        trough_threshold: Share = 0.1
+        """For `yin`: the first trough under this gives the period."""
+
+        @model_validator(mode="after")
+        def _agree(self) -> Self:
+            if self.f_max < self.f_min * LEAST_RANGE:
+                raise ValueError(
+                    f"{self.f_min:g} to {self.f_max:g} Hz is no range to search. "
+                    f"Raise f_max to {ceil(self.f_min * LEAST_RANGE)} or more, or lower f_min."
+                )
+            if self.frames_of and (self.hop_length or not self.center):
+                raise ValueError("give either frames_of, or hop_length and center.")
+            if self.voicing_threshold and self.method == "pyin":
+                raise ValueError("pyin has no voicing_threshold: its path decides.")
+            return self
+
+    keys: Keys
+
+    @cached_property
+    def _frame_length(self) -> int:
+        keys, longest_period = self.keys, self.source.sample_rate / self.keys.f_min
+        if keys.method == "autocorrelation":
+            usual = 2 * round(autocorrelation.PERIODS_A_FRAME * longest_period / 2)
+        else:
+            usual = LIBROSA_FRAME
+        return keys.frame_length or min(usual, MAX_FRAME)
+
+    @cached_property
+    def sliding(self) -> Sliding:
+        keys, size = self.keys, self._frame_length
+        if framing := self.config.framing:
+            assert isinstance(framing, Stft.Keys)
+            return framing.sliding.resized(size, keys.pad_mode)
+        ten_ms = max(round(HOP_SECONDS * self.source.sample_rate), 1)
+        hop = keys.hop_length or (ten_ms if keys.method == "autocorrelation" else size // 4)
+        if not keys.center:
+            return Sliding(size, hop)
+        return Sliding(size, hop, size // 2, size // 2, keys.pad_mode)
+
+    @cached_property
+    def _search(self) -> Search:
+        keys, rate, size = self.keys, self.source.sample_rate, self._frame_length
+        if keys.f_max > rate / 2:
+            raise UsageError(
+                f"f_max is {keys.f_max:g} Hz, above half the sample rate of {rate} Hz. "
+                f"Lower it to {rate // 2}, or raise the sample rate."
+            )
+        # librosa's methods take a frame of one period, and two more samples.
+        periods, spare = (2, 0) if keys.method == "autocorrelation" else (1, 2)
+        if (needed := floor(periods * rate / keys.f_min) + spare) > size:
+            lowest = ceil(periods * rate / (size - spare))
+            longer = f", or frame_length to {needed}" if needed <= MAX_FRAME else ""
+            raise UsageError(
+                f"a frame of {size} samples at {rate} Hz cannot hold an f_min of "
+                f"{keys.f_min:g} Hz. Raise f_min to {lowest}{longer}."
+            )
+        return Search(rate, size, self.sliding.hop, keys.f_min, keys.f_max)
+
+    @property
+    def drops_rows(self) -> bool:
+        return self.keys.unvoiced == "drop"
+
+    @property
+    def waits(self) -> bool:
+        needs_the_end = self.keys.unvoiced in ("interpolate", "drop") or self.sliding.waits
+        return needs_the_end or self.keys.method != "yin"
+
+    @property
+    def export_obstacle(self) -> str | None:
+        if self.keys.method != "yin":
+            return f"the method {self.keys.method} searches a path. Use method: yin."
+        if self.keys.unvoiced == "interpolate":
+            return "it interpolates unvoiced frames. Use another value of unvoiced."
+        return None
+
+    def infer(self) -> Spec:
+        _ = self._search
+        return self.sliding.timed(self.source).but(
+            form="frames",
+            shape=(2,),
+            unit="value",
+            columns=(ColumnGroup("f0", 1), ColumnGroup("voicing", 1)),
+            has_unvoiced_zeros=self.keys.unvoiced == "zero",
+            retimed_by=self.source.retimed_by + (self.name,) * self.drops_rows,
+        )
+
+    def count(self, rows: int) -> int:
+        return self.sliding.count(rows)
+
+    def with_ties_moved(self, factor: float) -> Self:
+        keys: dict[str, Any] = {"trough_threshold": self.keys.trough_threshold * factor}
+        keys["voicing_threshold"] = (self.keys.voicing_threshold or YIN_VOICING_THRESHOLD) * factor
+        return type(self)(self.config.with_keys(**keys), self.source)
+
+    def tracker(self, kernels: str) -> Tracker:
+        """Build the method's constants for these kernels."""
+        keys = self.keys
+        if keys.method == "pyin":
+            return Pyin(self._search, kernels)
+        if keys.method == "yin":
+            threshold = keys.voicing_threshold or YIN_VOICING_THRESHOLD
+            return Yin(self._search, keys.trough_threshold, threshold)
+        threshold = keys.voicing_threshold or autocorrelation.VOICING_THRESHOLD
+        return autocorrelation.Autocorrelation(self._search, threshold, kernels)
+
+    @cached_property
+    def _numpy_tracker(self) -> Tracker:
+        return self.tracker(NUMPY)
+
+    def steps(self) -> list[Step]:
+        return self.steps_of(self._numpy_tracker)
+
+    def steps_of(self, tracker: Tracker) -> list[Step]:
+        size, hop = self.sliding.size, self.sliding.hop
+        last_steps: dict[str, list[Step]] = {
+            "zero": [unvoiced.zeroed],
+            "keep": [unvoiced.kept],
+            "interpolate": [Replay(unvoiced.interpolated)],
+            "drop": [Retime(self._drop_unvoiced), unvoiced.zeroed],
+        }
+        return [
+            Slicer(self.sliding, max(BLOCK_VALUES // max(size, hop), 16)),
+            lambda samples: frames_of(samples, size, hop),
+            *tracker.steps(),
+            *last_steps[self.keys.unvoiced],
+        ]
+
+    def _drop_unvoiced(self, track: Spool) -> tuple[Iterable[Block], Clock]:
+        return drop_rows(track, unvoiced.frames_to_keep(track), self.spec)
+
+    def export(self, graph: Graph, x: Sequences) -> Sequences:
+        assert isinstance(self._numpy_tracker, Yin)
+        covered = x.slide(self.sliding)
+        f0, voicing, is_voiced = self._numpy_tracker.export(graph, covered.values)
+        f0 = f0 if self.keys.unvoiced == "keep" else graph.Where(is_voiced, f0, 0.0)
+        rows = covered.holding(graph.Concat(f0, voicing, axis=2), self.spec.shape)
+        if not self.drops_rows:
+            return rows
+        voiced = covered.holding(is_voiced.astype(np.float32), (1,))
+        is_first = (graph.arange(0, f0.size(1)) < 1).astype(np.float32).reshape(1, -1, 1)
+        keep = voiced.holding(voiced.values + is_first * (1 - voiced.max()))
+        return export_drop_rows(rows, keep.masked())

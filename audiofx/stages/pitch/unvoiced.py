@@ -1,0 +1,49 @@
+"""What becomes of the frames of a track that are unvoiced."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from audiofx.spec import Block
+from audiofx.stages.pitch.tracker import F0, IS_VOICED
+from audiofx.storage.spool import Spool
+
+
+def kept(track: Block) -> Block:
+    return np.ascontiguousarray(track[:, :IS_VOICED])
+
+
+def zeroed(track: Block) -> Block:
+    rows = track[:, :IS_VOICED].copy()
+    rows[:, F0] *= track[:, IS_VOICED]
+    return rows
+
+
+def interpolated(track: Spool) -> Iterator[Block]:
+    """Yield the rows with a straight line across each gap. The ends hold the nearest pitch."""
+    anchors = Spool(filter(len, _voiced_frames(track)))
+    start = passed = 0
+    for block in track:
+        rows, voiced = zeroed(block), int(np.count_nonzero(block[:, IS_VOICED]))
+        if len(anchors):
+            frames, f0 = anchors.read(max(passed - 1, 0), passed + voiced + 1).T
+            rows[:, F0] = np.interp(np.arange(start, start + len(block)), frames, f0)
+        yield rows
+        start, passed = start + len(block), passed + voiced
+
+
+def _voiced_frames(track: Spool) -> Iterator[Block]:
+    """Yield the number and the pitch of each."""
+    start = 0
+    for block in track:
+        voiced = np.flatnonzero(block[:, IS_VOICED])
+        yield np.column_stack([start + voiced, block[voiced, F0]])
+        start += len(block)
+
+
+def frames_to_keep(track: Spool) -> Spool:
+    """Return which frames are voiced or, if none is, only the first."""
+    is_voiced = Spool(block[:, IS_VOICED] > 0 for block in track)
+    if any(block.any() for block in is_voiced):
+        return is_voiced
+    return Spool(np.arange(len(block)) < (number == 0) for number, block in enumerate(is_voiced))
