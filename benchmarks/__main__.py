@@ -4,7 +4,15 @@ import os
 import sys
 from importlib import import_module
 
-PARTS = ["features", "descriptors", "models", "processes", "speaker_accuracy"]
+PARTS = [
+    "features",
+    "descriptors",
+    "pitch",
+    "models",
+    "processes",
+    "pitch_accuracy",
+    "speaker_accuracy",
+]
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 for part in sys.argv[1:] or PARTS:

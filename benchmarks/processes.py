@@ -28,7 +28,7 @@ from benchmarks.harness import (
 
 Check = Callable[[str, Mapping[str, np.ndarray]], None]
 
-LONG_COMMANDS = [["run", "whisper"], ["run", "librosa-summary"], ["embed"]]
+LONG_COMMANDS = [["run", "whisper"], ["run", "librosa-summary"], ["pitch"], ["embed"]]
 
 
 def recording(path: Path, minutes: int) -> Path:
@@ -79,6 +79,12 @@ def _versus(
     return [title, *cells(best, list(best), unit=1), " / ".join(peaks)]
 
 
+def _same_voice(title: str, results: Mapping[str, np.ndarray]) -> None:
+    """The two place their frames differently, so their median pitches are compared."""
+    pitches = {name: rows[:, 0] for name, rows in results.items()}
+    agree(title, {name: np.median(f0[f0 > 0]) for name, f0 in pitches.items()}, 0.03)
+
+
 def _peer_rows(work: Path) -> Iterator[list[str]]:
     short, whisper = min(speech_folder().rglob("*.flac")), ["run", "whisper"]
     check: Check = partial(agree, share=1e-5)
@@ -96,6 +102,8 @@ def _peer_rows(work: Path) -> Iterator[list[str]]:
     yield _versus(
         title, ["run", "librosa-summary"], "librosa_summary", speech_folder(), work, check
     )
+    title, source = "`pitch`, 10 minutes; parselmouth", recording(work / "ten.wav", 10)
+    yield _versus(title, ["pitch"], "praat_pitch", source, work, _same_voice)
     # The two treat silence and level differently, so the embeddings are only alike.
     title, check = "`embed`, the speech folder; Resemblyzer", partial(alike, cosine=0.9)
     yield _versus(title, ["embed"], "resemblyzer_embed", speech_folder(), work, check)
