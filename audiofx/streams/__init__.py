@@ -1,5 +1,6 @@
 """Running streams of blocks in NumPy: what a stage's `steps` are made of."""
 
+from audiofx.streams.network import Branches
 from audiofx.streams.slicer import Slicer
 from audiofx.streams.steps import (
     Clock,
@@ -14,6 +15,7 @@ from audiofx.streams.steps import (
 )
 
 __all__ = [
+    "Branches",
     "Clock",
     "Measured",
     "Meeting",

@@ -95,6 +95,31 @@ def joined(branches: Sequence[Node]) -> Node:
     return _Join(branches).output
 
 
+class Branches(Stream):
+    """A fork and a join inside one stage: the results of several rows of steps, side by side."""
+
+    def __init__(self, *branches: Sequence[Step]) -> None:
+        self._inlet = Node(None)
+        ends = [extended([self._inlet.branch()], [steps])[0] for steps in branches]
+        self._settled: deque[Block] = deque()
+        joined(ends).consumers.append(partial(_collect, self._settled))
+
+    def feed(self, blocks: Iterable[Block], final: bool) -> Iterator[Block]:
+        for block in blocks:
+            yield from self._push([block], final=False)
+        if final:
+            yield from self._push([], final=True)
+
+    def _push(self, blocks: list[Block], final: bool) -> Iterator[Block]:
+        self._inlet.push(blocks, final)
+        while self._settled:
+            yield self._settled.popleft()
+
+
+def _collect(settled: deque[Block], blocks: Iterable[Block], _: bool) -> None:
+    settled.extend(blocks)
+
+
 def _met(channels: list[Node]) -> list[Node]:
     if len(channels) == 1:
         return channels
