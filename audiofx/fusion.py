@@ -24,6 +24,7 @@ from audiofx.stages.fourier import DECIBELS, Stft
 from audiofx.stages.mel import Dct, Mel, PowerMel
 from audiofx.stages.neural import Lstm
 from audiofx.stages.pitch import Pitch
+from audiofx.stages.rhythm import Tempo
 from audiofx.stages.scaling import Db, Gain, Log
 from audiofx.streams import Step
 
@@ -228,6 +229,15 @@ def _compiled_lstm(stages: Sequence[Stage], kernels: str) -> Unit | None:
     return Unit([lstm], kernels, partial(lstm.steps_of, lstm.passes(kernels)))
 
 
+def _compiled_tempo(stages: Sequence[Stage], kernels: str) -> Unit | None:
+    tempo = stages[0]
+    if not isinstance(tempo, Tempo) or not compiled.takes_fft_of(tempo.n_fft):
+        return None
+    transform = compiled.Transform(tempo.window, tempo.n_fft, spectrum="power")
+    kernel = compiled.Spectrogram(kernels, tempo.periods, transform)
+    return Unit([tempo], kernels, partial(tempo.steps_of, kernel))
+
+
 def _power_mel(stages: Sequence[Stage], _: str) -> Unit | None:
     run = _Run(stages)
     stft, mel = run.take(Stft), run.take(Mel)
@@ -246,5 +256,6 @@ COMPILED_RULES: tuple[Rule, ...] = (
     _compiled_from_frames,
     _compiled_pitch,
     _compiled_lstm,
+    _compiled_tempo,
 )
 NUMPY_RULES: tuple[Rule, ...] = (_power_mel, _stage_alone)

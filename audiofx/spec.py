@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from audiofx.columns import Columns
+from audiofx.notes import Notes
 
 Block = NDArray[Any]
 """Some rows of one channel, `[time, *spec.shape]`. It is never written to once passed on."""
@@ -28,7 +29,7 @@ FORMS: dict[Form, FormWords] = {
     "frames": FormWords("frames", "Move it before the stage that makes the frames."),
     "windows": FormWords("windows of frames", "Move it before the window stage."),
     "pooled": FormWords("one pooled vector", "Move it before the pool stage."),
-    "complex": FormWords("a complex STFT", "Set spectrum: power in the stft stage."),
+    "complex": FormWords("a complex STFT", "Set spectrum: power in the stft or cqt stage."),
     "integers": FormWords("quantized integers", "Make quantize the last stage."),
 }
 
@@ -70,6 +71,10 @@ class Spec:
     """Each bin's centre in Hz, while the last axis is frequency."""
     fourier: Any = None
     """The `stft` stage that made these bins, while they are still its bins."""
+    n_fft: int | None = None
+    """Of the `stft` stage that made the frames, whatever became of its bins."""
+    notes: Notes | None = None
+    """The columns' pitches, while they are those of a `cqt` or `chroma` stage."""
     energy: bool = False
     """The first column is the frame's energy, not a bin."""
     has_unvoiced_zeros: bool = False
@@ -108,6 +113,7 @@ class Spec:
             columns=(),
             frequencies=None,
             fourier=None,
+            notes=None,
             energy=False,
             backward=0,
         )

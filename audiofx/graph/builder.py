@@ -132,7 +132,7 @@ class Builder:
         return self.node("Range", *ends, 1)
 
     def reduce(self, kind: str, x: Value, axes: Sequence[int], keep: bool = True) -> Value:
-        """`kind` is Sum, Mean, Max or Min."""
+        """`kind` is Sum, Mean, Max, Min, L1 or L2."""
         if kind == "Sum" or self.opset >= 18:
             return self.node(f"Reduce{kind}", x, list(axes), keepdims=int(keep))
         return self.node(f"Reduce{kind}", x, axes=list(axes), keepdims=int(keep))

@@ -1,7 +1,9 @@
 """The table of stages. One row here makes a stage usable, documented and tested."""
 
 from audiofx.stages.base import Stage
+from audiofx.stages.chroma import Chroma
 from audiofx.stages.concat import Concat
+from audiofx.stages.cqt import Cqt
 from audiofx.stages.descriptors import (
     Energy,
     SpectralBandwidth,
@@ -22,6 +24,7 @@ from audiofx.stages.pcen import Pcen
 from audiofx.stages.pitch import Pitch
 from audiofx.stages.pooling import Pool
 from audiofx.stages.resampling import Resize, Warp
+from audiofx.stages.rhythm import OnsetStrength, Tempo
 from audiofx.stages.scaling import Clamp, Db, Gain, Log, Quantize
 from audiofx.stages.synthesis import Istft, Upsample
 from audiofx.stages.temporal import Deltas, Pad, Preemphasis, Stack, Window
@@ -42,8 +45,10 @@ STAGES: dict[str, type[Stage]] = {
     "pitch": Pitch,
     "stft": Stft,
     "istft": Istft,
+    "cqt": Cqt,
     "mel": Mel,
     "energy": Energy,
+    "chroma": Chroma,
     "spectral_centroid": SpectralCentroid,
     "spectral_bandwidth": SpectralBandwidth,
     "spectral_rolloff": SpectralRolloff,
@@ -54,6 +59,8 @@ STAGES: dict[str, type[Stage]] = {
     "log": Log,
     "db": Db,
     "dct": Dct,
+    "onset_strength": OnsetStrength,
+    "tempo": Tempo,
     "clamp": Clamp,
     "normalize": Normalize,
     "layer_norm": LayerNorm,

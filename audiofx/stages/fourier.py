@@ -172,6 +172,7 @@ class Stft(SlidingStage):
             unit=self.keys.spectrum,
             frequencies=None if self.keys.energy else frequencies,
             fourier=self,
+            n_fft=self.keys.n_fft,
             energy=self.keys.energy,
         )
 

@@ -2,9 +2,9 @@
 
 import re
 from dataclasses import dataclass, replace
-from typing import Annotated, Any, ClassVar, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from audiofx.schema import Options
 
@@ -15,6 +15,10 @@ Width = Annotated[int, Field(ge=1, le=4096)]
 Positive = Annotated[float, Field(ge=1e-37, le=1e37)]
 NotNegative = Annotated[float, Field(ge=0, le=1e37)]
 Number = Annotated[float, Field(ge=-1e37, le=1e37)]
+Norm = Annotated[
+    Literal[1, 2, "inf"] | None,
+    BeforeValidator(lambda norm: "inf" if norm == float("inf") else norm),  # YAML's .inf
+]
 # With the length in the pattern, each kind of stage would take 30 ms to compile it.
 Name = Annotated[str, Field(pattern=r"^\w[\w-]*$", max_length=64)]
 File = Annotated[str, Field(min_length=1)]

@@ -170,7 +170,9 @@ class Istft(Stage):
 
     @cached_property
     def _stft(self) -> Stft:
-        stft: Stft = self.source.fourier
+        stft = self.source.fourier
+        if not isinstance(stft, Stft):
+            raise UsageError("it cannot undo a CQT. Put it after an stft stage.")
         if stft.keys.remove_dc_offset or stft.keys.preemphasis:
             raise UsageError("it cannot undo the stft stage's remove_dc_offset or preemphasis.")
         if stft.keys.hop_length > stft.keys.win_length:

@@ -35,6 +35,8 @@ MAGNITUDE = {"stft": {"n_fft": 256, "hop_length": 80, "spectrum": "magnitude"}}
 SHORT_FRAMES = {"frame_length": 256, "hop_length": 80}
 RMS = {"rms": {"input": "audio", **SHORT_FRAMES}}
 YIN = {"method": "yin", "frame_length": 512, "hop_length": 160}
+CQT = {"f_min": 500, "n_bins": 30, "hop_length": 80}
+ONSETS = [*LOGMEL, "onset_strength"]
 STATISTICS = ["median", "var", "min", "mean", "max", "std"]
 # The tests' clips are shorter than the 400 ms that a loudness needs.
 LONGER = {"pad": {"pads": [3000, 4000], "mode": "symmetric"}}
@@ -123,6 +125,22 @@ CASES = {
     ],
     "istft": [COMPLEX, "istft"],
     "istft-odd": [{"stft": {"n_fft": 75, "hop_length": 20}}, {"istft": {"length": 3000}}],
+    "cqt": ["cqt"],
+    "cqt-complex": [{"cqt": {**CQT, "spectrum": "complex", "pad_mode": "reflect"}}],
+    "cqt-low": [{"cqt": {"f_min": 200, "n_bins": 18, "hop_length": 64, "spectrum": "power"}}],
+    "cqt-odd-hop": [{"cqt": {**CQT, "hop_length": 77}}],
+    "cqt-db": [{"cqt": {**CQT, "n_bins": 5, "filter_scale": 0.2, "spectrum": "db"}}],
+    "chroma": [MAGNITUDE, "chroma"],
+    "chroma-cqt": [{"cqt": {**CQT, "spectrum": "power"}}, {"chroma": {"norm": 2}}],
+    "chroma-windows": [POWER, {"window": {"frame_length": 3}}, {"chroma": {"norm": 1}}],
+    "chroma-threshold": [POWER, {"chroma": {"norm": None, "threshold": 0.5}}],
+    "onset_strength": ONSETS,
+    "onset_strength-median": [
+        *LOGMEL,
+        {"onset_strength": {"lag": 3, "max_size": 2, "aggregate": "median", "center": False}},
+    ],
+    "tempo": [*ONSETS, "tempo"],
+    "tempo-odd": [*ONSETS, {"tempo": {"ac_size": 0.255, "start_bpm": 900, "max_tempo": None}}],
     "mel": MEL,
     "mel-onnx": [{"stft": {"spectrum": "magnitude"}}, {"mel": {"n_mels": 10, "scale": "onnx"}}],
     "log": [*MEL, {"log": {"base": 10, "offset": 1e-4}}],

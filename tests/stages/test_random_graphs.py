@@ -38,6 +38,13 @@ STFT = {
     "energy": [False, False, True],
     "spectrum": ["power", "magnitude"],
 }
+CQT = {
+    "hop_length": [32, 50, 77, 160],
+    "f_min": [200, 440],
+    "n_bins": [7, 30],
+    "pad_mode": MODES[:4],
+    "spectrum": ["power", "magnitude"],
+}
 ON_SPECTRA = {
     "mel": {"n_mels": [5, 8], "scale": ["slaney", "htk", "kaldi"]},
     "level": {"measure": ["rms", "mean"]},
@@ -50,6 +57,7 @@ DESCRIPTORS = {
     "spectral_bandwidth": {"p": [1, 2]},
     "spectral_flatness": {"power": [1, 2]},
     "spectral_contrast": {"n_bands": [3], "f_min": [600], "quantile": [0.4], "top_db": [None, 40]},
+    "chroma": {"n_chroma": [6, 12], "norm": ["inf", 1, None]},
     "pcen": {"max_size": [1, 3]},
 }
 FRAME_MEASURE = {"input": ["audio"], "frame_length": [64, 101, 256], "center": [True, True, False]}
@@ -72,6 +80,8 @@ ON_FRAMES = {
     "upsample": {"stride": [2, 3], "mode": ["linear", "nearest"]},
     "window": {"frame_length": [6], "hop_length": [4], "min_length": [None, 2], "pad_mode": MODES},
     "lstm": {"untrained": [{"hidden_size": 5}, {"hidden_size": 9, "bidirectional": True}]},
+    "onset_strength": {"lag": [1, 2], "max_size": [1, 3], "center": YES_NO},
+    "tempo": {"ac_size": [0.3, 1]},
     "relu": {},
     "pool": {"mode": ["mean", "max", "last", "mean_std", ["median", "min"], ["var", "mean"]]},
     "l2_norm": {},
@@ -108,7 +118,8 @@ class RandomGraph:
         if rng.random() < 0.15:
             tables += [{"frame": FRAME}]
         else:
-            tables += [{"stft": STFT}] + [ON_SPECTRA] * rng.randint(0, 2)
+            tables += [{"cqt": CQT} if rng.random() < 0.15 else {"stft": STFT}]
+            tables += [ON_SPECTRA] * rng.randint(0, 2)
             tables += [LOGARITHMS] * rng.randint(0, 1)
         for table in tables + [ON_FRAMES] * rng.randint(0, 2):
             self.draw(table)

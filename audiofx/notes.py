@@ -1,0 +1,22 @@
+"""The musical notes that the columns of a constant-Q spectrum or of chroma stand for."""
+
+from math import log2
+from typing import NamedTuple
+
+A4_HERTZ, A4_NUMBER = 440.0, 69
+C1_HERTZ = A4_HERTZ * 2 ** ((24 - A4_NUMBER) / 12)
+
+
+def note_number(hertz: float) -> float:
+    """Return the MIDI number of a frequency. It counts semitones, and is 60 for middle C."""
+    return A4_NUMBER + 12 * log2(hertz / A4_HERTZ)
+
+
+class Notes(NamedTuple):
+    """Columns that divide each octave evenly."""
+
+    lowest: float
+    """The first column's MIDI number, before any tuning."""
+    per_octave: int
+    are_classes: bool = False
+    """Each column holds its note of all octaves."""

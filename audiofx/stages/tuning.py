@@ -1,0 +1,35 @@
+"""The `tuning` key of `cqt` and `chroma`, and its estimate from a whole recording."""
+
+from collections.abc import Iterable
+from typing import Annotated, Literal
+
+import numpy as np
+from pydantic import Field
+
+from audiofx.ops.medians import column_medians
+from audiofx.ops.pitch_classes import detunings, spectral_peaks
+from audiofx.spec import Block
+from audiofx.storage.spool import Spool
+
+Tuning = Literal["auto"] | Annotated[float, Field(ge=-100, le=100)]
+
+ESTIMATE_OBSTACLE = "a model's filters are fixed, but tuning is auto. Set tuning to a number."
+
+CANDIDATES = np.linspace(-0.5, 0.5, 101)
+"""The edges of the histogram. An estimate is the lower edge of its fullest cell."""
+
+
+def estimate_tuning(spectra: Iterable[Block], hertz_a_bin: float, bins_per_octave: int) -> float:
+    """Return the commonest detuning of the higher half of all peaks, in bins, as librosa does."""
+    found = (spectral_peaks(block.reshape(-1, block.shape[-1]), hertz_a_bin) for block in spectra)
+    peaks = Spool(block for block in found if len(block))
+    if not len(peaks):
+        return 0.0
+    _, median_height = column_medians(peaks, len(peaks))
+    counts = np.zeros(len(CANDIDATES) - 1, np.int64)
+    for block in peaks:
+        hertz, heights = block.T
+        higher = hertz[heights >= median_height]
+        counts += np.histogram(detunings(higher, bins_per_octave), CANDIDATES)[0]
+    peaks.close()
+    return float(CANDIDATES[counts.argmax()])
