@@ -16,7 +16,7 @@ LN_80_DB = float(np.log(1e8))
 class Tolerance(NamedTuple):
     limit: float
     measure: str = "difference"
-    """Or `share` (of the peak), or `cosine` (1 minus it)."""
+    """Or `share` (of the peak), `cosine` (1 minus it), or `l2` (the error's share of the norm)."""
     depth: float = np.inf
     """80 dB in the feature's unit. Further below the peak, float32 rounding decides the values."""
 
@@ -26,6 +26,8 @@ class Tolerance(NamedTuple):
         if self.measure == "cosine":
             a, b = actual.astype(float), expected.astype(float)
             return 1 - a @ b / (np.linalg.norm(a) * np.linalg.norm(b))
+        if self.measure == "l2":
+            return np.linalg.norm(actual - expected) / max(np.linalg.norm(expected), 1e-30)
         if self.measure == "share":
             return np.abs(actual - expected).max() / max(np.abs(expected).max(), 1e-30)
         floor = expected.max() - self.depth
@@ -37,8 +39,11 @@ TOLERANCES = {
     "hifigan": Tolerance(5e-3, depth=LN_80_DB / 2),
     "kaldi-fbank": Tolerance(5e-3, depth=LN_80_DB),
     "kaldi-mfcc": Tolerance(2e-2),
+    "librosa-chroma": Tolerance(1e-5, "share"),
+    "librosa-cqt": Tolerance(10 ** (-50 / 20), "l2"),
     "librosa-mel": Tolerance(1e-5, "share"),
     "librosa-mfcc": Tolerance(2e-2),
+    "librosa-tempo": Tolerance(1e-7, "share"),
     "paddle-logmel": Tolerance(2e-2, depth=80),
     "paddle-mfcc": Tolerance(2e-2),
     "panns": Tolerance(2e-2, depth=80),
@@ -92,7 +97,7 @@ def recordings(kind, rate, request, hop=160):
 def worst_error(name, reference, kind, request, overrides=None):
     """The largest error of a preset against `reference(samples)` on one kind of audio."""
     pipeline = audiofx.Pipeline.load(name, overrides) if overrides else preset(name)
-    hop = next(stage.keys.hop_length for stage in pipeline.config.stages if stage.name == "stft")
+    hop = next(s.keys.hop_length for s in pipeline.config.stages if s.name in ("stft", "cqt"))
     clips = recordings(kind, rate_of(name), request, hop)
     return max(_error(name, clip, pipeline.run(clip), reference(clip)) for clip in clips)
 

@@ -1,4 +1,4 @@
-"""SOURCE TARGET: the means and variances of descriptors and MFCCs, on a process pool."""
+"""SOURCE TARGET: the means and variances of descriptors and the tempo, on a process pool."""
 
 import multiprocessing
 import os
@@ -25,11 +25,13 @@ def save(file: Path, output: Path) -> None:
             feature.spectral_rolloff(y=samples, sr=rate),
             feature.spectral_flatness(y=samples),
             feature.spectral_contrast(y=samples, sr=rate),
+            feature.chroma_stft(y=samples, sr=rate, tuning=0),
             feature.mfcc(y=samples, sr=rate),
         ]
     )
+    tempo = feature.tempo(y=samples, sr=rate)
     output.parent.mkdir(parents=True, exist_ok=True)
-    np.save(output, np.concatenate([rows.mean(axis=1), rows.var(axis=1)]))
+    np.save(output, np.concatenate([rows.mean(axis=1), rows.var(axis=1), tempo]))
 
 
 files = [file for file in source.rglob("*") if file.suffix in (".wav", ".flac")]

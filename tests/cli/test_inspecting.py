@@ -164,5 +164,5 @@ def test_explain_draws_branches_and_lists_unused_stages():
     assert rolloff.endswith("from stft")
     assert lines[-1].endswith(
         "zero_crossing_rate, spectral_centroid, spectral_bandwidth, spectral_flatness, "
-        "spectral_contrast."
+        "spectral_contrast, chroma."
     )

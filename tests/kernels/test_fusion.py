@@ -11,8 +11,9 @@ from audiofx.kernels import choice, compiled
 from tests.support import RATE, assert_close, pipeline, speech, streamed
 
 BRANCH = {"spectral_centroid": {"input": "stft"}}
-# Two need weights, and two have no run from samples to mel bands.
-FRONT_ENDS = sorted(set(presets()) - {"resemblyzer", "speaker", "librosa-summary", "loudness"})
+NEED_WEIGHTS = {"resemblyzer", "speaker"}
+NO_RUN_TO_MEL_BANDS = {"librosa-chroma", "librosa-cqt", "librosa-summary", "loudness"}
+FRONT_ENDS = sorted(set(presets()) - NEED_WEIGHTS - NO_RUN_TO_MEL_BANDS)
 POWER = {"stft": {"n_fft": 240, "hop_length": 100, "spectrum": "power"}}
 MEL = {"mel": {"n_mels": 12}}
 DCT = {"dct": {"n_mfcc": 5}}
@@ -59,6 +60,7 @@ def compiled_runs(pipe):
         ),
         ([POWER, BRANCH, {"mel": {"n_mels": 9, "input": "stft"}}, "log"], [], ["stft+mel+log"]),
         ([POWER, MEL, "spectral_flatness", "log"], [], ["stft+mel+spectral_flatness", "log"]),
+        ([POWER, MEL, "db", "onset_strength", "tempo"], [], ["stft+mel+db", "tempo"]),
         ([POWER, {"spectral_bandwidth": {"p": 3}}], [], ["stft"]),
         ([POWER, {"spectral_contrast": {"quantile": 0.9}}], [], ["stft"]),
         (["gain", {"stft": {"dither": 0.01, "remove_dc_offset": True}}], [], ["stft"]),
