@@ -8,6 +8,7 @@ PARTS = [
     "features",
     "descriptors",
     "pitch",
+    "music",
     "models",
     "processes",
     "pitch_accuracy",
