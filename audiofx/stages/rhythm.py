@@ -11,7 +11,7 @@ from pydantic import Field
 from audiofx.errors import UsageError
 from audiofx.graph import Graph, Sequences, Value
 from audiofx.graph.dft import inverse_dft, short_time_dft
-from audiofx.ops.short_time import CACHE_VALUES, frames_of, transform
+from audiofx.ops.short_time import CACHE_VALUES, fast_fft_size, frames_of, transform
 from audiofx.ops.tapers import taper
 from audiofx.sliding import Sliding
 from audiofx.spec import Block, Spec
@@ -152,8 +152,7 @@ class Tempo(Stage):
     @cached_property
     def n_fft(self) -> int:
         """Twice a window or more, so that the correlation does not wrap around."""
-        power_of_two = 1 << (2 * self.periods - 1).bit_length()
-        return 3 * power_of_two // 4 if 3 * power_of_two >= 8 * self.periods else power_of_two
+        return fast_fft_size(2 * self.periods)
 
     @cached_property
     def window(self) -> Block:
