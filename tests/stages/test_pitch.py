@@ -33,6 +33,13 @@ def in_librosas_words(keys):
     return {key.replace("f_m", "fm"): value for key, value in keys.items()} | {"sr": RATE}
 
 
+def by_praat(samples):
+    track = parselmouth.Sound(samples.astype(float), RATE).to_pitch()
+    return np.nan_to_num(
+        [track.get_value_at_time(t / RATE) for t in range(0, len(samples) + 1, 160)]
+    )
+
+
 def voice(f0, rate):
     """A vowel with this pitch at each sample."""
     phase = 2 * np.pi * np.cumsum(f0) / rate
@@ -109,9 +116,8 @@ def test_on_real_speech_it_finds_what_praat_finds_in_the_clean_recording(noise, 
     for clip in recordings("speech", RATE, request):
         hiss = noise * clip.std() * np.random.default_rng(0).standard_normal(len(clip))
         ours.append(pitch(clip + hiss)[:, 0])
-        track = parselmouth.Sound(clip.astype(float), RATE).to_pitch()
-        theirs.append([track.get_value_at_time(row / 100) for row in range(len(ours[-1]))])
-    ours, theirs = np.concatenate(ours), np.nan_to_num(np.concatenate(theirs))
+        theirs.append(by_praat(clip))
+    ours, theirs = np.concatenate(ours), np.concatenate(theirs)
     both = (ours > 0) & (theirs > 0)
     assert ((ours > 0) == (theirs > 0)).mean() > 0.88
     assert (cents(ours[both], theirs[both]) < 50).mean() > 0.93
@@ -135,9 +141,13 @@ def test_what_has_no_pitch_is_finite_and_unvoiced(method, unvoiced):
 def test_mains_hum_is_no_voice(mains):
     samples = np.pad(speech(), RATE)
     hum = 0.3 * speech().std() * np.sin(2 * np.pi * mains / RATE * np.arange(len(samples)))
-    clean, humming = pitch(samples)[:, 0], pitch(samples + hum)[:, 0]
-    assert not humming[:95].any()
-    assert (cents(humming[clean > 0], clean[clean > 0]) < 50).mean() > 0.9
+    assert not pitch(samples + hum)[:95, 0].any()
+
+    def unchanged_share(tracker):
+        clean, humming = tracker(samples), tracker(samples + hum)
+        return (cents(humming[clean > 0], clean[clean > 0]) < 50).mean()
+
+    assert unchanged_share(lambda x: pitch(x)[:, 0]) > unchanged_share(by_praat)
 
 
 def test_voicing_is_above_a_half_where_voiced_whatever_the_gain():

@@ -30,27 +30,27 @@ PERIODS_A_FRAME = 3
 BINS_AN_OCTAVE = 36
 CANDIDATES = 5
 
-COMPRESSION = 0.625
+COMPRESSION = 0.66
 """The exponent of the power spectrum. 1 would give the plain autocorrelation."""
-CUTOFF_HZ, CUTOFF_PITCH = 900.0, 150.0
+CUTOFF_HZ, CUTOFF_PITCH = 600.0, 150.0
 """The low-pass for that pitch. It moves with the root of the pitch."""
-RUMBLE_SHARE, HUM_SHARE = 0.7, 1.8
+RUMBLE_SHARE, HUM_SHARE = 0.55, 3.0
 """The high-pass of the correlation, and that of a frame's level, as multiples of `f_min`."""
-SHORT_SHARE, SHORT_PERIODS = 0.47, (0.6, 3.1)
+SHORT_SHARE, SHORT_PERIODS = 0.45, (0.9, 3.5)
 """The short window's share in a peak's height, reached as it holds more of the periods."""
-FINE_SHARE, FINE_PERIODS = 0.86, (2.2, 4.7)
+FINE_SHARE, FINE_PERIODS = 0.75, (2.0, 4.6)
 """The same, for a peak's exact place."""
 
-VOICING_THRESHOLD = 0.45
+VOICING_THRESHOLD = 0.44
 """What a peak must reach in a frame that lies `USUAL_DB` below the recording's loud level."""
-USUAL_DB, THRESHOLD_A_DB, LEAST_DB = 15.0, 0.012, 5.0
-SILENT_DB, SILENT_THRESHOLD_A_DB = 24.0, 0.07
+USUAL_DB, THRESHOLD_A_DB, LEAST_DB = 15.0, 0.012, 1.0
+SILENT_DB, SILENT_THRESHOLD_A_DB = 24.0, 0.025
 """From so far below, the threshold rises faster."""
 LEAST_LOUD_POWER = 1e-10
-OCTAVE_BONUS = 0.022
+OCTAVE_BONUS = 0.03
 """For each octave up. A periodic frame correlates as well at two periods as at one."""
 NO_PEAK = -0.2
-GLIDE_COST, JUMP_COST, VOICING_COST = 0.42, 0.75, 0.165
+GLIDE_COST, JUMP_COST, VOICING_COST = 0.28, 0.9, 0.2
 """Of moving by an octave, a little at a time; of any larger move; of starting or ending a voice."""
 GLIDE_OCTAVES = 1 / 3
 TUNED_HOP_SECONDS = 0.01
@@ -88,7 +88,7 @@ class _Correlator:
 
 
 def _high_pass(hertz: Block, corner: float) -> Block:
-    return hertz**4 / (hertz**4 + corner**4)
+    return np.asarray(hertz**4 / (hertz**4 + corner**4))
 
 
 def _power_spectra(window: Block, n_fft: int, kernels: str) -> Callable[[Block], Block]:

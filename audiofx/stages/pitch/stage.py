@@ -68,7 +68,7 @@ class Pitch(Stage):
         """An unvoiced frame's `f0` is 0, the best guess, or on a line between its neighbours'.
         `drop` leaves such frames out, for `pool`. The last two wait for the file's end."""
         voicing_threshold: Share | None = None
-        """Higher calls fewer frames voiced. Unless given, 0.55 for `yin` and 0.45 for
+        """Higher calls fewer frames voiced. Unless given, 0.55 for `yin` and 0.44 for
         `autocorrelation`. `pyin` has none."""
         trough_threshold: Share = 0.1
         """For `yin`: the first trough under this gives the period."""
