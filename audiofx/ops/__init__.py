@@ -4,7 +4,7 @@ Inputs are positional, in the specification's order, with `None` for an omitted 
 keywords with its names and defaults. One output is an array, several are a tuple.
 """
 
-from audiofx.ops.convolution import conv_transpose
+from audiofx.ops.convolution import conv
 from audiofx.ops.normalization import layer_normalization, quantized_layer_norm
 from audiofx.ops.padding import pad
 from audiofx.ops.quantization import dequantize_linear, quantize_linear
@@ -20,9 +20,11 @@ from audiofx.ops.spectral import (
     mel_weight_matrix,
     stft,
 )
+from audiofx.ops.transposed_convolution import conv_transpose
 
 __all__ = [
     "blackman_window",
+    "conv",
     "conv_transpose",
     "dequantize_linear",
     "dft",

@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from audiofx.errors import UsageError
-from audiofx.ops.arguments import choice, floats, integer, integers, shaped, working_type
+from audiofx.ops.arguments import floats, integer, integers, shaped, working_type
+from audiofx.ops.convolution import check_kernel, checked_auto_pad, listed
 from audiofx.ops.short_time import Array
 
 _FLOAT8 = ("float8_e4m3fnuz", "float8_e5m2fnuz")
@@ -74,18 +75,12 @@ def _from_float8(x: Array, w: Array, log2_scale: int | None) -> tuple[Array, Arr
 
 
 def _check_shapes(x: Array, w: Array, group: int, kernel_shape: ArrayLike | None) -> None:
+    check_kernel(x, w, kernel_shape)
     shapes = f"X has shape {x.shape} and W {w.shape}"
-    if x.ndim < 3 or w.ndim != x.ndim:
-        raise UsageError(f"{shapes}, but they must have the same number of axes, at least 3.")
-    if 0 in x.shape[1:] or 0 in w.shape:
-        raise UsageError(f"{shapes}, but only the batch axis may be empty.")
     if x.shape[1] != len(w):
         raise UsageError(f"{shapes}, but W's first axis must equal X's {x.shape[1]} channels.")
     if len(w) % group:
         raise UsageError(f"group is {group}, but must divide the {len(w)} input channels.")
-    kernel = list(w.shape[2:])
-    if kernel_shape is not None and (given := integers("kernel_shape", kernel_shape)) != kernel:
-        raise UsageError(f"kernel_shape is {given}, but must match W's kernel, {kernel}.")
 
 
 def _geometry(
@@ -98,16 +93,11 @@ def _geometry(
     pads: ArrayLike | None,
     strides: ArrayLike | None,
 ) -> list[_Axis]:
-    def listed(name: str, values: ArrayLike | None, count: int, least: int) -> list[int]:
-        return [least] * count if values is None else integers(name, values, count, least)
-
     rank = x.ndim - 2
-    auto_pad = choice("auto_pad", auto_pad, ("NOTSET", "SAME_UPPER", "SAME_LOWER", "VALID"))
     steps, gaps = listed("strides", strides, rank, 1), listed("dilations", dilations, rank, 1)
     extras = listed("output_padding", output_padding, rank, 0)
     crops = listed("pads", pads, 2 * rank, 0)
-    if auto_pad != "NOTSET" and any(crops):
-        raise UsageError(f"pads is {crops}, but cannot go with auto_pad '{auto_pad}'.")
+    auto_pad = checked_auto_pad(auto_pad, crops)
     wanted = None if output_shape is None else integers("output_shape", output_shape, rank, 1)
     if wanted and auto_pad == "VALID":
         raise UsageError(f"output_shape is {wanted}, but cannot go with auto_pad 'VALID'.")

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from onnx import TensorProto, helper
+from onnx.reference import ReferenceEvaluator
 
 from audiofx import ops
 
@@ -82,3 +83,36 @@ def test_scaled_float8(runtime, noise, code, log2_scale):
     plain = runtime("ConvTranspose", x.astype(np.float32), w.astype(np.float32), strides=[2])
     y = ops.conv_transpose(x, w, strides=[2], log2_scale=log2_scale)
     assert_array_equal(y, (plain * 2.0**log2_scale).astype(np.float16), strict=True)
+
+
+@given(
+    seed=st.integers(0, 10**6),
+    rank=st.integers(1, 3),
+    group=st.integers(1, 3),
+    auto_pad=st.sampled_from(["NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"]),
+)
+def test_conv_equals_onnxs_evaluator(seed, rank, group, auto_pad):
+    rng = np.random.default_rng(seed)
+    kernel, strides, dilations = rng.integers(1, 4, (3, rank)).tolist()
+    x = rng.standard_normal((2, 2 * group, *rng.integers(7, 10, rank)), np.float32)
+    w = rng.standard_normal((3 * group, 2, *kernel), np.float32)
+    b = rng.standard_normal(3 * group, np.float32)
+    attributes = {"group": group, "strides": strides, "dilations": dilations, "auto_pad": auto_pad}
+    if auto_pad == "NOTSET":
+        attributes["pads"] = rng.integers(0, 3, 2 * rank).tolist()
+    node = helper.make_node("Conv", ["x", "w", "b"], ["y"], **attributes)
+    (expected,) = ReferenceEvaluator(node).run(None, {"x": x, "w": w, "b": b})
+    np.testing.assert_allclose(ops.conv(x, w, b, **attributes), expected, atol=1e-4, strict=True)
+
+
+@pytest.mark.parametrize(
+    ("shape", "attributes", "message"),
+    [
+        ((1, 3, 9), {}, "X must have 2 channels"),
+        ((1, 2, 2), {}, "must hold a kernel"),
+        ((1, 2, 9), {"pads": [1, 1], "auto_pad": "VALID"}, "cannot go with auto_pad"),
+    ],
+)
+def test_conv_names_what_does_not_fit(shape, attributes, message):
+    with pytest.raises(ValueError, match=message):
+        ops.conv(np.ones(shape), np.ones((4, 2, 3)), **attributes)

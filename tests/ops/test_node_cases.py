@@ -10,7 +10,7 @@ from onnx.reference import ReferenceEvaluator
 
 from audiofx import ops
 
-# Each function and its cases in onnx 1.24: 138, and four more with 16-bit codes.
+# Each function and its cases in onnx 1.24: 144, and four more with 16-bit codes.
 OPERATORS = {
     "STFT": (ops.stft, 2),
     "DFT": (ops.dft, 10),
@@ -23,6 +23,7 @@ OPERATORS = {
     "Pad": (ops.pad, 11),
     "Resize": (ops.resize, 39),
     "GridSample": (ops.grid_sample, 18),
+    "Conv": (ops.conv, 6),
     "ConvTranspose": (ops.conv_transpose, 11),
     "SequenceMap": (ops.sequence_map, 6),
     "QuantizeLinear": (ops.quantize_linear, 5),
@@ -81,7 +82,7 @@ def assert_matches(actual, expected, case):
 
 
 def test_no_case_is_missed(cases):
-    assert sum(map(len, cases.values())) >= 138
+    assert sum(map(len, cases.values())) >= 144
     for name, (_, count) in OPERATORS.items():
         assert len(cases[name]) >= count, name
 
