@@ -168,7 +168,7 @@ def _compiled_from_samples(stages: Sequence[Stage], kernels: str) -> Unit | None
         return None
     if gain and stft.keys.dither:
         return None  # NumPy adds the dither to the frames, and it must not be scaled with them.
-    projections = _Projections.taken_from(run)
+    projections = _Projections(None) if stft.inside else _Projections.taken_from(run)
     constants = projections.constants()
     if stft.keys.spectrum == "db":  # Neither log nor db can follow it.
         constants["logarithm"] = DECIBELS
@@ -179,7 +179,8 @@ def _compiled_from_samples(stages: Sequence[Stage], kernels: str) -> Unit | None
 
 
 def _framed(stft: Stft, projections: _Projections, kernel: compiled.Spectrogram) -> list[Step]:
-    return [*stft.framing(_frames_at_once(stft, kernel.floats_a_row)), *projections.steps(kernel)]
+    framing = stft.framing(_frames_at_once(stft, kernel.floats_a_row))
+    return [*framing, *projections.steps(kernel), *stft.regrouping()]
 
 
 def _compiled_from_frames(stages: Sequence[Stage], kernels: str) -> Unit | None:

@@ -3,6 +3,7 @@
 from audiofx.stages.base import Stage
 from audiofx.stages.chroma import Chroma
 from audiofx.stages.concat import Concat
+from audiofx.stages.conv import Conv
 from audiofx.stages.cqt import Cqt
 from audiofx.stages.descriptors import (
     Energy,
@@ -18,7 +19,7 @@ from audiofx.stages.keys import AUDIO, StageConfig
 from audiofx.stages.level import Level
 from audiofx.stages.loudness import Loudness
 from audiofx.stages.mel import Dct, Mel
-from audiofx.stages.neural import Linear, Lstm, Relu
+from audiofx.stages.neural import Linear, Lstm, Relu, Sigmoid
 from audiofx.stages.normalization import L2Norm, LayerNorm, Normalize
 from audiofx.stages.pcen import Pcen
 from audiofx.stages.pitch import Pitch
@@ -72,8 +73,10 @@ STAGES: dict[str, type[Stage]] = {
     "concat": Concat,
     "window": Window,
     "lstm": Lstm,
+    "conv": Conv,
     "linear": Linear,
     "relu": Relu,
+    "sigmoid": Sigmoid,
     "pool": Pool,
     "l2_norm": L2Norm,
     "quantize": Quantize,

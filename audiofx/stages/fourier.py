@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from pydantic import Field, model_validator
 
 from audiofx.errors import UsageError
-from audiofx.graph import Graph, Value
+from audiofx.graph import Graph, Sequences, Value
 from audiofx.graph.dft import Spectrum, short_time_dft
 from audiofx.ops.short_time import frames_of, transform
 from audiofx.ops.tapers import Taper, taper
@@ -16,6 +16,7 @@ from audiofx.schema import canonical
 from audiofx.sliding import PadMode, Sliding
 from audiofx.spec import Block, Spec
 from audiofx.stages.base import SlidingStage
+from audiofx.stages.inside import Inside
 from audiofx.stages.keys import NotNegative, Size, StageKeys
 from audiofx.stages.scaling import Logarithm
 from audiofx.streams import Scan, Slicer, Step
@@ -57,9 +58,12 @@ class Frame(SlidingStage):
 
 
 class Stft(SlidingStage):
-    """The short-time Fourier transform of the samples. It cuts its own frames."""
+    """The short-time Fourier transform of the samples. It cuts its own frames.
 
-    accepts = ("samples",)
+    After a `frame` stage it works inside each of that stage's frames, and gives windows.
+    """
+
+    accepts = ("samples", "frames")
 
     class Keys(StageKeys):
         n_fft: Annotated[Size, Field(ge=2)] = 512
@@ -150,6 +154,27 @@ class Stft(SlidingStage):
         scale = self.keys.n_fft**-0.5 if self.keys.normalized else 1.0
         return np.pad(window * scale, (spare // 2, spare - spare // 2)).astype(np.float32)
 
+    @cached_property
+    def inside(self) -> Inside | None:
+        """Set if the input is frames of samples, each of which has spectra of its own."""
+        if self.source.form == "samples":
+            return None
+        if self.source.unit != "frames":
+            raise UsageError(
+                "it takes audio samples, but gets frames. "
+                "Give it input: audio, or move it before the stage that makes the frames."
+            )
+        if self.keys.spectrum == "complex":
+            raise UsageError("inside frames it needs spectrum: power, magnitude or db.")
+        return Inside(self.sliding, self.source)
+
+    @property
+    def waits(self) -> bool:
+        return not self.inside and self.sliding.waits
+
+    def count(self, rows: int) -> int:
+        return rows if self.inside else self.sliding.count(rows)
+
     @property
     def bins(self) -> int:
         return self.keys.n_fft // 2 + 1 if self.keys.onesided else self.keys.n_fft
@@ -165,9 +190,13 @@ class Stft(SlidingStage):
                 "Raise win_length."
             )
         frequencies = np.arange(self.bins) * self.source.sample_rate / self.keys.n_fft
-        return self.sliding.timed(self.source).but(
-            form="complex" if self.keys.spectrum == "complex" else "frames",
-            shape=(self.bins + self.keys.energy,),
+        width = self.bins + self.keys.energy
+        if self.inside:
+            spec = self.source.but(form="windows", shape=(self.inside.windows, width), columns=())
+        else:
+            form = "complex" if self.keys.spectrum == "complex" else "frames"
+            spec = self.sliding.timed(self.source).but(form=form, shape=(width,))
+        return spec.but(
             dtype=np.dtype(np.complex64 if self.keys.spectrum == "complex" else np.float32),
             unit=self.keys.spectrum,
             frequencies=None if self.keys.energy else frequencies,
@@ -177,17 +206,30 @@ class Stft(SlidingStage):
         )
 
     def steps(self) -> list[Step]:
-        return [*self.framing(self.batch), self.without_offset, self.apply]
+        return [*self.framing(self.batch), self.without_offset, self.apply, *self.regrouping()]
 
     def framing(self, batch: int) -> list[Step]:
         """The steps from samples to dithered frames, `batch` at a time."""
         steps: list[Step] = [Slicer(self.sliding, batch), self._cut]
+        if self.inside:
+            outer_frames = Slicer(Sliding(), batch // self.inside.windows)
+            steps = [outer_frames, self.inside.padded, self._cut_inside]
         if self.keys.dither:
             steps.append(Scan(self._dither, np.random.default_rng(self.keys.seed)))
         return steps
 
     def _cut(self, block: Block) -> Block:
         return frames_of(block, self.sliding.size, self.keys.hop_length)
+
+    def _cut_inside(self, block: Block) -> Block:
+        size = self.sliding.size
+        return frames_of(block, size, self.keys.hop_length, axis=1).reshape(-1, size)
+
+    def regrouping(self) -> list[Step]:
+        """The steps from each frame's result to the stage's rows."""
+        if not (inside := self.inside):
+            return []
+        return [lambda rows: rows.reshape(-1, inside.windows, rows.shape[1])]
 
     def _dither(self, frames: Block, rng: "Generator") -> tuple[Block, "Generator"]:
         return frames + self.keys.dither * rng.standard_normal(frames.shape, np.float32), rng
@@ -226,6 +268,13 @@ class Stft(SlidingStage):
             if self.keys.spectrum == "magnitude"
             else DECIBELS.apply(power)
         )
+
+    def export(self, graph: Graph, x: Sequences) -> Sequences:
+        if not self.inside:
+            return super().export(graph, x)
+        padded = self.inside.export_padded(graph, x.values)
+        rows = self.export_apply(graph, padded.reshape(-1, self.inside.length))
+        return x.holding(rows.reshape(x.values.size(0), -1, *self.spec.shape), self.spec.shape)
 
     def export_transform(self, graph: Graph, x: Value) -> tuple[Spectrum, Value | None]:
         """Return the padded samples' spectrum, and the frames' energy if it is asked for."""

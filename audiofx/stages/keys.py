@@ -12,6 +12,7 @@ Size = Annotated[int, Field(ge=1, le=1 << 17)]
 """A frame, an FFT or a hop: up to 131,072."""
 Width = Annotated[int, Field(ge=1, le=4096)]
 """Bands, coefficients or units."""
+Padding = Annotated[int, Field(ge=0, le=4096)]
 Positive = Annotated[float, Field(ge=1e-37, le=1e37)]
 NotNegative = Annotated[float, Field(ge=0, le=1e37)]
 Number = Annotated[float, Field(ge=-1e37, le=1e37)]

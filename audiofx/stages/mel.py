@@ -133,7 +133,8 @@ class PowerMel:
 
     @staticmethod
     def fits(stft: Stft) -> bool:
-        return stft.keys.spectrum == "power" and not stft.keys.energy and not stft.keys.epsilon
+        keys = stft.keys
+        return keys.spectrum == "power" and not (keys.energy or keys.epsilon or stft.inside)
 
     def steps(self) -> list[Step]:
         stft = self._stft

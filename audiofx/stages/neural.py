@@ -43,7 +43,8 @@ class Lstm(Stage):
         weights_key = "weights"
 
         weights: File | None = None
-        """A safetensors, npz or ONNX file, `hf://owner/repo/file`, or `ge2e`. It sets the sizes."""
+        """A safetensors, npz or ONNX file, `hf://owner/repo/file`, `ge2e` or `silero`. It sets the
+        sizes."""
         prefix: str | None = None
         """Which LSTM of the file, if it holds several."""
         untrained: Untrained | None = None
@@ -221,3 +222,18 @@ class Relu(FrameStage):
 
     def export_apply(self, graph: Graph, x: Value) -> Value:
         return graph.Relu(x)
+
+
+class Sigmoid(FrameStage):
+    """`1 / (1 + exp(-x))`."""
+
+    accepts = FEATURES
+
+    def infer(self) -> Spec:
+        return self.source.but(unit="value")
+
+    def apply(self, block: Block) -> Block:
+        return np.asarray(1 / (1 + np.exp(-block)))
+
+    def export_apply(self, graph: Graph, x: Value) -> Value:
+        return graph.Sigmoid(x)

@@ -15,11 +15,9 @@ from audiofx.sliding import PadMode, Sliding
 from audiofx.spec import Block, Spec
 from audiofx.stages.base import Stage
 from audiofx.stages.fourier import Stft
-from audiofx.stages.keys import File, StageKeys, Width
+from audiofx.stages.keys import File, Padding, StageKeys, Width
 from audiofx.streams import Slicer, Step
 from audiofx.weights import upsample_weights
-
-Padding = Annotated[int, Field(ge=0, le=4096)]
 
 
 class Spread(NamedTuple):

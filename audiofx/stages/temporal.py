@@ -13,10 +13,12 @@ from audiofx.ops.short_time import CACHE_VALUES, frames_of
 from audiofx.sliding import PadMode, Sliding
 from audiofx.spec import Block, Spec
 from audiofx.stages.base import SlidingStage, Stage
+from audiofx.stages.inside import Inside
 from audiofx.stages.keys import Number, Size, StageKeys, Width
 from audiofx.streams import Slicer, Step
 
 MAX_PADDED_VALUES = 1 << 30
+MAX_INSIDE = 1 << 17
 WINDOW_BATCH = 64
 
 
@@ -35,6 +37,8 @@ class Pad(Stage):
         file."""
         value: Number = 0.0
         """What `constant` pads with."""
+        inside: bool = False
+        """Pad each row in place of the file: each frame's values, or each window's frames."""
 
     keys: Keys
 
@@ -52,26 +56,58 @@ class Pad(Stage):
         )
         return [sliding for sliding in (crop, pad) if sliding != Sliding()]
 
+    @cached_property
+    def _insides(self) -> list[Inside]:
+        if self.source.form not in ("frames", "windows"):
+            raise UsageError(
+                "inside needs frames or windows. Put it after a frame or window stage."
+            )
+        insides, spec = [], self.source
+        for sliding in self._slidings:
+            insides.append(Inside(sliding, spec))
+            spec = spec.but(shape=(insides[-1].windows, *spec.shape[1:]))
+        return insides
+
     @property
     def waits(self) -> bool:
-        return any(sliding.waits for sliding in self._slidings)
+        return not self.keys.inside and any(sliding.waits for sliding in self._slidings)
 
     def infer(self) -> Spec:
         rows = max(*map(abs, self.keys.pads), self.keys.length or 0)
+        if self.keys.inside and rows > MAX_INSIDE:
+            raise UsageError(
+                f"{rows:,} is more than the {MAX_INSIDE:,} that a row may be padded by."
+            )
         if rows * self.source.row_size > MAX_PADDED_VALUES:
             raise UsageError(f"{rows:,} rows pass the limit of {MAX_PADDED_VALUES:,} values.")
         if self.keys.value and self.source.form == "complex":
             raise UsageError("a complex STFT can only be padded with the value 0.")
-        return Sliding(before=self.keys.pads[0]).timed(self.source)
+        if not self.keys.inside:
+            return Sliding(before=self.keys.pads[0]).timed(self.source)
+        if not self._insides:
+            return self.source
+        length = self._insides[-1].windows
+        if self.source.form == "windows":
+            return self.source.but(shape=(length, *self.source.shape[1:]))
+        return self.source.mixed(length).but(unit=self.source.unit)
 
     def count(self, rows: int) -> int:
+        if self.keys.inside:
+            return rows
         return reduce(lambda count, sliding: sliding.count(count), self._slidings, rows)
 
     def steps(self) -> list[Step]:
+        if self.keys.inside:
+            return [inside.padded for inside in self._insides]
         return [Slicer(sliding, CACHE_VALUES // self.source.row_size) for sliding in self._slidings]
 
     def export(self, graph: Graph, x: Sequences) -> Sequences:
-        return reduce(Sequences.slide, self._slidings, x)
+        if not self.keys.inside:
+            return reduce(Sequences.slide, self._slidings, x)
+        values = x.values
+        for inside in self._insides:
+            values = inside.export_padded(graph, values)
+        return x.holding(values, self.spec.shape)
 
 
 class Preemphasis(SlidingStage):

@@ -1,6 +1,11 @@
 """Trained weights in: from a file, a model hub or by name, and into each layer's layout."""
 
-from audiofx.weights.layers import layer_norm_weights, linear_weights, upsample_weights
+from audiofx.weights.layers import (
+    conv_weights,
+    layer_norm_weights,
+    linear_weights,
+    upsample_weights,
+)
 from audiofx.weights.lstm import lstm_layers, untrained_lstm
 from audiofx.weights.sources import is_local, load_weights
 from audiofx.weights.tensors import LstmLayer, Weights
@@ -8,6 +13,7 @@ from audiofx.weights.tensors import LstmLayer, Weights
 __all__ = [
     "LstmLayer",
     "Weights",
+    "conv_weights",
     "is_local",
     "layer_norm_weights",
     "linear_weights",

@@ -11,7 +11,7 @@ import safetensors
 from numpy.typing import NDArray
 
 from audiofx.errors import InputError
-from audiofx.weights import ge2e
+from audiofx.weights.published import PUBLISHED, published_tensors
 from audiofx.weights.tensors import MAX_BYTES, Tensors, Weights
 
 FORMATS = "safetensors, npz, ONNX or JSON"
@@ -50,7 +50,7 @@ def _read(path: Path, source: str) -> Weights:
     # A safetensors file starts with its header's length, which can look like any other format.
     if head[4:9] == b"\0\0\0\0{":
         return Weights(source, _safetensors(path))
-    if published := ge2e.published_tensors(path):
+    if published := published_tensors(path):
         return Weights(source, published)
     if head.startswith(PICKLE_STARTS):
         raise _pickle_refusal(path, source)
@@ -93,8 +93,9 @@ def _npz(path: Path, source: str) -> Tensors:
     if any(member.filename.endswith(".pkl") for member in members):
         raise _pickle_refusal(path, source)
     if not all(member.filename.endswith(".npy") for member in members):
+        packages = " or ".join(each.package for each in PUBLISHED.values())
         raise InputError(
-            f"{source} is an archive, but neither an npz file nor the wheel of {ge2e.PACKAGE}. "
+            f"{source} is an archive, but neither an npz file nor the wheel of {packages}. "
             f"Save the tensors as {FORMATS}."
         )
     _check_size(sum(member.file_size for member in members), source)

@@ -33,6 +33,16 @@ def layer_norm_weights(
     return scale, bias
 
 
+def conv_weights(
+    weights: Weights, prefix: str | None, channels: int, groups: int
+) -> tuple[Floats, Floats | None]:
+    """Return a convolution's kernel, `[outputs, inputs / groups, width]`, and its bias."""
+    name, kernel, bias = _layer(weights, "conv", prefix, rank=3)
+    _check_inputs(weights, name, kernel.shape[1] * groups, channels)
+    _check_bias(weights, name, bias, len(kernel))
+    return kernel, bias
+
+
 def upsample_weights(
     weights: Weights, prefix: str | None, channels: int
 ) -> tuple[Floats, Floats | None]:

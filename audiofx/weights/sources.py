@@ -1,4 +1,4 @@
-"""Where weights come from: a path, a model hub, or the published encoder's name."""
+"""Where weights come from: a path, a model hub, or the name of published ones."""
 
 from pathlib import Path
 
@@ -6,29 +6,29 @@ from audiofx.errors import InputError, UsageError, import_extra
 from audiofx.weights.tensors import Weights
 
 HUB = "hf://"
-GE2E = "ge2e"
+GE2E, SILERO = NAMES = "ge2e", "silero"
 
 
 def is_local(source: str) -> bool:
     """Whether the source is a path, which a config resolves against its own folder."""
-    return source != GE2E and "://" not in source
+    return source not in NAMES and "://" not in source
 
 
 def load_weights(source: str) -> Weights:
-    """Read a local file, `hf://owner/repo/file` or `ge2e`, fetching it if need be."""
-    from audiofx.weights import ge2e
+    """Read a local file, `hf://owner/repo/file` or published weights, fetching it if need be."""
+    from audiofx.weights import published
     from audiofx.weights.files import read_weights
 
     if is_local(source):
         return read_weights(Path(source).expanduser(), source)
-    if source == GE2E:
-        return ge2e.load()
+    if source in NAMES:
+        return published.load(source)
     return read_weights(_from_hub(source), source)
 
 
 def _from_hub(source: str) -> Path:
     refusal = UsageError(
-        f"Cannot fetch {source}. Weights are a local path, {GE2E}, "
+        f"Cannot fetch {source}. Weights are a local path, {GE2E}, {SILERO}, "
         f"or {HUB}owner/repo/file (owner/repo@revision pins a version)."
     )
     if not source.startswith(HUB):

@@ -37,6 +37,7 @@ RMS = {"rms": {"input": "audio", **SHORT_FRAMES}}
 YIN = {"method": "yin", "frame_length": 512, "hop_length": 160}
 CQT = {"f_min": 500, "n_bins": 30, "hop_length": 80}
 ONSETS = [*LOGMEL, "onset_strength"]
+STRIDED = {"stride": 2, "dilation": 2, "groups": 3}
 STATISTICS = ["median", "var", "min", "mean", "max", "std"]
 # The tests' clips are shorter than the 400 ms that a loudness needs.
 LONGER = {"pad": {"pads": [3000, 4000], "mode": "symmetric"}}
@@ -169,7 +170,31 @@ CASES = {
     "upsample-nearest": [*LOGMEL, {"upsample": {"stride": 3, "mode": "nearest"}}],
     "upsample-learned": [
         *LOGMEL,
-        {"upsample": {"weights": "w.st", "stride": 3, "padding": 2, "output_padding": 1}},
+        {
+            "upsample": {
+                "weights": "w.st",
+                "prefix": "up",
+                "stride": 3,
+                "padding": 2,
+                "output_padding": 1,
+            }
+        },
+    ],
+    "conv": [*LOGMEL, {"conv": {"weights": "w.st", "prefix": "conv", "padding": 2}}, "sigmoid"],
+    "conv-causal": [
+        *LOGMEL,
+        {"conv": {"weights": "w.st", "prefix": "groups", **STRIDED, "padding": [4, 0]}},
+    ],
+    "conv-windows": [
+        *WINDOWS,
+        {"conv": {"weights": "w.st", "prefix": "groups", **STRIDED, "padding": 1}},
+    ],
+    "pad-inside-windows": [*WINDOWS, {"pad": {"pads": [-2, 3], "value": 1, "inside": True}}],
+    "stft-inside-frames": [
+        {"frame": {"frame_length": 300, "hop_length": 250}},
+        {"pad": {"pads": [5, 40], "mode": "reflect", "inside": True}},
+        {"stft": {"n_fft": 128, "hop_length": 50, "spectrum": "power"}},
+        {"mel": {"n_mels": 6}},
     ],
     "window": WINDOWS,
     "lstm": [*LOGMEL, FORWARD],
@@ -191,6 +216,7 @@ CASES = {
 def weights(tmp_path_factory):
     folder, rng = tmp_path_factory.mktemp("weights"), np.random.default_rng(0)
     shapes = {"norm": [(12,), (12,)], "out": [(7, 12), (7,)], "up": [(12, 5, 7), (5,)]}
+    shapes |= {"conv": [(5, 12, 4), (5,)], "groups": [(6, 4, 3), (6,)]}
     tensors = {
         f"{layer}.{name}": rng.standard_normal(shape, np.float32)
         for layer, pair in shapes.items()

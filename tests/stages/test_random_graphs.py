@@ -83,6 +83,7 @@ ON_FRAMES = {
     "onset_strength": {"lag": [1, 2], "max_size": [1, 3], "center": YES_NO},
     "tempo": {"ac_size": [0.3, 1]},
     "relu": {},
+    "sigmoid": {},
     "pool": {"mode": ["mean", "max", "last", "mean_std", ["median", "min"], ["var", "mean"]]},
     "l2_norm": {},
     "warp": {"axis": ["vtlp"], "factor": [0.9, 1.1]},

@@ -1,0 +1,51 @@
+"""Sliding along the first axis inside each row: a frame's samples, or a window's frames."""
+
+import numpy as np
+
+from audiofx.errors import UsageError
+from audiofx.graph import Graph, Value
+from audiofx.sliding import Sliding
+from audiofx.spec import Block, Spec
+
+
+class Inside:
+    """Pads each row as `sliding` would pad a whole input of that length."""
+
+    def __init__(self, sliding: Sliding, source: Spec) -> None:
+        self._sliding, self._shape, length = sliding, source.shape, source.shape[0]
+        self.windows: int = sliding.count(length)
+        if not self.windows:
+            kind = "frames" if source.form == "windows" else "values"
+            raise UsageError(
+                f"each row that it gets has {length} {kind}, which are too few. "
+                "Make those rows longer."
+            )
+        self._start, self._stop = sliding.start(0), sliding.stop(self.windows)
+        self.length = self._stop - self._start
+        """Of a padded row."""
+        positions = np.arange(self._start, self._stop)
+        self._sources = sliding.source_of(positions, length)
+        self._is_padding = (positions < 0) | (positions >= length)
+
+    def padded(self, block: Block) -> Block:
+        """Return exactly what the windows cover."""
+        if not self._is_padding.any():
+            return block[:, self._start : self._stop]
+        padded = np.empty((len(block), self.length, *block.shape[2:]), block.dtype)
+        first = max(self._start, 0)
+        real = block[:, first : max(self._stop, 0)]
+        padded[:, first - self._start :][:, : real.shape[1]] = real
+        if self._sliding.mode == "constant":
+            padded[:, self._is_padding] = self._sliding.value
+        else:
+            padded[:, self._is_padding] = block[:, self._sources[self._is_padding]]
+        return padded
+
+    def export_padded(self, graph: Graph, x: Value) -> Value:
+        if not self._is_padding.any():
+            return x.slice(2, self._start, self._stop)
+        padded = x.take(self._sources, axis=2)
+        if self._sliding.mode != "constant":
+            return padded
+        is_padding = self._is_padding.reshape(-1, *[1] * (len(self._shape) - 1))
+        return graph.Where(is_padding, float(self._sliding.value), padded)
