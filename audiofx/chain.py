@@ -15,6 +15,7 @@ from audiofx.stages import AUDIO
 from audiofx.streams import Measured, Retime, Step, Stream
 from audiofx.streams.network import Node, extended, joined, portions
 from audiofx.streams.threads import Workers, started_workers
+from audiofx.streams.times import retimed
 
 Sink = Callable[[str, int, Block], None]
 """Takes an output's name, the channel, and some rows."""
@@ -64,7 +65,9 @@ class Chain:
         results = {AUDIO: self._inlets}
         for unit in self._plan.units:
             steps = [unit.steps() for _ in range(channels)]
-            nodes = extended(self._nodes_before(unit, results), steps)
+            nodes = extended(
+                self._nodes_before(unit, results), steps, results.get(unit.guide or "")
+            )
             results[unit.name], self._steps[unit.name] = nodes, steps[0]
             if unit.name in self._taps:
                 self._add_taps(unit.name, nodes)
@@ -137,13 +140,8 @@ class Chain:
             return Timing(start + spec.time_offset, spec.time_step)
         steps = [step for stage in spec.retimed_by for step in self._steps[stage]]
         clocks = [s.clock for s in steps if isinstance(s, Retime | Measured) and s.clock]
-        rows = tap.rows if any(clock.has_gaps for clock in clocks) else 1
-        times = spec.time_offset + spec.time_step * np.arange(rows, dtype=np.float64)
-        step = spec.time_step
-        for clock in reversed(clocks):
-            times, step = clock.source_times(times), step * clock.stretch
-        regular = np.allclose(np.diff(times), step, rtol=1e-6, atol=1e-9)
-        return Timing(start + float(times[0]), step, None if regular else start + times)
+        rows = tap.rows if spec.window or any(clock.has_gaps for clock in clocks) else 1
+        return retimed(spec, clocks, rows, start)
 
 
 def extract(

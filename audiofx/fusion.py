@@ -52,7 +52,13 @@ class Unit(NamedTuple):
     def inputs(self) -> tuple[str, ...]:
         return self.stages[0].config.inputs
 
-    def export(self, graph: Graph, x: Sequences) -> Sequences:
+    @property
+    def guide(self) -> str | None:
+        return self.stages[0].config.guide
+
+    def export(self, graph: Graph, x: Sequences, guide: Sequences | None) -> Sequences:
+        if guide:
+            return self.stages[0].export_guided(graph, x, guide)
         if self.fused_export:
             return self.fused_export(graph, x)
         for stage in self.stages:
@@ -84,7 +90,7 @@ def _chains(stages: Sequence[Stage], kept: Collection[str]) -> list[list[Stage]]
     chains: list[list[Stage]] = []
     open_ends: dict[tuple[str, ...], list[Stage]] = {}
     for stage in stages:
-        if (chain := open_ends.pop(stage.config.inputs, None)) is None:
+        if (chain := open_ends.pop(stage.config.needs, None)) is None:
             chains.append(chain := [])
         chain.append(stage)
         if stage.name not in kept:

@@ -39,7 +39,7 @@ class Plan:
         self.outputs = {name: specs[name] for name in config.output_names}
         self.needed = self.stages_up_to(self.outputs)
         """The stages that some output uses. The others never run."""
-        consumers = Counter(name for stage in self.needed for name in stage.config.inputs)
+        consumers = Counter(name for stage in self.needed for name in stage.config.needs)
         self.forks = {name for name, count in consumers.items() if count > 1}
         """The names of the stages that feed several others, and `audio` if it does."""
 
@@ -92,11 +92,13 @@ def _bound(entry: StageConfig, specs: dict[str, Spec], load: Callable[[str], Wei
     else:
         source = joined_spec(entry.name, {name: specs[name] for name in entry.inputs})
     weights = load(entry.weights_source) if entry.weights_source else None
-    return STAGES[entry.kind](entry, source, weights)
+    return STAGES[entry.kind](entry, source, weights, specs.get(entry.guide or ""))
 
 
 def _rows_in(stage: Stage, counts: dict[str, int]) -> int:
-    """A join gets the rows that all its inputs have."""
+    """A join gets the rows that all its inputs have, and a guided stage none without its guide."""
+    if (guide := stage.config.guide) and not counts[guide]:
+        return 0
     return min(counts[name] for name in stage.config.inputs)
 
 

@@ -41,6 +41,18 @@ class Timing(NamedTuple):
     step: float
     times: NDArray[np.float64] | None = None
     """Every row's time, where `offset` and `step` do not give it."""
+    spans: NDArray[np.float64] | None = None
+    """`[rows, 2]`: where each window starts and ends, if rows were dropped or stretched."""
+
+
+class WindowExtent(NamedTuple):
+    reach: float
+    """Seconds from a window's centre to that of its first frame, and of its last."""
+    frame_step: float
+
+    @property
+    def seconds(self) -> float:
+        return 2 * self.reach + self.frame_step
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,6 +65,8 @@ class Spec:
     """Seconds from row to row."""
     time_offset: float = 0.0
     """The first row's centre, in seconds."""
+    window: WindowExtent | None = None
+    """What each row covers, once a `window` stage has made it."""
     form: Form = "samples"
     """What the rows are, which decides the stages that may follow."""
     shape: tuple[int, ...] = ()

@@ -10,6 +10,7 @@ PARTS = [
     "pitch",
     "music",
     "models",
+    "speech_detection",
     "processes",
     "pitch_accuracy",
     "speaker_accuracy",

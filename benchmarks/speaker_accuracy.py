@@ -1,6 +1,7 @@
-"""How well the `speaker` preset and Resemblyzer tell speakers apart, over all pairs of clips."""
+"""How well the speaker presets and Resemblyzer tell speakers apart, over all pairs of clips."""
 
 from collections.abc import Callable, Iterator
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -32,9 +33,22 @@ def with_noise_throughout(clip: Array) -> Array:
     return clip + level * random.standard_normal(len(clip), np.float32)
 
 
+@cache
+def _music() -> Array:
+    path = max(speech_folder().with_name("music").iterdir(), key=lambda file: file.stat().st_size)
+    return audiofx.read_audio(path, sample_rate=RATE)[0]
+
+
+def with_music_at_each_end(clip: Array) -> Array:
+    starts = np.random.default_rng(len(clip)).integers(0, len(_music()) - 5 * RATE, 2)
+    before, after = (_music()[start : start + 5 * RATE] for start in starts)
+    return np.concatenate([before, clip, after])
+
+
 CONDITIONS: dict[str, Callable[[Array], Array]] = {
     "as recorded": lambda clip: clip,
     "3 s of noise at -60 dBFS at each end": with_noise_at_each_end,
+    "5 s of music at each end": with_music_at_each_end,
     "the first 2 s": lambda clip: clip[: 2 * RATE],
     "peaks from -30 to 0 dBFS": with_any_gain,
     "white noise throughout, 10 to 30 dB down": with_noise_throughout,
@@ -58,28 +72,41 @@ def equal_error(scores: Array, same: Array) -> tuple[float, float]:
     return float(50 * (misses[nearest] + false_alarms[nearest])), float(scores[nearest])
 
 
-def _row(title: str, ours: Array, theirs: Array, speakers: Array) -> list[str]:
-    scores, same = pairs(ours, speakers)
-    (rate, threshold), (peer, _) = equal_error(scores, same), equal_error(*pairs(theirs, speakers))
+def _row(title: str, embeddings: list[Array], speakers: Array) -> list[str]:
+    """The scores are those of the first embeddings."""
+    rates = [f"{equal_error(*pairs(each, speakers))[0]:.2f}" for each in embeddings]
+    scores, same = pairs(embeddings[0], speakers)
     ranges = ["{:.2f} to {:.2f}".format(*np.percentile(scores[x], [5, 95])) for x in (same, ~same)]
-    return [title, f"{rate:.2f}", f"{peer:.2f}", *ranges, f"{threshold:.2f}"]
+    return [title, *rates, *ranges, f"{equal_error(scores, same)[1]:.2f}"]
 
 
 def _rows() -> Iterator[list[str]]:
     paths = sorted(speech_folder().glob("*/*.flac"))
     speakers = np.array([path.parent.name for path in paths])
     clips = [audiofx.read_audio(path, sample_rate=RATE)[0] for path in paths]
-    pipeline, encoder = audiofx.Pipeline.load("speaker"), VoiceEncoder("cpu", verbose=False)
+    encoder = VoiceEncoder("cpu", verbose=False)
+    embedders = [
+        audiofx.Pipeline.load("speaker").run,
+        audiofx.Pipeline.load("speaker-vad").run,
+        lambda clip: encoder.embed_utterance(preprocess_wav(clip)),
+    ]
     for title, change in CONDITIONS.items():
         changed = [change(clip) for clip in clips]
-        ours = np.array([pipeline.run(clip) for clip in changed])
-        theirs = np.array([encoder.embed_utterance(preprocess_wav(clip)) for clip in changed])
-        yield _row(title, ours, theirs, speakers)
+        embeddings = [np.array([embed(clip) for clip in changed]) for embed in embedders]
+        yield _row(title, embeddings, speakers)
         if title == "as recorded":
-            centred = ours - ours.mean(axis=0), theirs - theirs.mean(axis=0)
-            yield _row("the same, with `--subtract-mean`", *centred, speakers)
+            centred = [each - each.mean(axis=0) for each in embeddings]
+            yield _row("the same, with `--subtract-mean`", centred, speakers)
 
 
 def main() -> None:
-    header = ["Clips", "EER, `speaker`", "EER, Resemblyzer", "Same speaker", "Others", "Threshold"]
+    header = [
+        "Clips",
+        "`speaker`",
+        "`speaker-vad`",
+        "Resemblyzer",
+        "Same speaker",
+        "Others",
+        "Threshold",
+    ]
     table("Equal error rate (%), and the scores of `speaker`", header, _rows())

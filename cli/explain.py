@@ -58,7 +58,7 @@ def _describe(plan: "Plan", stage: "Stage", samples: int | None) -> dict[str, An
     return {
         "name": name,
         "kind": stage.config.kind,
-        "inputs": list(stage.config.inputs),
+        "inputs": list(dict.fromkeys(stage.config.needs)),
         "shape": [plan.known_rows(name, samples)] * spec.timed + list(spec.shape),
         "dtype": spec.dtype.name,
         "frame_rate": round(1 / spec.time_step, 6) if spec.timed and not spec.retimed_by else None,

@@ -85,7 +85,7 @@ preset_option = click.option(
     default=EMBEDDING,
     metavar="CONFIG",
     shell_complete=complete_config,
-    help="speaker, resemblyzer, or your own config.",
+    help="speaker, speaker-vad, resemblyzer, or your own config.",
 )
 config_options = group(settings_option, weights_option)
 

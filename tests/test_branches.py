@@ -3,14 +3,17 @@
 import numpy as np
 import onnxruntime
 import pytest
+import soundfile
+from click.testing import CliRunner
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from audiofx import Pipeline
+from audiofx import FeatureSet, Pipeline
 from audiofx.cli.branches import draw_branches
+from audiofx.cli.main import cli
 from audiofx.columns import column_names
-from audiofx.config import differences
+from audiofx.config import differences, dump_yaml
 from audiofx.errors import UsageError
 from audiofx.export.check import Runner
 from audiofx.export.model import ModelOptions, build
@@ -221,3 +224,37 @@ def test_the_drawing_of_branches():
         "└─┴─●",
     ]
     assert draw_branches({"stft": ["audio"], "mel": ["stft"]}) == ["", "", ""]
+
+
+def test_a_gate_follows_the_nearest_row_of_its_decision():
+    gate = {"gate": {"input": "mel", "decision": "RMS", "threshold": 0.05, "margin": 0, "hold": 0}}
+    stages = STFT, MEL, rms(hop_length=301, center=False), gate
+    mel, levels, gated = pipeline(*stages, outputs=["mel", "rms", "gate"]).run(speech()).values()
+    distances = np.abs(128 * np.arange(len(mel))[:, None] - (256 + 301 * np.arange(len(levels))))
+    keep = levels[distances.argmin(axis=1), 0] > 0.05
+    assert 0 < keep.sum() < len(mel)
+    np.testing.assert_array_equal(gated, mel[keep])
+
+
+@pytest.mark.parametrize("gated", [False, True])
+def test_windows_give_their_start_and_end_in_the_source(gated, tmp_path):
+    """Each frame holds its own time, so a window shows which frames it was made of."""
+    seconds = np.arange(5 * RATE) / RATE
+    is_loud = (seconds % 2 < 0.9) & (seconds < 4.5)
+    soundfile.write(tmp_path / "a.wav", (1 + seconds) * (is_loud | (not gated)) / 10, RATE, "FLOAT")
+    frames = {"frame": {"frame_length": 160, "hop_length": 160}}
+    gate = [rms(frame_length=160, hop_length=160, center=False)]
+    gate += [
+        {"gate": {"input": "frame", "decision": "rms", "threshold": 0, "margin": 0, "hold": 0}}
+    ]
+    window = {"window": {"frame_length": 70, "min_length": 5, "pad_mode": "wrap"}}
+    stages = [frames, *gate * gated, window, {"pool": {"mode": ["min", "max"]}}]
+    config = {"audio": {"start": 0.2}, "stages": stages}
+    (tmp_path / "c.yaml").write_text(dump_yaml(config))
+    arguments = ["run", str(tmp_path / "c.yaml"), str(tmp_path), "-o", str(tmp_path / "out"), "-j1"]
+    assert CliRunner().invoke(cli, arguments).exit_code == 0
+    features = FeatureSet(tmp_path / "out")
+    spans, times = features.spans("a"), features["a"] * 10 - 1
+    np.testing.assert_allclose(spans[:-1, 0], times[:-1].min(axis=1), atol=1e-4)
+    np.testing.assert_allclose(spans[:, 1], times.max(axis=1), atol=1e-4)
+    assert (np.ptp(spans, axis=1).max() > 1.5) == gated

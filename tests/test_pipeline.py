@@ -176,6 +176,9 @@ def test_row_times_find_a_burst(tmp_path, stages):
 @pytest.mark.filterwarnings("error")
 def test_examples_run_and_export(path, samples, tmp_path):
     example = Pipeline.load(path)
+    if "pitch" in [stage.kind for stage in example.config.stages]:  # Its default is not exported.
+        assert len(example.run(samples / "speech/high-1.flac"))
+        return
     model = example.export_onnx(tmp_path / "m.onnx", check_with=samples / "speech/high-1.flac")
     assert model.max_error < (0.05 if path.stem == "log-frequency" else 5e-3)  # in dB; in nepers
 

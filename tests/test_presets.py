@@ -19,8 +19,8 @@ pytestmark = [
 
 
 def test_every_preset_has_a_tolerance_a_reference_and_a_row_in_the_docs():
-    # Those two are tested in test_summary.py and stages/test_loudness.py.
-    assert set(presets()) - set(TOLERANCES) == {"librosa-summary", "loudness"}
+    with_own_tests = {"librosa-summary", "loudness", "silero-vad", "speaker-vad"}
+    assert set(presets()) - set(TOLERANCES) == with_own_tests
     assert set(TOLERANCES) - set(REFERENCES) == {"resemblyzer", "speaker"}  # these need weights
     page = (ROOT / "docs" / "presets.md").read_text()
     assert [name for name in presets() if f"| `{name}` |" not in page] == []

@@ -29,7 +29,7 @@ class Config:
         used = set(names)
         for stage in reversed(self.stages):
             if stage.name in used:
-                used.update(stage.inputs)
+                used.update(stage.needs)
         return tuple(stage for stage in self.stages if stage.name in used)
 
     def to_dict(self) -> dict[str, Any]:

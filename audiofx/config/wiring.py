@@ -23,6 +23,8 @@ def wired(stages: Sequence[StageConfig]) -> tuple[StageConfig, ...]:
                 )
             stage = replace(stage.with_keys(**{key: stft.name}), framing=stft.keys)
             usual_input = _samples_under(stft, done)
+        if (key := stage.keys.guide_key) and stage.guide:
+            stage = stage.with_keys(**{key: _resolved(stage.guide, stage, earlier, others)})
         done[stage.name] = _with_inputs(stage, usual_input, earlier, others)
     return tuple(done.values())
 

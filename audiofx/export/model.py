@@ -72,7 +72,8 @@ def build(plan: Plan, config: Config, options: ModelOptions) -> onnx.ModelProto:
     results, ports = {AUDIO: audio}, {}
     for unit in plan.numpy_units:
         graph.scope = unit.name
-        results[unit.name] = unit.export(graph, side_by_side([results[x] for x in unit.inputs]))
+        rows = side_by_side([results[name] for name in unit.inputs])
+        results[unit.name] = unit.export(graph, rows, results.get(unit.guide or ""))
         if unit.name in plan.outputs:
             ports[unit.name] = _outputs(results[unit.name], plan, unit.name, config, options)
     outputs = [ports[name][0] for name in plan.outputs]

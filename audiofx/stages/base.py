@@ -28,11 +28,19 @@ class Stage:
     """Its fields are the stage's YAML keys."""
     accepts: ClassVar[tuple[Form, ...]] = REAL
 
-    def __init__(self, config: StageConfig, source: Spec, weights: Weights | None = None) -> None:
+    def __init__(
+        self,
+        config: StageConfig,
+        source: Spec,
+        weights: Weights | None = None,
+        guide: Spec | None = None,
+    ) -> None:
         """Raises UsageError if the keys do not suit the input."""
         self.config, self.keys, self.name = config, config.keys, config.name
         self.source = source
         """The rows that come in."""
+        self.guide = guide
+        """The rows of the stage that `Keys.guide_key` names."""
         self._weights = weights
         self._check_form()
         self.spec = self._with_column_names(self.infer())
@@ -98,6 +106,10 @@ class Stage:
     @abstractmethod
     def export(self, graph: Graph, x: Sequences) -> Sequences:
         """Add the same computation to an ONNX graph."""
+
+    def export_guided(self, graph: Graph, x: Sequences, guide: Sequences) -> Sequences:
+        """The same, for a stage that has a guide."""
+        raise NotImplementedError
 
 
 class FrameStage(Stage):

@@ -15,7 +15,9 @@ from audiofx.streams import Clock
 def drop_rows(rows: Spool, keep: Spool, spec: Spec) -> tuple[Iterable[Block], Clock]:
     """Return the rows for which `keep` is true, and their clock. `spec` has all the rows' times."""
     kept = (block[mask] for block, mask in beside(rows, keep))
-    return filter(len, kept), Clock(partial(_source_times, keep, spec), has_gaps=True)
+    last_time = spec.time_offset + (sum(int(mask.sum()) for mask in keep) - 1) * spec.time_step
+    clock = Clock(partial(_source_times, keep, spec), has_gaps=True, last_time=last_time)
+    return filter(len, kept), clock
 
 
 def _source_times(keep: Spool, spec: Spec, times: NDArray[np.float64]) -> NDArray[np.float64]:

@@ -35,6 +35,8 @@ class StageKeys(Options):
     """The key that names a file to load, if there is one."""
     inputs_key: ClassVar[str] = "input"
     """The key that names the stage, or the stages, whose rows come in."""
+    guide_key: ClassVar[str | None] = None
+    """The key that names a stage whose rows it consults, at their own times, if there is one."""
     frames_key: ClassVar[str | None] = None
     """The key that names an `stft` stage on whose frames the rows are to lie, if there is one."""
 
@@ -58,6 +60,17 @@ class StageConfig:
     @property
     def name(self) -> str:
         return self.keys.name or self.kind
+
+    @property
+    def guide(self) -> str | None:
+        """The name of the stage that `guide_key` names."""
+        key = self.keys.guide_key
+        return getattr(self.keys, key) if key else None
+
+    @property
+    def needs(self) -> tuple[str, ...]:
+        """The names of all the stages that must run before it."""
+        return (*self.inputs, self.guide) if self.guide else self.inputs
 
     @property
     def has_own_name(self) -> bool:

@@ -11,7 +11,7 @@ from audiofx.errors import UsageError
 from audiofx.graph import Graph, Sequences, Value
 from audiofx.ops.short_time import CACHE_VALUES, frames_of
 from audiofx.sliding import PadMode, Sliding
-from audiofx.spec import Block, Spec
+from audiofx.spec import Block, Spec, WindowExtent
 from audiofx.stages.base import SlidingStage, Stage
 from audiofx.stages.inside import Inside
 from audiofx.stages.keys import Number, Size, StageKeys, Width
@@ -219,9 +219,14 @@ class Window(SlidingStage):
         )
 
     def infer(self) -> Spec:
-        return (
-            super().infer().but(form="windows", shape=(self.keys.frame_length, *self.source.shape))
-        )
+        shape = self.keys.frame_length, *self.source.shape
+        return super().infer().but(form="windows", shape=shape, window=self._extent)
+
+    @property
+    def _extent(self) -> WindowExtent:
+        step = self.source.time_step
+        reach, frame_step = self.source.window or (0.0, step)
+        return WindowExtent(reach + (self.keys.frame_length - 1) / 2 * step, frame_step)
 
     def apply(self, block: Block) -> Block:
         return frames_of(block, self.keys.frame_length, self.keys.hop_length)
@@ -246,9 +251,8 @@ class Stack(Window):
         )
 
     def infer(self) -> Spec:
-        return self.sliding.timed(self.source).regrouped(
-            self.keys.frame_length * self.source.row_size
-        )
+        spec = self.sliding.timed(self.source).but(window=self.source.window and self._extent)
+        return spec.regrouped(self.keys.frame_length * self.source.row_size)
 
     def apply(self, block: Block) -> Block:
         return super().apply(block).reshape(-1, *self.spec.shape)

@@ -42,6 +42,7 @@ def describe_output(stage: str, spec: Spec, options: OutputOptions) -> Metadata:
         "layout": options.layout,
         "channel_axis": spec.channel_axis,
         "timed": spec.timed,
+        "time_span": spec.window and spec.window.seconds,
         "unit": spec.unit,
         "columns": column_names(spec.columns),
         "energy": spec.energy,
@@ -59,6 +60,8 @@ def describe_timing(timing: Timing | None) -> Metadata:
         steps = np.diff(timing.times, prepend=timing.offset - timing.step)
         rows = np.flatnonzero(np.abs(steps - timing.step) > 1e-9)
         fields["time_jumps"] = [[int(row), float(timing.times[row])] for row in rows]
+    if timing.spans is not None:
+        fields["spans"] = timing.spans.round(7).tolist()
     return fields
 
 
@@ -67,6 +70,17 @@ def row_times(metadata: Metadata, count: int) -> NDArray[np.float64]:
     rows = np.arange(count)
     run = np.searchsorted(firsts, rows, side="right") - 1
     return np.asarray(times[run] + (rows - firsts[run]) * metadata["time_step"])
+
+
+def row_spans(metadata: Metadata, count: int) -> NDArray[np.float64] | None:
+    """Return `[count, 2]`: where each window starts and ends, inside the audio that was read."""
+    if "spans" in metadata:
+        spans = np.array(metadata["spans"])
+    elif (seconds := metadata.get("time_span")) and "time_jumps" not in metadata:
+        spans = row_times(metadata, count)[:, None] + np.array([-0.5, 0.5]) * seconds
+    else:
+        return None
+    return spans.clip(metadata["start"], metadata["start"] + metadata["duration"])
 
 
 def encode(metadata: Metadata) -> bytes:

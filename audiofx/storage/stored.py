@@ -14,7 +14,7 @@ from audiofx.errors import InputError, UsageError, suggest
 from audiofx.spec import Block
 from audiofx.storage.formats import read_array
 from audiofx.storage.manifest import Row, outputs_of, read_records, rows_of
-from audiofx.storage.metadata import Metadata, read_metadata, row_times
+from audiofx.storage.metadata import Metadata, read_metadata, row_spans, row_times
 
 HEADER = "audiofx.json"
 """A feature folder's settings, and what its items share."""
@@ -54,6 +54,11 @@ class Stored:
         if not self.metadata or self.metadata["time_step"] is None:
             return None
         return row_times(self.metadata, self.time_first().shape[self.metadata["channel_axis"]])
+
+    def spans(self) -> NDArray[np.float64] | None:
+        """Each window's start and end in the source's seconds, `[rows, 2]`. None for other rows."""
+        times = self.times()
+        return None if times is None or not self.metadata else row_spans(self.metadata, len(times))
 
 
 class FeatureSet(Mapping[str, Any]):
@@ -115,6 +120,16 @@ class FeatureSet(Mapping[str, Any]):
         if times is None:
             raise UsageError(f"The features in {self.path} are pooled, so they have no times.")
         return times
+
+    def spans(self, item_id: str, stage: str | None = None) -> NDArray[np.float64]:
+        """Each window's start and end in the source's seconds, `[rows, 2]`."""
+        spans = self.stored(item_id, stage).spans()
+        if spans is None:
+            raise UsageError(
+                f"'{item_id}' in {self.path} has no spans: its rows are not windows, or version "
+                "0.1.0 stored them. Use times() for their centres."
+            )
+        return spans
 
     def _open(self, item_id: str, stage: str) -> Stored:
         about = _describe(self.metadata, json.loads(self._rows[item_id]), stage)

@@ -77,13 +77,19 @@ def portions(blocks: Iterable[Block], values: int) -> Iterator[tuple[list[Block]
     yield portion, True
 
 
-def extended(channels: list[Node], steps: Sequence[Sequence[Step]]) -> list[Node]:
-    """Put each channel's steps after its node. Returns the nodes that then give the result."""
+def extended(
+    channels: list[Node], steps: Sequence[Sequence[Step]], guides: list[Node] | None = None
+) -> list[Node]:
+    """Put each channel's steps after its node. Returns the nodes that then give the result.
+
+    A `Measured` step measures the rows of `guides`, if there are any, in place of its input.
+    """
     for twins in zip(*steps, strict=True):
         if isinstance(twins[0], Meeting):
             channels = _met(channels)
         elif isinstance(twins[0], Measured):
-            channels = _measured(channels, [step for step in twins if isinstance(step, Measured)])
+            measured = [step for step in twins if isinstance(step, Measured)]
+            channels = _measured(channels, measured, guides or channels)
         else:
             for node, step in zip(channels, twins, strict=True):
                 node.append(step)
@@ -127,8 +133,8 @@ def _met(channels: list[Node]) -> list[Node]:
     return [together.branch() for _ in channels]
 
 
-def _measured(channels: list[Node], steps: list[Measured]) -> list[Node]:
-    measurements = extended([node.branch() for node in channels], [step.measure for step in steps])
+def _measured(channels: list[Node], steps: list[Measured], sources: list[Node]) -> list[Node]:
+    measurements = extended([node.branch() for node in sources], [step.measure for step in steps])
     junctions = map(_AfterMeasuring, steps, channels, measurements)
     return [junction.output for junction in junctions]
 

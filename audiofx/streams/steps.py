@@ -20,6 +20,8 @@ class Clock(NamedTuple):
     stretch: float = 1.0
     """Seconds of the input in a second of the output, between any gaps."""
     has_gaps: bool = False
+    last_time: float = np.inf
+    """Of the last row that it kept, in its output. Any later time lies in padding."""
 
 
 class Stream:

@@ -11,7 +11,7 @@ from audiofx.kernels import choice, compiled
 from tests.support import RATE, assert_close, pipeline, speech, streamed
 
 BRANCH = {"spectral_centroid": {"input": "stft"}}
-NEED_WEIGHTS = {"resemblyzer", "speaker"}
+NEED_WEIGHTS = {"resemblyzer", "silero-vad", "speaker", "speaker-vad"}
 NO_RUN_TO_MEL_BANDS = {"librosa-chroma", "librosa-cqt", "librosa-summary", "loudness"}
 FRONT_ENDS = sorted(set(presets()) - NEED_WEIGHTS - NO_RUN_TO_MEL_BANDS)
 POWER = {"stft": {"n_fft": 240, "hop_length": 100, "spectrum": "power"}}

@@ -100,6 +100,11 @@ CASES = {
         {"concat": {"inputs": ["log", "pcen"]}},
     ],
     "gate": [*MEL, {"gate": {"margin": 1, "hold": 1, "range_db": 10}}],
+    "gate-decision": [
+        *LOGMEL,
+        {"rms": {"input": "audio", "frame_length": 300, "hop_length": 130}},
+        {"gate": {"input": "log", "decision": "rms", "threshold": 5e-4, "margin": 1, "hold": 1}},
+    ],
     "preemphasis": ["preemphasis"],
     **{f"pad-{mode}": [{"pad": {"pads": [30, 50], "mode": mode}}] for mode in MODES},
     **{f"pad-length-{mode}": [*LOGMEL, {"pad": {"length": 55, "mode": mode}}] for mode in MODES},

@@ -189,7 +189,7 @@ def test_statistics_are_of_the_voiced_frames_or_else_warn():
 
 MEL_PRESETS = [
     name
-    for name in sorted(set(presets()) - {"speaker", "resemblyzer"})
+    for name in sorted(set(presets()) - {"resemblyzer", "speaker", "speaker-vad"})
     if "mel" in [stage.name for stage in Pipeline.load(name).config.stages]
 ]
 
