@@ -87,23 +87,39 @@ preset_option = click.option(
     shell_complete=complete_config,
     help="speaker, speaker-vad, resemblyzer, or your own config.",
 )
+jobs_option = option(
+    "-j",
+    "--jobs",
+    type=click.IntRange(1, 1024),
+    shown="the CPUs available",
+    help="Processes for a folder or list.",
+)
+allow_commands_option = click.option(
+    "--allow-commands", is_flag=True, help="Run the command pipes of a wav.scp."
+)
 config_options = group(settings_option, weights_option)
 
 # fmt: off
-_audio_options = group(
-    option("--sample-rate", metavar="HZ|native", shown="the config's, else the file's",
-           help="Resample first. native lets the files of a folder differ."),
+selection_options = group(
     option("--channels", metavar="mean|each|N", shown="mean",
            help="Average the channels, keep each, or take one, from 0."),
     option("--start", type=float, metavar="SECONDS", shown="0", help="Skip this much."),
     option("--duration", type=float, metavar="SECONDS", shown="all", help="Read this much."),
+)
+raw_options = group(
+    option("--raw", type=choice("s16le", "f32le"), help="The input is bare mono samples."),
+    option("--input-rate", type=int, metavar="HZ", help="The rate of --raw samples."),
+)
+_audio_options = group(
+    option("--sample-rate", metavar="HZ|native", shown="the config's, else the file's",
+           help="Resample first. native lets the files of a folder differ."),
+    selection_options,
     option("--segment", type=float, metavar="SECONDS", help="Cut each file into items this long."),
     option("--segment-hop", type=float, metavar="SECONDS", shown="--segment",
            help="From one item's start to the next."),
     option("--segment-tail", type=choice("pad", "drop", "keep"), shown="pad",
            help="What becomes of a short last item."),
-    option("--raw", type=choice("s16le", "f32le"), help="The input is bare mono samples."),
-    option("--input-rate", type=int, metavar="HZ", help="The rate of --raw samples."),
+    raw_options,
 )
 _output_options = group(
     option("-o", "--output", type=click.Path(readable=False), shown="STEM.COMMAND.npy",
@@ -118,8 +134,7 @@ _output_options = group(
            help="Also draw a single file's result."),
 )
 _corpus_options = group(
-    option("-j", "--jobs", type=click.IntRange(1, 1024), shown="the CPUs available",
-           help="Processes for a folder or list."),
+    jobs_option,
     option("--threads", type=click.IntRange(1, 256), shown="1; up to 4 for a single file",
            help="Threads for each file."),
     click.option("--force", is_flag=True, help="Replace features made with other settings."),
@@ -127,7 +142,7 @@ _corpus_options = group(
     option("--shard", metavar="I/N", callback=_shard, help="Do only part I of N, from 0."),
     option("--scheduler", metavar="ADDRESS|local", help="Run on a Dask cluster."),
     click.option("--dry-run", is_flag=True, help="Count the work and its size; write nothing."),
-    click.option("--allow-commands", is_flag=True, help="Run the command pipes of a wav.scp."),
+    allow_commands_option,
 )
 # fmt: on
 extraction_options = group(

@@ -20,10 +20,10 @@ SHOWN_OF_A_CAUSE = 3
 
 
 def tell_problems(summary: "Summary", folder: Path) -> None:
-    _tell_by_cause(summary.warnings, "warning", warn)
+    tell_by_cause(summary.warnings, "warning", warn)
     if summary.failures:
         say(f"{len(summary.failures):,} failed, as listed in {folder / MANIFEST}:")
-        _tell_by_cause(summary.failures, "error", lambda text: say(f"  {text}"))
+        tell_by_cause(summary.failures, "error", lambda text: say(f"  {text}"))
 
 
 def tell_result(summary: "Summary", folder: Path, seconds: float) -> None:
@@ -57,7 +57,7 @@ def _tell_rest(summary: "Summary", tense: str) -> None:
         say(", ".join(f"{count:,} {label}" for label, count in counts.items() if count) + ".")
 
 
-def _tell_by_cause(rows: list[Row], key: str, tell: Callable[[str], None]) -> None:
+def tell_by_cause(rows: list[Row], key: str, tell: Callable[[str], None]) -> None:
     """Messages that differ only in the file and the numbers have one cause."""
     causes: dict[str, list[str]] = defaultdict(list)
     for row in rows:

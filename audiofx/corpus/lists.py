@@ -38,7 +38,7 @@ def read_list(path: str | os.PathLike[str], allow_commands: bool = False) -> Ite
     path = Path(path)
     if path.suffix.lower() != ".scp":
         return _listed(path)
-    recordings = _kaldi_recordings(path, allow_commands)
+    recordings = kaldi_recordings(path, allow_commands)
     return recordings if (own := items_file(path)) == path else _kaldi_segments(own, recordings)
 
 
@@ -106,7 +106,8 @@ def _once_a_column() -> Notify:
     return notify
 
 
-def _kaldi_recordings(path: Path, allow_commands: bool) -> Iterator[Entry]:
+def kaldi_recordings(path: Path, allow_commands: bool) -> Iterator[Entry]:
+    """The entries of a wav.scp itself, whether or not `segments` lies beside it."""
     folder = str(Path.cwd())
     for number, text in read_lines(path):
         fields = text.strip().split(maxsplit=1)

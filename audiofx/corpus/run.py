@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from audiofx.config import dump_yaml
+from audiofx.corpus.batches import after_death, batches_of
 from audiofx.corpus.corrections import revision_of
 from audiofx.corpus.header import setting_changes, stored_header, tell_of_rebuilding
 from audiofx.corpus.ids import assign_ids, shard_of, without_repeats
@@ -17,7 +18,6 @@ from audiofx.corpus.moves import with_lists_moved
 from audiofx.corpus.overwriting import refuse_overwriting
 from audiofx.corpus.progress import Progress, Watcher
 from audiofx.corpus.prune import prunable
-from audiofx.corpus.recording import failed_row
 from audiofx.corpus.resume import Backlog, Review, keeping_earlier
 from audiofx.corpus.survey import survey
 from audiofx.corpus.workers import Death, Events, run_locally
@@ -37,9 +37,6 @@ from audiofx.storage.manifest import Records, Row, outputs_of, read_records, row
 from audiofx.storage.metadata import Metadata
 
 QUICK_MANIFEST_ROWS = 20_000
-BATCH_LIMITS = (256, 16 << 20)
-SHARD_LIMITS = (2000, 256 << 20)
-"""Recordings, and bytes of source. In a sharded format a batch is a shard."""
 
 
 @dataclass(frozen=True)
@@ -238,10 +235,10 @@ class CorpusRun:
         todo = backlog.todo
         progress = Progress(len(todo), sum(map(weight_of, by_source(todo))))
         sharded = ALL_FORMATS[self._output.format].sharded
-        queue = _batches(todo, progress.total_weight, self._options.jobs, sharded)
+        queue = batches_of(todo, progress.total_weight, self._options.jobs, sharded)
         with closing(self._start_workers(queue, destination)) as events:
             for event in events:
-                report = _after_death(event, queue) if isinstance(event, Death) else event
+                report = after_death(event, queue) if isinstance(event, Death) else event
                 self._record(report, backlog, summary)
                 if report.stop:
                     raise report.stop
@@ -295,33 +292,3 @@ def _summary_of(backlog: Backlog, prune: set[str], passed_over: Mapping[str, int
         pruned=len(prune),
         pruned_missing=len(prune & backlog.missing.keys()),
     )
-
-
-def _batches(todo: Batch, total_weight: float, jobs: int, sharded: bool) -> deque[Batch]:
-    """Small files travel together, and spans of one source never part."""
-    most_files, most_weight = SHARD_LIMITS if sharded else BATCH_LIMITS
-    # Several batches a worker let all workers end at about the same time.
-    most_weight = min(most_weight, int(total_weight / jobs / (2 if sharded else 16)))
-    batches: deque[Batch] = deque()
-    weight = 0.0
-    for group in by_source(todo):
-        if not batches or len(batches[-1]) >= most_files or weight >= most_weight:
-            batches.append([])
-            weight = 0
-        batches[-1] += group
-        weight += weight_of(group)
-    return batches
-
-
-def _after_death(death: Death, queue: deque[Batch]) -> Report:
-    """Try the batch again in halves, until the recording that kills a worker is alone."""
-    batch, half = death.batch, len(death.batch) // 2
-    if len(batch) != 1:
-        queue.extendleft(part for part in (batch[half:], batch[:half]) if part)
-        return Report()
-    error = (
-        f"{batch[0].source} ended its worker ({death.cause}). "
-        "The file may be damaged, or memory may have run out."
-    )
-    record = to_record([failed_row(batch[0], batch[0].id, error)])
-    return Report({batch[0].id: record}, files=1)

@@ -113,7 +113,7 @@ def _follow(audio: Audio, watch: Watcher) -> Callable[[int], None]:
 def _refuse_overwriting(source: str, target: Path, format: str) -> None:
     """The user named `target`, but not its companions: wav.ark must not cost them a wav.scp."""
     for path in filter(os.path.exists, [target, *companions_of(target, format)]):
-        if _is_source(path, source):
+        if is_source(path, source):
             raise UsageError(f"{path} is the input. Give -o another name.")
         if path != target and not read_metadata(sidecar_of(target)):
             raise UsageError(
@@ -122,7 +122,7 @@ def _refuse_overwriting(source: str, target: Path, format: str) -> None:
             )
 
 
-def _is_source(path: Path, source: str) -> bool:
+def is_source(path: Path, source: str) -> bool:
     """Whether `path` is the input under any name, or the file that stdin is redirected from."""
     try:
         status = os.fstat(sys.stdin.fileno()) if source == "-" else os.stat(source)

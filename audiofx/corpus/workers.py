@@ -10,17 +10,24 @@ import sys
 import threading
 import time
 from collections import deque
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from contextlib import suppress
 from multiprocessing.connection import Connection, wait
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
-from audiofx.corpus.job import Batch, Job, Report
+from audiofx.corpus.job import Batch, Report
 
 TICK_SECONDS = 0.25
 GRACE_SECONDS = 0.5
 START_METHOD = "fork" if sys.platform == "linux" else "spawn"
 """A fork starts at once, with the imports done and the weights shared."""
+
+
+class Work(Protocol):
+    """What a worker does with each batch."""
+
+    def run(self, batch: Batch, send: Callable[[Report], None]) -> None:
+        """Send reports that, between them, have one record for each recording's id."""
 
 
 class Death(NamedTuple):
@@ -35,7 +42,7 @@ Events = Generator[Report | Death, None, None]
 
 
 def run_locally(
-    job: Job, queue: deque[Batch], processes: int, start_method: str = START_METHOD
+    job: Work, queue: deque[Batch], processes: int, start_method: str = START_METHOD
 ) -> Events:
     workers: dict[Any, _Worker] = {}
     try:
@@ -65,7 +72,7 @@ def run_locally(
 
 
 class _Worker:
-    def __init__(self, job: Job, start_method: str) -> None:
+    def __init__(self, job: Work, start_method: str) -> None:
         context: Any = multiprocessing.get_context(start_method)
         self.pipe, theirs = context.Pipe()
         self.process = context.Process(target=_serve, args=(job, theirs), daemon=True)
@@ -98,7 +105,7 @@ class _Worker:
         return int(self.process.exitcode)
 
 
-def _serve(job: Job, pipe: Connection) -> None:
+def _serve(job: Work, pipe: Connection) -> None:
     # Ctrl-C is the driver's to handle. Unlike SIG_IGN, a handler is not passed on to commands.
     signal.signal(signal.SIGINT, lambda *_: None)
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))

@@ -57,7 +57,7 @@ class Corpus:
 
         with pytest.MonkeyPatch.context() as patch, suppress(Killed):
             patch.setattr("audiofx.storage.item_files.commit", commit_and_die)
-            patch.setattr("audiofx.corpus.run._after_death", die)
+            patch.setattr("audiofx.corpus.run.after_death", die)
             self.run(*arguments, **options)
 
     def manifest(self):
