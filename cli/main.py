@@ -16,6 +16,7 @@ from audiofx.version import __version__
 
 SECTIONS = {
     "Extract features": ["frames", "stft", "mel", "mfcc", "pitch", "embed", "run"],
+    "Cut recordings": ["vad"],
     "Configure and deploy": ["presets", "explain", "fetch", "export-onnx"],
     "Look at results": ["info", "plot", "compare", "similarity", "stats", "invert"],
 }

@@ -1,0 +1,125 @@
+"""A worker's side of a search for speech: a batch of recordings in, their spans out."""
+
+import time
+from collections import defaultdict
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import dataclass
+
+from audiofx.audio import Audio
+from audiofx.chain import extract
+from audiofx.corpus.job import REPORT_SECONDS, Batch, Report, by_source, open_spans, weight_of
+from audiofx.corpus.recording import Recording
+from audiofx.errors import AudioFxError, OutputError, collected_warnings
+from audiofx.pipeline import Pipeline
+from audiofx.spec import Block
+from audiofx.storage.manifest import Row, to_record
+from audiofx.vad.spans import RATE, Rules, SpanFinder
+
+
+@dataclass(frozen=True)
+class SpeechJob:
+    """Reports one row a recording: its `duration`, `spans` and `warnings`, or else an `error`.
+
+    A span is its start and end in the source's seconds, and its channel, or None for the mean.
+    """
+
+    detector: Pipeline
+    rules: Rules
+    threads: int = 1
+
+    def run(self, batch: Batch, send: Callable[[Report], None]) -> None:
+        with collected_warnings() as warnings:
+            _BatchSearch(self, send, warnings).run(batch)
+
+
+class _BatchSearch:
+    def __init__(self, job: SpeechJob, send: Callable[[Report], None], warnings: list[str]) -> None:
+        self._job, self._send, self._warnings = job, send, warnings
+        self._options = job.detector.config.audio
+        self._report = Report()
+        self._reported_at = time.monotonic()
+        self._unweighed = 0.0
+        """The part of the current recording's weight that is not yet reported."""
+
+    def run(self, batch: Batch) -> None:
+        try:
+            for group in by_source(batch):
+                self._read(group)
+        except OutputError as error:
+            self._report.stop = error
+        self._send(self._report)
+
+    def _read(self, group: Batch) -> None:
+        unread = dict(enumerate(group))
+        weight = weight_of(group) / len(group)
+        try:
+            with closing(open_spans(group, self._options)) as pieces:
+                for index, audio in pieces:
+                    self._unweighed = weight
+                    self._finish(group[index], self._row(group[index], audio))
+                    del unread[index]
+        except Exception as error:
+            for recording in unread.values():
+                self._unweighed = weight
+                self._finish(recording, _failure(recording, error))
+
+    def _row(self, recording: Recording, audio: Audio) -> Row:
+        finders: dict[int, SpanFinder] = defaultdict(lambda: SpanFinder(self._job.rules))
+
+        def sink(name: str, channel: int, probabilities: Block) -> None:
+            finders[channel].push(probabilities)
+
+        try:
+            plan = self._job.detector.plan(RATE)
+            samples = extract(plan, audio, sink, self._job.threads, self._follow(audio)).samples
+        except Exception as error:
+            return _failure(recording, error)
+        spans = [
+            (audio.start + start / RATE, audio.start + end / RATE, self._channel(recording, index))
+            for index, finder in finders.items()
+            for start, end in finder.finish(samples)
+        ]
+        warnings = list(dict.fromkeys(self._warnings))
+        duration = audio.channels * samples / RATE  # Each channel adds its own speech, too.
+        return {"duration": duration, "spans": sorted(spans), "warnings": warnings}
+
+    def _channel(self, recording: Recording, index: int) -> int | None:
+        """Return which of the source's channels the audio's channel `index` is."""
+        if recording.selection.channel is not None:
+            return recording.selection.channel
+        if isinstance(self._options.channels, int):
+            return self._options.channels
+        return index if self._options.channels == "each" else None
+
+    def _follow(self, audio: Audio) -> Callable[[int], None]:
+        per_sample = self._unweighed / (audio.expected_samples or float("inf"))
+
+        def advance(samples: int) -> None:
+            weight = min(self._unweighed, samples * per_sample)
+            self._unweighed -= weight
+            self._report.weight += weight
+            self._report.seconds += samples / RATE
+            self._send_when_due()
+
+        return advance
+
+    def _finish(self, recording: Recording, row: Row) -> None:
+        self._warnings.clear()
+        self._report.records[recording.id] = to_record([row])
+        self._report.files += 1
+        self._report.weight += self._unweighed
+        self._send_when_due()
+
+    def _send_when_due(self) -> None:
+        if time.monotonic() - self._reported_at > REPORT_SECONDS:
+            self._send(self._report)
+            self._report, self._reported_at = Report(), time.monotonic()
+
+
+def _failure(recording: Recording, error: Exception) -> Row:
+    """Return the row of a recording that failed. A full disk is raised: all others would fail."""
+    if isinstance(error, OutputError):
+        raise error
+    is_expected = isinstance(error, AudioFxError)
+    return {"error": str(error) if is_expected else f"{recording.source} caused {error!r}."}

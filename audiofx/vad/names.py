@@ -1,0 +1,80 @@
+"""The one word by which RTTM knows each recording's file."""
+
+import os
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import count
+from pathlib import Path
+
+from audiofx.corpus.lists import is_list, kaldi_recordings
+from audiofx.corpus.recording import Recording
+from audiofx.vad.search import STDIN
+
+_NOT_IN_A_WORD = re.compile(r"[\s\x00-\x1f\x7f-\x9f\ud800-\udfff]")
+"""White space, control characters, and the bytes of a file name that are not UTF-8."""
+
+
+class FileNames:
+    """A file is known by the id that a list gives all of it, or else by its stem.
+
+    Different files never share a name, since their spans would be scored as one recording's.
+    """
+
+    def __init__(self, recordings: Sequence[Recording], inputs: Sequence[str]) -> None:
+        self._kaldi_ids = _kaldi_ids(inputs)
+        keys = dict.fromkeys(map(self._key, recordings))
+        by_path = _names_by_path(source for source, given in keys if not given)
+        wanted = [_word(given or by_path[source]) for source, given in keys]
+        self._names = dict(zip(keys, _numbered_apart(wanted), strict=True))
+
+    def of(self, recording: Recording) -> str:
+        return self._names[self._key(recording)]
+
+    def _key(self, recording: Recording) -> tuple[str, str | None]:
+        """Return the source, and any id that it was given. A span's id does not name its file."""
+        if recording.source == STDIN or (recording.listed and not recording.selection.span):
+            return recording.source, recording.id
+        return recording.source, self._kaldi_ids.get(recording.source)
+
+
+def _kaldi_ids(inputs: Sequence[str]) -> dict[str, str | None]:
+    lists = (Path(text) for text in inputs if is_list(text) and text.lower().endswith(".scp"))
+    # This only reads the commands.
+    entries = (entry for path in lists for entry in kaldi_recordings(path, allow_commands=True))
+    return {entry.source: entry.id for entry in entries}
+
+
+def _names_by_path(sources: Iterable[str]) -> dict[str, str]:
+    """Name files that share a stem by their paths below what they share."""
+    by_stem = defaultdict(list)
+    for source in sources:
+        by_stem[_without_extension(os.path.basename(source))].append(source)
+    names = {}
+    for namesakes in by_stem.values():
+        common = os.path.commonpath([os.path.dirname(source) for source in namesakes])
+        paths = [os.path.relpath(source, common).replace(os.sep, "/") for source in namesakes]
+        uses = Counter(map(_without_extension, paths))
+        for source, path in zip(namesakes, paths, strict=True):
+            short = _without_extension(path)
+            names[source] = short if uses[short] == 1 else path
+    return names
+
+
+def _numbered_apart(names: list[str]) -> Iterator[str]:
+    """Yield the names, with ~2, ~3 and so on after those that came before."""
+    taken, seen = set(names), set()
+    for name in names:
+        if name in seen:
+            name = next(new for number in count(2) if (new := f"{name}~{number}") not in taken)
+            taken.add(name)
+        seen.add(name)
+        yield name
+
+
+def _word(name: str) -> str:
+    return _NOT_IN_A_WORD.sub("_", name)
+
+
+def _without_extension(path: str) -> str:
+    return os.path.splitext(path)[0]

@@ -1,0 +1,140 @@
+"""Finds the speech in many recordings, on all cores."""
+
+import os
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import NamedTuple
+
+from audiofx.corpus.batches import after_death, batches_of
+from audiofx.corpus.ids import without_repeats
+from audiofx.corpus.inputs import Finder
+from audiofx.corpus.job import Batch, Report, by_source, weight_of
+from audiofx.corpus.progress import Progress, Watcher
+from audiofx.corpus.recording import Recording, look_at
+from audiofx.corpus.workers import Death, run_locally
+from audiofx.errors import InputError, UsageError
+from audiofx.storage.manifest import Records, Row, first_row, to_record
+from audiofx.vad.job import SpeechJob
+from audiofx.vad.spans import RATE
+
+STDIN = "-"
+
+
+class Speech(NamedTuple):
+    """One span, in the seconds of its recording's source."""
+
+    recording: Recording
+    start: float
+    end: float
+    channel: int | None
+    """None is the mean of the channels."""
+
+
+@dataclass
+class Summary:
+    recordings: int = 0
+    """Those that were read, with speech or without."""
+    no_speech: int = 0
+    spans: int = 0
+    speech_seconds: float = 0
+    audio_seconds: float = 0
+    failures: list[Row] = field(default_factory=list)
+    warnings: list[Row] = field(default_factory=list)
+
+    def count(self, source: str, row: Row) -> None:
+        if "error" in row:
+            self.failures.append({"source": source, "error": row["error"]})
+            return
+        self.recordings += 1
+        self.no_speech += not row["spans"]
+        self.spans += len(row["spans"])
+        self.speech_seconds += sum(end - start for start, end, _ in row["spans"])
+        self.audio_seconds += row["duration"]
+        self.warnings += ({"source": source, "warning": text} for text in row["warnings"])
+
+
+def find_recordings(
+    inputs: Sequence[str], raw: bool, allow_commands: bool
+) -> tuple[list[Recording], Counter[str]]:
+    """Return what the inputs name, in their order, and how much was passed over, by reason."""
+    if STDIN in inputs:
+        if len(inputs) > 1:
+            raise UsageError("Audio on stdin must be the only input. Save it to a file first.")
+        return [Recording("stdin", STDIN, "")], Counter()
+    # There is no output folder to keep out of.
+    finder = Finder(Path(os.devnull), raw=raw, allow_commands=allow_commands)
+    recordings = without_repeats(finder.find(inputs), finder.passed_over)
+    if not recordings:
+        passed = f" Passed over: {finder.passed_over.total()}." if finder.passed_over else ""
+        raise InputError(f"No audio was found in {', '.join(inputs)}.{passed}")
+    return recordings, finder.passed_over
+
+
+class Search:
+    """The results keep the order of `recordings`, whichever worker ends first."""
+
+    def __init__(self, recordings: Sequence[Recording]) -> None:
+        self.recordings = recordings
+        self._records: Records = {}
+        """By the recording's place in that order."""
+
+    def fail(self, place: int, error: str) -> None:
+        """Count a recording as failed, before the run, which then leaves it out."""
+        self._records[str(place)] = to_record([{"error": error}])
+
+    def run(self, job: SpeechJob, processes: int, watch: Watcher) -> None:
+        """Search every recording. A single source is read here, with the job's threads."""
+        if not (todo := self._todo()):
+            return
+        job.detector.plan(RATE)  # The weights are fetched once, before any worker starts.
+        progress = Progress(len(self.recordings), sum(map(weight_of, by_source(todo))))
+
+        def take(report: Report) -> None:
+            if report.stop:
+                raise report.stop
+            self._records |= report.records
+            progress.files = len(self._records)
+            progress.weight += report.weight
+            progress.seconds += report.seconds
+            watch(progress)
+
+        if todo[0].source == todo[-1].source:
+            job.run(todo, take)
+        else:
+            _run_on_workers(replace(job, threads=1), todo, progress.total_weight, processes, take)
+
+    def summary(self) -> Summary:
+        summary = Summary()
+        for recording, row in self._rows():
+            summary.count(recording.source, row)
+        return summary
+
+    def speech(self) -> Iterator[Speech]:
+        for recording, row in self._rows():
+            for start, end, channel in row.get("spans", ()):
+                yield Speech(recording, start, end, channel)
+
+    def _todo(self) -> Batch:
+        """Number the recordings, and bring those of one source together."""
+        numbered = (
+            replace(recording, id=str(place), stamp=look_at(recording.source).stamp)
+            for place, recording in enumerate(self.recordings)
+            if str(place) not in self._records
+        )
+        return sorted(numbered, key=lambda recording: recording.source)
+
+    def _rows(self) -> Iterator[tuple[Recording, Row]]:
+        for place, recording in enumerate(self.recordings):
+            yield recording, first_row(self._records[str(place)])
+
+
+def _run_on_workers(
+    job: SpeechJob, todo: Batch, weight: float, processes: int, take: Callable[[Report], None]
+) -> None:
+    queue = batches_of(todo, weight, processes, sharded=False)
+    with closing(run_locally(job, queue, processes)) as events:
+        for event in events:
+            take(after_death(event, queue) if isinstance(event, Death) else event)
