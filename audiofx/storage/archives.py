@@ -3,6 +3,7 @@
 import re
 import struct
 from bisect import bisect_right
+from collections.abc import Iterator
 from functools import lru_cache
 from itertools import accumulate
 from math import prod
@@ -112,26 +113,39 @@ class Parquet(Format):
 
     @staticmethod
     def read(path: Path, position: int | None) -> Block:
-        parquet = import_extra("pyarrow.parquet", "parquet")
+        shapes, parts = zip(*Parquet.parts(path, position), strict=True)
+        return np.concatenate(parts).reshape(shapes[0])
+
+    @staticmethod
+    def parts(path: Path, position: int | None) -> Iterator[tuple[list[int], Block]]:
+        """Yield an item's shape with each part of its values."""
+        import_extra("pyarrow.parquet", "parquet")
         status = path.stat()
-        footer, first_rows = _parquet_index(path, status.st_size, status.st_mtime_ns)
+        version = path, status.st_size, status.st_mtime_ns
+        footer, first_rows = _parquet_index(*version)
         first_group = bisect_right(first_rows, position or 0) - 1
         row = (position or 0) - first_rows[first_group]
-        parts: list[Block] = []
-        shape: list[int] = []
-        values = 0
-        with parquet.ParquetFile(path, metadata=footer) as file:
-            for group in range(first_group, footer.num_row_groups):
-                table = file.read_row_group(group, use_threads=False)
-                shape = table["shape"][row].as_py()
-                parts.append(table["values"][row].values.to_numpy())
-                values += len(parts[-1])
-                if values >= prod(shape):
-                    break
-                row = 0  # A part that is not an item's last fills its group.
-        if position is None and len(parts) < footer.num_rows:
+        parts = values = 0
+        for group in range(first_group, footer.num_row_groups):
+            table = _parquet_group(*version, group)
+            shape, part = table["shape"][row].as_py(), table["values"][row].values.to_numpy()
+            yield shape, part
+            parts, values = parts + 1, values + len(part)
+            if values >= prod(shape):
+                break
+            row = 0  # A part that is not an item's last fills its group.
+        if position is None and parts < footer.num_rows:
             raise _several_items(path)
-        return np.concatenate(parts).reshape(shape)
+
+
+@lru_cache(maxsize=4)
+def _parquet_group(path: Path, size: int, modified: int, group: int) -> Any:
+    """One row group. It is kept, because short items that are read in turn share it."""
+    from pyarrow.parquet import ParquetFile
+
+    footer, _ = _parquet_index(path, size, modified)
+    with ParquetFile(path, metadata=footer) as file:
+        return file.read_row_group(group, use_threads=False)
 
 
 @lru_cache(maxsize=8)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from audiofx.columns import column_names
+from audiofx.columns import ColumnGroup, column_names
 from audiofx.errors import InputError, UsageError
 from audiofx.spec import Spec, Timing
 from audiofx.storage.collect import stored_dtype, stored_shape
@@ -65,9 +65,25 @@ def describe_timing(timing: Timing | None) -> Metadata:
     return fields
 
 
-def row_times(metadata: Metadata, count: int) -> NDArray[np.float64]:
+def row_shape(metadata: Metadata) -> tuple[int, ...]:
+    """The stored shape without its channel and time axes."""
+    shape = tuple(metadata["shape"][metadata["channel_axis"] :])
+    if not metadata["timed"]:
+        return shape
+    return shape[:-1] if metadata["layout"] == "feature-first" else shape[1:]
+
+
+def stored_columns(metadata: Metadata) -> list[str]:
+    """The names along a row's last axis. Where none are stored, they come from the stage's."""
+    if names := metadata.get("columns"):
+        return list(names)
+    shape = row_shape(metadata)
+    return ColumnGroup(metadata["stage"], shape[-1]).names() if shape else []
+
+
+def row_times(metadata: Metadata, count: int, first: int = 0) -> NDArray[np.float64]:
     firsts, times = np.array([[0, metadata["time_offset"]], *metadata.get("time_jumps", [])]).T
-    rows = np.arange(count)
+    rows = np.arange(first, first + count)
     run = np.searchsorted(firsts, rows, side="right") - 1
     return np.asarray(times[run] + (rows - firsts[run]) * metadata["time_step"])
 

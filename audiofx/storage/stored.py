@@ -131,9 +131,14 @@ class FeatureSet(Mapping[str, Any]):
             )
         return spans
 
+    def metadata_of(self, item_id: str, stage: str | None = None) -> Metadata:
+        """An item's metadata, without reading its array."""
+        row = json.loads(self._rows[item_id])
+        return _describe(self.metadata, row, self._named(stage or self._stage))
+
     def _open(self, item_id: str, stage: str) -> Stored:
-        about = _describe(self.metadata, json.loads(self._rows[item_id]), stage)
-        return _open(self.path / about["file"], about)
+        about = self.metadata_of(item_id, stage)
+        return open_stored(self.path / about["file"], about)
 
     def _follow_manifest(self) -> None:
         """Learn where the items are now. The ids stay, so that a loop over them goes on."""
@@ -174,10 +179,11 @@ def load_features(path: str | PathLike[str]) -> Stored:
     path = Path(path)
     if path.is_dir():
         raise InputError(f"{path} is a folder. Name one feature file.")
-    return _open(path, read_metadata(sidecar_of(path)) or described_by_folder(path))
+    return open_stored(path, read_metadata(sidecar_of(path)) or described_by_folder(path))
 
 
-def _open(path: Path, about: Metadata | None) -> Stored:
+def open_stored(path: Path, about: Metadata | None) -> Stored:
+    """Read an array, and check that it is the one that its metadata describes."""
     array = read_array(path, about.get("position") if about else None)
     if about and path.suffix.lower() == ".csv" and array.size == np.prod(about["shape"]):
         array = array.astype(about["dtype"]).reshape(about["shape"])
