@@ -18,7 +18,7 @@ SECTIONS = {
     "Extract features": ["frames", "stft", "mel", "mfcc", "pitch", "embed", "run"],
     "Cut recordings": ["vad"],
     "Configure and deploy": ["presets", "explain", "fetch", "export-onnx"],
-    "Look at results": ["info", "plot", "compare", "similarity", "stats", "invert"],
+    "Look at results": ["info", "plot", "table", "compare", "similarity", "stats", "invert"],
 }
 COMMANDS = [name for names in SECTIONS.values() for name in names]
 
