@@ -1,7 +1,8 @@
 """The names of a result's columns."""
 
+import re
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 MAX_NAMED_COLUMNS = 1 << 16
@@ -14,10 +15,16 @@ class ColumnGroup(NamedTuple):
     width: int
     suffix: str = ""
 
+    @property
+    def title(self) -> str:
+        """The group's name, which is also the column's if there is only one."""
+        return self.stem + self.suffix
+
+    def numbered(self, index: int) -> str:
+        return f"{self.stem}_{index}{self.suffix}"
+
     def names(self) -> list[str]:
-        if self.width == 1:
-            return [self.stem + self.suffix]
-        return [f"{self.stem}_{index}{self.suffix}" for index in range(self.width)]
+        return [self.title] if self.width == 1 else list(map(self.numbered, range(self.width)))
 
 
 Columns = tuple[ColumnGroup, ...]
@@ -28,6 +35,29 @@ def column_names(columns: Columns) -> list[str] | None:
     if not 0 < sum(group.width for group in columns) <= MAX_NAMED_COLUMNS:
         return None
     return [name for group in columns for name in group.names()]
+
+
+def column_groups(names: Sequence[str]) -> Columns:
+    """Return the groups that a flat list of names was made from."""
+    groups = []
+    start = 0
+    while start < len(names):
+        groups.append(_group_at(names, start))
+        start += groups[-1].width
+    return tuple(groups)
+
+
+def _group_at(names: Sequence[str], start: int) -> ColumnGroup:
+    name = names[start]
+    # A stage's own name may hold `_0` too, so the index is the one that the next names count up.
+    for zero in re.finditer(r"_0(?=_|$)", name):
+        group = ColumnGroup(name[: zero.start()], 1, name[zero.end() :])
+        width = 1
+        while start + width < len(names) and names[start + width] == group.numbered(width):
+            width += 1
+        if width > 1:
+            return group._replace(width=width)
+    return ColumnGroup(name, 1)
 
 
 def suffixed(columns: Columns, suffixes: Iterable[str]) -> Columns:

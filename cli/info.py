@@ -1,5 +1,6 @@
 """`audiofx info`."""
 
+import textwrap
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,8 @@ from audiofx.cli.display import bracketed, print_json, print_table
 from audiofx.cli.options import json_option
 
 _UNITS = {"duration": "s", "start": "s", "time_offset": "s", "time_step": "s", "sample_rate": "Hz"}
+_SHOWN_GROUPS = 24
+_LINE = 64
 
 
 @click.command(epilog="Example: audiofx info talk.mel.npy")
@@ -38,12 +41,29 @@ def _lines(key: str, value: Any) -> Iterator[str]:
         for port in value:
             shape = bracketed("varies" if size is None else size for size in port["shape"])
             yield f"{port['name']}: {port['dtype']} {shape}"
+            yield from (f"  {line}" for line in _columns(port.get("columns") or []))
+    elif key == "columns":
+        yield from _columns(value)
     elif key == "frequency_range":
         yield f"{value[0]:.0f} to {value[1]:.0f} Hz"
     elif key == "weights":
         yield from (f"{stage}: {digest}" for stage, digest in value.items())
     else:
         yield f"{_text(value)} {_UNITS.get(key, '')}"
+
+
+def _columns(names: list[str]) -> list[str]:
+    """Lines that give each numbered run of names as one, such as `mfcc_{0..19}_mean`."""
+    from audiofx.columns import column_groups
+
+    groups = column_groups(names)
+    words = [
+        group.title if group.width == 1 else f"{group.stem}_{{0..{group.width - 1}}}{group.suffix}"
+        for group in groups[:_SHOWN_GROUPS]
+    ]
+    if hidden := sum(group.width for group in groups[_SHOWN_GROUPS:]):
+        words.append(f"and {hidden:,} more")
+    return textwrap.wrap(", ".join(words), _LINE, break_long_words=False, break_on_hyphens=False)
 
 
 def _stages(config: dict[str, Any]) -> Iterator[str]:

@@ -1,6 +1,7 @@
 """What a path holds: audio, features, a feature folder or an exported model."""
 
 from collections import Counter
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ from audiofx.errors import InputError
 from audiofx.storage import FeatureSet, Stored, load_features
 from audiofx.storage.formats import format_of
 from audiofx.storage.manifest import files_of, journals, outputs_of, read_records, rows_of
+from audiofx.storage.metadata import stored_columns
 from audiofx.storage.runs import runs_of
 
 Facts = dict[str, Any]
@@ -45,6 +47,7 @@ def _features(stored: Stored) -> Facts:
     return {
         "shape": list(stored.array.shape),
         "dtype": stored.array.dtype.name,
+        "columns": (stored_columns(about) or None) if about else None,
         "values": _summary(stored),
         "frequency_range": [frequencies[0], frequencies[-1]] if frequencies else None,
         **{key: about[key] for key in _SIDECAR_KEYS if key in about},
@@ -67,6 +70,7 @@ def _folder(features: FeatureSet) -> Facts:
     statuses: Counter[str] = Counter()
     shapes: dict[str, list[int | None]] = {}
     files: set[str] = set()
+    examples: dict[int, str] = {}  # an id for each sample rate
     seconds = 0.0
     for record in read_records(features.path).values():
         files.update(files_of(rows_of(record)))
@@ -74,6 +78,8 @@ def _folder(features: FeatureSet) -> Facts:
             statuses[row["status"]] += 1
             if row["status"] == "ok":
                 seconds += row["duration"]
+                if row["id"] in features:  # A run may be adding items.
+                    examples[row["sample_rate"]] = row["id"]
                 for stage, output in zip(features.stages, outputs_of(row), strict=True):
                     known = shapes.setdefault(stage, output["shape"])
                     sizes = zip(known, output["shape"], strict=True)
@@ -89,12 +95,23 @@ def _folder(features: FeatureSet) -> Facts:
         "bytes": sum(path.stat().st_size for path in paths if path.exists()),
         "sample_rates": sorted(map(int, header["rates"])),
         "outputs": [
-            {"name": stage, "dtype": shared[stage]["dtype"], "shape": shape}
+            {
+                "name": stage,
+                "dtype": shared[stage]["dtype"],
+                "shape": shape,
+                "columns": _shared_columns(features, stage, examples.values()),
+            }
             for shared in list(header["rates"].values())[:1]
             for stage, shape in shapes.items()
         ],
         **{key: header[key] for key in ("weights", "untrained", "audiofx", "config")},
     }
+
+
+def _shared_columns(features: FeatureSet, stage: str, ids: Iterable[str]) -> list[str] | None:
+    """The names of these items' columns, or None if they have none or differ in them."""
+    names = {tuple(stored_columns(features.metadata_of(item_id, stage))) for item_id in ids}
+    return (list(names.pop()) or None) if len(names) == 1 else None
 
 
 def _model(path: Path) -> Facts:

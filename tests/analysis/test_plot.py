@@ -88,6 +88,77 @@ def test_a_pooled_vector_and_samples_are_lines(beep):
     assert (seconds[amplitude.argmax()], amplitude.max()) == pytest.approx((2, 0.25), abs=0.005)
 
 
+def joined(*inputs):
+    """Stages that join some of an RMS, a centroid and 20 MFCCs."""
+    return [
+        {"stft": {"n_fft": 512, "hop_length": 128, "spectrum": "power"}},
+        "spectral_centroid",
+        {"rms": {"input": "audio", "frame_length": 512, "hop_length": 128}},
+        {"mel": {"input": "stft"}},
+        "db",
+        {"dct": {"name": "mfcc", "n_mfcc": 20}},
+        {"concat": {"inputs": list(inputs)}},
+    ]
+
+
+def titles(figure):
+    return [panel.get_title("left") for panel in figure.axes]
+
+
+def test_named_columns_have_scales_of_their_own(beep):
+    stored = beep(joined("rms", "spectral_centroid", "mfcc"))
+    figure = draw(stored)
+    assert titles(figure) == ["rms", "spectral_centroid", "mfcc"]
+    rms, centroid, mfcc = figure.axes
+    for column, panel in enumerate([rms, centroid]):
+        seconds, values = panel.lines[0].get_data()
+        np.testing.assert_allclose(seconds, stored.times(), atol=1e-9)
+        np.testing.assert_array_equal(values, stored.array[:, column])
+    assert rms.get_ylim()[1] < 1 < 1000 < centroid.get_ylim()[1]
+    np.testing.assert_array_equal(mfcc.images[0].get_array(), stored.array[:, 2:].T)
+
+
+def test_channels_share_a_curves_panel_but_not_an_images(beep):
+    figure = draw(beep(joined("rms", "mfcc"), {"audio.channels": "each"}))
+    assert titles(figure) == ["rms", "mfcc, channel 0", "mfcc, channel 1"]
+    assert [line.get_ydata().max() > 0.1 for line in figure.axes[0].lines] == [True, False]
+    assert [text.get_text() for text in figure.legends[0].texts] == ["Channel 0", "Channel 1"]
+
+
+def test_a_curve_breaks_at_a_gap_and_marks_a_lone_row(beep):
+    stored = beep(joined("rms"))
+    about = {**stored.metadata, "time_jumps": [[100, 2.0], [101, 3.0]]}
+    (line,) = draw(Stored(stored.path, stored.array, about)).axes[0].lines
+    seconds, values = line.get_data()
+    assert np.isnan(values[(seconds > 0.8) & (seconds < 1.99)]).all()
+    assert seconds[line.get_markevery()] == pytest.approx([2])
+
+
+def test_a_summary_is_named_bars(beep):
+    stored = beep([*joined("rms", "spectral_centroid", "mfcc"), {"pool": {"mode": "mean,var"}}])
+    (panel,) = draw(stored).axes
+    assert [label.get_text() for label in panel.get_yticklabels()] == stored.metadata["columns"]
+    np.testing.assert_array_equal([bar.get_width() for bar in panel.patches], stored.array)
+    assert panel.get_xscale() == "symlog"
+
+
+def test_a_wide_summary_is_a_line_for_each_statistic(beep):
+    stored = beep([POWER, "db", {"pool": {"mode": "mean,std"}}])
+    figure = draw(stored)
+    assert titles(figure) == ["stft_mean", "stft_std"]
+    drawn = np.concatenate([panel.patches[0].get_data().values for panel in figure.axes])
+    np.testing.assert_array_equal(drawn, stored.array)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("pooling", [[], ["pool"]])
+def test_a_columns_name_is_not_mathtext(beep, tmp_path, pooling):
+    stored = beep([*joined("rms"), *pooling])
+    about = {**stored.metadata, "columns": ["$\\oops$\x1b"]}
+    save_plot(Stored(stored.path, stored.array, about), tmp_path / "a.svg")
+    assert "$\\oops$?" in (tmp_path / "a.svg").read_text(encoding="utf-8")
+
+
 @pytest.mark.filterwarnings("error")
 def test_a_name_is_not_mathtext(beep, tmp_path):
     save_plot(beep([POWER], name="$\\oops$ 声.npy"), tmp_path / "a.svg")

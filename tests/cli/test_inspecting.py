@@ -14,7 +14,7 @@ from click.testing import CliRunner
 from audiofx.cli import display, preview
 from audiofx.cli.main import cli
 
-COMMANDS = ["info", "plot", "compare", "similarity", "invert"]
+COMMANDS = ["info", "plot", "table", "compare", "similarity", "invert"]
 
 
 @pytest.fixture(autouse=True)
@@ -80,6 +80,25 @@ def test_info_of_a_folder():
     assert (about["items"], about["failed"], about["duration"]) == (6, 1, pytest.approx(seconds))
     assert about["bytes"] == sum(path.stat().st_size for path in Path("out").rglob("*.npy"))
     assert "log: float32 [varies, 80]" in audiofx("info out").stdout
+
+
+@pytest.mark.parametrize("output", ["a.npy", "out/"])
+def test_info_shortens_column_names(output):
+    audiofx(f"run librosa-summary a.flac -o {output} -j 1")
+    text, about = audiofx(f"info {output}").stdout, facts(f"info {output}")
+    assert "rms_mean, zero_crossing_rate_mean," in text
+    assert "mfcc_{0..19}_var\n" in text
+    assert about.get("outputs", [about])[0]["columns"][-2:] == ["mfcc_18_var", "mfcc_19_var"]
+
+
+def test_info_counts_the_names_that_it_leaves_out():
+    audiofx("mel a.flac --n-mels 32 -o a.npy")
+    about = json.loads(Path("a.npy.json").read_text())
+    names = ["a_0_0", "a_0_1", "b_0", *(f"n{index}" for index in range(29))]
+    Path("a.npy.json").write_text(json.dumps(about | {"columns": names}))
+    text = " ".join(audiofx("info a.npy").stdout.split())
+    assert "a_0_{0..1}, b_0, n0," in text
+    assert "n21, and 7 more" in text
 
 
 def test_info_of_a_model():
@@ -154,6 +173,19 @@ def test_the_preview_needs_a_colour_terminal(capsys, monkeypatch, terminal, no_c
         assert len(set(err.split("▀"))) > 20
     else:
         assert err == ""
+
+
+def test_the_preview_names_its_curves(capsys, monkeypatch):
+    audiofx("run librosa-summary a.flac -o a.npy --set output.stages=[concat]")
+    monkeypatch.setattr(display.sys.stderr, "isatty", lambda: True)
+    for name, value in {"NO_COLOR": "", "TERM": "xterm-256color", "COLUMNS": "80"}.items():
+        monkeypatch.setenv(name, value)
+    preview.show(Path("a.npy"))
+    lines = capsys.readouterr().err.splitlines()
+    name, curve = lines[0].split()
+    assert (name, len(curve), min(curve), max(curve)) == ("rms", 60, "▁", "█")
+    assert lines[-2].startswith("mfcc ")
+    assert lines[-2].count("▀") == 60
 
 
 def test_explain_draws_branches_and_lists_unused_stages():
