@@ -87,8 +87,8 @@ def test_info_shortens_column_names(output):
     audiofx(f"run librosa-summary a.flac -o {output} -j 1")
     text, about = audiofx(f"info {output}").stdout, facts(f"info {output}")
     assert "rms_mean, zero_crossing_rate_mean," in text
-    assert "mfcc_{0..19}_var\n" in text
-    assert about.get("outputs", [about])[0]["columns"][-2:] == ["mfcc_18_var", "mfcc_19_var"]
+    assert "mfcc_{0..19}_var" in text
+    assert about.get("outputs", [about])[0]["columns"][-2:] == ["mfcc_19_var", "tempo"]
 
 
 def test_info_counts_the_names_that_it_leaves_out():
