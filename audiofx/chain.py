@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from audiofx.audio import Audio
-from audiofx.errors import InputError
+from audiofx.errors import InputError, StageError
 from audiofx.fusion import Unit
 from audiofx.ops.finite import all_finite
 from audiofx.plan import Plan
@@ -102,8 +102,11 @@ class Chain:
         self._check_counts()
 
     def _feed_channel(self, channel: int, blocks: Iterable[Block], final: bool) -> None:
-        with np.errstate(all="ignore"):  # the tap reports overflow, once and by name
-            self._inlets[channel].push(self._pieces(channel, blocks), final)
+        try:
+            with np.errstate(all="ignore"):  # the tap reports overflow, once and by name
+                self._inlets[channel].push(self._pieces(channel, blocks), final)
+        except StageError as error:
+            raise InputError(f"{self._label}: {error}") from None
 
     def _pieces(self, channel: int, blocks: Iterable[Block]) -> Iterator[Block]:
         for block in blocks:

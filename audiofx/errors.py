@@ -21,6 +21,14 @@ class InputError(AudioFxError):
     """Audio, features or weights that cannot be used. The command line exits with 1."""
 
 
+class StageError(InputError):
+    """A recording that a stage cannot take. The chain puts the recording's name in front."""
+
+
+class ModelFailure(InputError):
+    """onnxruntime could not run a user's model on some input."""
+
+
 class OutputError(AudioFxError):
     """A result that cannot be written. The command line exits with 1."""
 

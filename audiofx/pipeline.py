@@ -1,6 +1,6 @@
 """The Python API: one config, run on a file, an array or a live stream, or exported."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from os import PathLike
 from typing import TYPE_CHECKING, Any, Self
@@ -16,7 +16,8 @@ from audiofx.graph import DftForm
 from audiofx.plan import Plan
 from audiofx.results import Features, Results
 from audiofx.spec import Block
-from audiofx.weights import Weights, load_weights
+from audiofx.stages import StageConfig
+from audiofx.weights import Weights
 
 if TYPE_CHECKING:
     from audiofx.export import Exported
@@ -29,7 +30,7 @@ class Pipeline:
         if not isinstance(config, Config):
             raise UsageError("Make a pipeline with Pipeline.load or Pipeline.from_dict.")
         self.config = config
-        self._weights: dict[str, Weights] = {}
+        self._weights: dict[tuple[str, Callable[[str], Weights]], Weights] = {}
         self._plans: dict[int, Plan] = {}
 
     @classmethod
@@ -108,7 +109,7 @@ class Pipeline:
     def fetch(self) -> dict[str, str]:
         """Load the weights, downloading any that the cache lacks. Returns each stage's SHA-256."""
         return {
-            stage.name: self._load(stage.weights_source).sha256
+            stage.name: self._load(stage).sha256
             for stage in self.config.stages
             if stage.weights_source
         }
@@ -125,10 +126,11 @@ class Pipeline:
     def __getstate__(self) -> dict[str, Any]:
         return {**self.__dict__, "_plans": {}}
 
-    def _load(self, source: str) -> Weights:
-        if source not in self._weights:
-            self._weights[source] = load_weights(source)
-        return self._weights[source]
+    def _load(self, stage: StageConfig) -> Weights:
+        source, load = str(stage.weights_source), stage.keys.load_weights
+        if (source, load) not in self._weights:
+            self._weights[source, load] = load(source)
+        return self._weights[source, load]
 
     def _rate(self, given: int | None) -> int:
         rate = self.config.audio.target_rate if given is None else given

@@ -19,18 +19,20 @@ MAX_ROW_VALUES = 1 << 24
 ENDLESS = 1 << 50
 """More samples than any recording has."""
 
+WeightsLoader = Callable[[StageConfig], Weights]
+
 
 class Plan:
     """A graph of stages. Each follows its inputs in `stages`."""
 
-    def __init__(self, config: Config, sample_rate: int, load: Callable[[str], Weights]) -> None:
+    def __init__(self, config: Config, sample_rate: int, load: WeightsLoader) -> None:
         self._config, self.sample_rate = config, sample_rate
         self.stages: list[Stage] = []
         specs = {AUDIO: Spec.of_audio(sample_rate, channel_axis=config.audio.channels == "each")}
         most_rows = {AUDIO: ENDLESS}
         for entry in config.stages:
             try:
-                stage = _bound(entry, specs, load)
+                stage = self._bound(entry, specs, load)
                 specs[stage.name] = _within_limits(stage.spec)
                 most_rows[stage.name] = _most_rows(stage, _rows_in(stage, most_rows))
             except UsageError as error:
@@ -42,6 +44,17 @@ class Plan:
         consumers = Counter(name for stage in self.needed for name in stage.config.needs)
         self.forks = {name for name, count in consumers.items() if count > 1}
         """The names of the stages that feed several others, and `audio` if it does."""
+
+    def _bound(self, entry: StageConfig, specs: dict[str, Spec], load: WeightsLoader) -> Stage:
+        stage_class = STAGES[entry.kind]
+        if len(entry.inputs) == 1:
+            source = specs[entry.inputs[0]]
+        else:
+            source = joined_spec(entry.name, {name: specs[name] for name in entry.inputs})
+        if stage_class.needs_fixed_rows:
+            source = source.but(fixed_rows=self.known_rows(entry.inputs[0]))
+        weights = load(entry) if entry.weights_source else None
+        return stage_class(entry, source, weights, specs.get(entry.guide or ""))
 
     def stages_up_to(self, names: Iterable[str]) -> list[Stage]:
         """Return these stages and all that they depend on, in the config's order."""
@@ -84,15 +97,6 @@ class Plan:
     def numpy_units(self) -> list[Unit]:
         """What is exported, and what the export is checked against, whatever kernels run."""
         return fuse(self.needed, self.forks.union(self.outputs), NUMPY)
-
-
-def _bound(entry: StageConfig, specs: dict[str, Spec], load: Callable[[str], Weights]) -> Stage:
-    if len(entry.inputs) == 1:
-        source = specs[entry.inputs[0]]
-    else:
-        source = joined_spec(entry.name, {name: specs[name] for name in entry.inputs})
-    weights = load(entry.weights_source) if entry.weights_source else None
-    return STAGES[entry.kind](entry, source, weights, specs.get(entry.guide or ""))
 
 
 def _rows_in(stage: Stage, counts: dict[str, int]) -> int:

@@ -1,6 +1,5 @@
 """A pipeline becomes one ONNX file, which appears only once it agrees with NumPy."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
@@ -10,10 +9,9 @@ from audiofx.config import Config
 from audiofx.errors import UsageError
 from audiofx.export.check import check
 from audiofx.export.model import ModelOptions, build, signature
-from audiofx.plan import Plan
+from audiofx.plan import Plan, WeightsLoader
 from audiofx.stages.fourier import Stft
 from audiofx.storage.atomic import atomic_write
-from audiofx.weights import Weights
 
 __all__ = ["Exported", "ModelOptions", "export"]
 
@@ -40,7 +38,7 @@ class Exported:
 
 def export(
     config: Config,
-    load: Callable[[str], Weights],
+    load: WeightsLoader,
     options: ModelOptions,
     path: str | PathLike[str],
     check_with: str | PathLike[str] | None,

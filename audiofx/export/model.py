@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple, Self
+from typing import Annotated, NamedTuple, Self
 
 import numpy as np
 import onnx
-from onnx import helper, numpy_helper
+from onnx import helper
 from pydantic import Field, model_validator
 
 from audiofx.config import Config, dump_yaml
@@ -14,6 +14,7 @@ from audiofx.errors import UsageError
 from audiofx.graph import DftForm, Graph, Sequences
 from audiofx.graph.builder import Node, Value
 from audiofx.graph.join import side_by_side
+from audiofx.graph.protos import graph_proto
 from audiofx.plan import Plan
 from audiofx.schema import Options
 from audiofx.stages import AUDIO
@@ -62,7 +63,8 @@ def build(plan: Plan, config: Config, options: ModelOptions) -> onnx.ModelProto:
             f"This pipeline cannot be exported for streaming: stage '{waiting[0]}' needs the "
             "whole file. Remove or change it, or export without --streaming."
         )
-    graph = Graph(options.opset, options.dft, options.streaming)
+    opset = max(options.opset, *(stage.least_opset for stage in plan.needed))
+    graph = Graph(opset, options.dft, options.streaming)
     inputs = [Port("audio", Value(graph, "audio", np.dtype(np.float32)), ("batch", "samples"))]
     audio = Sequences(graph, inputs[0].value)
     if options.lengths:
@@ -110,32 +112,16 @@ def _outputs(
 
 
 def _assemble(graph: Graph, inputs: list[Port], outputs: list[Port]) -> onnx.ModelProto:
-    named = [Node("Identity", [port.value.name], [port.name], {}) for port in outputs]
-    used, nodes = {port.name for port in outputs}, []
-    for node in reversed(graph.nodes + named):  # drop whatever no output depends on
-        if not used.isdisjoint(node.outputs):
-            used.update(node.inputs)
-            nodes.append(_node(node))
-    constants = [numpy_helper.from_array(a, n) for n, a in graph.constants.items() if n in used]
-    opsets = [helper.make_opsetid("", graph.opset)]
+    graph.nodes += [Node("Identity", [port.value.name], [port.name], {}) for port in outputs]
+    opsets = [helper.make_opsetid(*pair) for pair in {"": graph.opset, **graph.domains}.items()]
+    ir_version = helper.find_min_ir_version_for(opsets, ignore_unknown=True)
     return helper.make_model(
-        helper.make_graph(nodes[::-1], "audiofx", _infos(inputs), _infos(outputs), constants),
+        graph_proto(graph, "audiofx", _infos(inputs), _infos(outputs)),
         opset_imports=opsets,
-        ir_version=max(LEAST_IR_VERSION, helper.find_min_ir_version_for(opsets)),
+        ir_version=max(LEAST_IR_VERSION, ir_version),
         producer_name="audiofx",
         producer_version=__version__,
     )
-
-
-def _node(node: Node) -> onnx.NodeProto:
-    attributes: dict[str, Any] = {
-        key: helper.np_dtype_to_tensor_dtype(value) if isinstance(value, np.dtype) else value
-        for key, value in node.attributes.items()
-    }
-    inputs = list(node.inputs)
-    while not inputs[-1]:  # a trailing omitted input can crash onnxruntime
-        inputs.pop()
-    return helper.make_node(node.op, inputs, node.outputs, node.outputs[0], **attributes)
 
 
 def _infos(ports: list[Port]) -> list[onnx.ValueInfoProto]:

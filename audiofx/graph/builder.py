@@ -84,6 +84,8 @@ class Builder:
         self.opset = opset
         self.scope = "audio"
         """Names begin with it, so that a viewer shows which stage made each node."""
+        self.domains: dict[str, int] = {}
+        """The versions of any operator sets in use besides the standard one."""
         self.nodes: list[Node] = []
         self.constants: dict[str, NDArray[Any]] = {}
         self._known: dict[tuple[Any, ...], Value] = {}

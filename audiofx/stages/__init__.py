@@ -19,6 +19,7 @@ from audiofx.stages.keys import AUDIO, StageConfig
 from audiofx.stages.level import Level
 from audiofx.stages.loudness import Loudness
 from audiofx.stages.mel import Dct, Mel
+from audiofx.stages.model import Model
 from audiofx.stages.neural import Linear, Lstm, Relu, Sigmoid
 from audiofx.stages.normalization import L2Norm, LayerNorm, Normalize
 from audiofx.stages.pcen import Pcen
@@ -27,6 +28,7 @@ from audiofx.stages.pooling import Pool
 from audiofx.stages.resampling import Resize, Warp
 from audiofx.stages.rhythm import OnsetStrength, Tempo
 from audiofx.stages.scaling import Clamp, Db, Gain, Log, Quantize
+from audiofx.stages.softmax import Softmax
 from audiofx.stages.synthesis import Istft, Upsample
 from audiofx.stages.temporal import Deltas, Pad, Preemphasis, Stack, Window
 from audiofx.stages.waveform import Rms, Trim, ZeroCrossingRate
@@ -78,6 +80,8 @@ STAGES: dict[str, type[Stage]] = {
     "relu": Relu,
     "sigmoid": Sigmoid,
     "pool": Pool,
+    "model": Model,
+    "softmax": Softmax,
     "l2_norm": L2Norm,
     "quantize": Quantize,
 }

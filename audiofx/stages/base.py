@@ -27,6 +27,8 @@ class Stage:
     Keys: ClassVar[type[StageKeys]] = StageKeys
     """Its fields are the stage's YAML keys."""
     accepts: ClassVar[tuple[Form, ...]] = REAL
+    needs_fixed_rows: ClassVar[bool] = False
+    """Whether the plan is to work out `source.fixed_rows`."""
 
     def __init__(
         self,
@@ -86,6 +88,11 @@ class Stage:
     def export_obstacle(self) -> str | None:
         """Why it cannot be exported, with the remedy, if it cannot."""
         return None
+
+    @property
+    def least_opset(self) -> int:
+        """The oldest ONNX opset in which it can be exported."""
+        return 0
 
     def infer(self) -> Spec:
         """Return the output's spec. Raises UsageError if the keys do not suit the input."""

@@ -7,6 +7,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 from pydantic import BeforeValidator, Field
 
 from audiofx.schema import Options
+from audiofx.weights import Weights, load_weights
 
 Size = Annotated[int, Field(ge=1, le=1 << 17)]
 """A frame, an FFT or a hop: up to 131,072."""
@@ -44,6 +45,11 @@ class StageKeys(Options):
     """For `input`, `--set` and `output.stages`; the stage's kind unless given."""
     input: str | None = None
     """The name of an earlier stage, or `audio`; the stage before this one unless given."""
+
+    @staticmethod
+    def load_weights(source: str) -> Weights:
+        """Read the file that `weights_key` names."""
+        return load_weights(source)
 
 
 @dataclass(frozen=True)

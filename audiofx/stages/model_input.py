@@ -1,0 +1,118 @@
+"""How a pipeline's rows become the input of a user's model, going by the shape it declares."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+
+from audiofx.errors import UsageError
+from audiofx.graph import Value
+from audiofx.spec import Block, Spec
+
+Layout = Literal["time-first", "feature-first"]
+Shape = tuple[int | str, ...]
+"""A name stands for any length."""
+
+
+@dataclass(frozen=True)
+class ModelInput:
+    """One example for the model: a whole file's rows, or one row. Its first axis is the batch."""
+
+    example: Shape
+    """As the pipeline has it, with any time first."""
+    is_whole_file: bool
+    has_time: bool
+    is_transposed: bool = False
+    channel_axis: int | None = None
+    """Where the model has a further axis of length 1, as an image model does."""
+
+    @property
+    def shape(self) -> Shape:
+        """As the model gets it."""
+        shape = ["batch", *(self.example[::-1] if self.is_transposed else self.example)]
+        if self.channel_axis:
+            shape.insert(self.channel_axis, 1)
+        return tuple(shape)
+
+    @property
+    def length(self) -> int | None:
+        """Along time, if every example has the same."""
+        return self.example[0] if isinstance(self.example[0], int) else None
+
+    def arrange(self, examples: Block) -> Block:
+        """Return `[batch, *example]` as the model takes it."""
+        if self.is_transposed:
+            examples = examples.swapaxes(1, 2)
+        return np.expand_dims(examples, self.channel_axis) if self.channel_axis else examples
+
+    def export_arrange(self, examples: Value) -> Value:
+        if self.is_transposed:
+            examples = examples.transpose(0, 2, 1)
+        if self.channel_axis:
+            return examples.builder.Unsqueeze(examples, [self.channel_axis])
+        return examples
+
+    def fits(self, declared: Shape) -> bool:
+        if len(declared) != len(self.shape):
+            return False
+        pairs = zip(declared, (1, *self.shape[1:]), strict=True)
+        return all(isinstance(wanted, str) or wanted == given for wanted, given in pairs)
+
+
+def fitted_input(declared: Shape | None, source: Spec, layout: Layout, model: str) -> ModelInput:
+    """Return the way to feed a model. Raises UsageError, with both shapes, if there is none."""
+    usual, *_ = ways = list(_ways_to_feed(source, layout, declared or ()))
+    if declared is None:
+        return usual
+    if fitting := [way for way in ways if way.fits(declared)]:
+        return fitting[0]
+    nearest = next((way for way in ways if len(way.shape) == len(declared)), usual)
+    raise UsageError(
+        f"{model} takes {shown(declared)}, but gets {shown(nearest.shape)}. "
+        f"{_remedy(declared, source, layout)}"
+    )
+
+
+def shown(shape: Iterable[int | str]) -> str:
+    return f"[{', '.join(map(str, shape))}]"
+
+
+def _ways_to_feed(source: Spec, layout: Layout, declared: Shape) -> Iterator[ModelInput]:
+    """Yield the possible inputs, the usual one first."""
+    is_transposed = layout == "feature-first" and source.form != "samples"
+    if source.form == "windows":
+        yield from _with_channels(ModelInput(source.shape, False, True, is_transposed), declared)
+    if source.form in ("samples", "frames"):
+        example = (source.fixed_rows or source.form, *source.shape)
+        yield from _with_channels(ModelInput(example, True, True, is_transposed), declared)
+    if source.form in ("frames", "pooled"):
+        yield from _with_channels(ModelInput(source.shape, False, False), declared)
+
+
+def _with_channels(plain: ModelInput, declared: Shape) -> Iterator[ModelInput]:
+    """Yield an input as it is, and with a channel axis wherever the model may have one."""
+    yield plain
+    axes = [axis for axis, size in enumerate(declared) if axis and size == 1]
+    is_image = len(plain.example) == 2  # Its number of channels is sometimes left open.
+    for axis in axes or [1] * is_image:
+        if axis <= len(plain.shape):
+            yield replace(plain, channel_axis=axis)
+
+
+def _remedy(declared: Shape, source: Spec, layout: Layout) -> str:
+    if isinstance(declared[0] if declared else "", int) and declared[0] != 1:
+        return "Its first axis must be the batch. Export it with a batch of 1 or of any size."
+    other: Layout = "time-first" if layout == "feature-first" else "feature-first"
+    if any(way.fits(declared) for way in _ways_to_feed(source, other, declared)):
+        return f"Set layout: {other}."
+    for tried in (layout, other):
+        for length in (size for size in declared[1:] if isinstance(size, int)):
+            padded = source.but(fixed_rows=length)
+            if any(way.fits(declared) for way in _ways_to_feed(padded, tried, declared)):
+                cutter = "frame" if source.form == "samples" else "window"
+                return (
+                    f"Put pad: {{length: {length}}} or {cutter}: {{frame_length: {length}}} "
+                    f"before it{f', and set layout: {other}' * (tried == other)}."
+                )
+    return "Give it the front end that it was trained on."

@@ -1,0 +1,23 @@
+"""From a classifier's logits to probabilities."""
+
+import numpy as np
+
+from audiofx.graph import Graph, Value
+from audiofx.spec import Block, Spec
+from audiofx.stages.base import FEATURES, FrameStage
+
+
+class Softmax(FrameStage):
+    """Turns each vector of logits into probabilities that sum to 1."""
+
+    accepts = FEATURES
+
+    def infer(self) -> Spec:
+        return self.source.but(unit="value")
+
+    def apply(self, block: Block) -> Block:
+        powers = np.exp(block - block.max(axis=-1, keepdims=True))
+        return np.asarray(powers / powers.sum(axis=-1, keepdims=True))
+
+    def export_apply(self, graph: Graph, x: Value) -> Value:
+        return graph.Softmax(x, axis=-1)

@@ -1,0 +1,126 @@
+"""A user's ONNX file, read whole: its graph, and any external data from its own folder."""
+
+import hashlib
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path, PurePosixPath, PureWindowsPath
+
+import onnx
+from google.protobuf.message import DecodeError, Message
+
+from audiofx.errors import InputError
+from audiofx.weights.sources import HUB, _from_hub, is_local
+from audiofx.weights.tensors import MAX_BYTES, Weights
+
+BRING_DATA = "Put the data in the model's folder, and save the model again with that name."
+
+
+@dataclass(frozen=True, eq=False)
+class ModelFile(Weights):
+    """A model that refers to no other file, so it can be sent to a worker."""
+
+    serialized: bytes = field(default=b"", repr=False)
+
+    @cached_property
+    def sha256(self) -> str:
+        """Of the graph and all its tensors, wherever those were stored."""
+        return hashlib.sha256(self.serialized).hexdigest()
+
+
+def load_model(source: str) -> ModelFile:
+    """Read a local file or `hf://owner/repo/file`. Raises InputError if it is no ONNX model."""
+    path = Path(source).expanduser() if is_local(source) else _from_hub(source)
+    try:
+        room = _room_after(path.stat().st_size, MAX_BYTES - 1, source)
+        model = _parsed(path.read_bytes(), source)
+        for tensor in _tensors_in(model):
+            if tensor.data_location == onnx.TensorProto.EXTERNAL:
+                room -= _load_external_data(tensor, path, source, room)
+            tensor.ClearField("data_location")
+    except FileNotFoundError:
+        raise InputError(f"The model {source} does not exist. Check the path.") from None
+    except IsADirectoryError:
+        raise InputError(f"{source} is a folder. Name the ONNX file in it.") from None
+    except OSError as error:
+        raise InputError(f"Cannot read {error.filename or source}: {error.strerror}.") from None
+    return ModelFile(source, {}, serialized=model.SerializeToString(deterministic=True))
+
+
+def _parsed(data: bytes, source: str) -> onnx.ModelProto:
+    if data.startswith(b"version https://git-lfs"):
+        raise InputError(f"{source} is a Git LFS pointer, not the model. Run: git lfs pull")
+    try:
+        model = onnx.load_model_from_string(data)
+    except DecodeError:
+        model = onnx.ModelProto()
+    if not (model.graph.output and model.opset_import):
+        raise InputError(
+            f"{source} is not an ONNX model, or is damaged. The model stage runs only ONNX "
+            "files: export the model as one, or download it again."
+        )
+    return model
+
+
+def _tensors_in(message: Message) -> Iterator[onnx.TensorProto]:
+    """Yield every tensor at any depth. onnx's own search passes over the sparse ones."""
+    if isinstance(message, onnx.TensorProto):
+        yield message
+        return
+    for descriptor, value in message.ListFields():
+        if descriptor.message_type:
+            for part in [value] if isinstance(value, Message) else value:
+                yield from _tensors_in(part)
+
+
+def _load_external_data(tensor: onnx.TensorProto, model: Path, source: str, room: int) -> int:
+    """Put a tensor's values into it. Returns their size in bytes."""
+    entries = {entry.key: entry.value for entry in tensor.external_data}
+    path = _data_file(entries.get("location", ""), model, source)
+    size = path.stat().st_size
+    try:
+        offset = int(entries.get("offset", 0))
+        length = int(entries.get("length", size - offset))
+    except ValueError:
+        offset = length = -1
+    if not 0 <= offset <= offset + length <= size:
+        raise InputError(
+            f"{source} is damaged: its tensor {tensor.name!r} does not lie inside {path.name}. "
+            "Save or download both files again."
+        )
+    _room_after(length, room, source)
+    with path.open("rb") as file:
+        file.seek(offset)
+        tensor.raw_data = file.read(length)
+    tensor.ClearField("external_data")
+    return length
+
+
+def _data_file(location: str, model: Path, source: str) -> Path:
+    """Return the file that a tensor names, unless it lies outside the model's folder."""
+    outside = InputError(
+        f"{source} keeps data in {location!r}, which is outside its folder, so audiofx does not "
+        f"read it. {BRING_DATA}"
+    )
+    name = PureWindowsPath(location)  # which knows both kinds of separator
+    if name.anchor or ".." in name.parts or "\0" in str(location):
+        raise outside
+    if source.startswith(HUB):
+        return _from_hub(f"{source.rpartition('/')[0]}/{PurePosixPath(location)}")
+    path = model.parent / location
+    if not path.is_file():
+        raise InputError(f"{source} keeps data in {location!r}, which is missing. {BRING_DATA}")
+    # In a download cache the model is a link too, and both lead into one folder.
+    folders = model.parent.resolve(), model.resolve().parent
+    if not any(map(path.resolve().is_relative_to, folders)):
+        raise outside
+    return path
+
+
+def _room_after(size: int, room: int, source: str) -> int:
+    if size > room:
+        raise InputError(
+            f"{source} and its data pass {MAX_BYTES >> 30} GiB, the most that one ONNX file can "
+            "hold. Use a smaller or a quantized model."
+        )
+    return room - size
