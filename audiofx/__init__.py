@@ -7,9 +7,10 @@ from audiofx.errors import AudioFxError, AudioFxWarning
 from audiofx.version import __version__
 
 if TYPE_CHECKING:
-    from audiofx import ops, signal, storage
+    from audiofx import extend, ops, signal, storage
     from audiofx.audio import read_audio
     from audiofx.pipeline import Pipeline
+    from audiofx.stages.registry import register_stage
     from audiofx.storage.stored import FeatureSet
 
 __all__ = [
@@ -18,13 +19,20 @@ __all__ = [
     "FeatureSet",
     "Pipeline",
     "__version__",
+    "extend",
     "ops",
     "read_audio",
+    "register_stage",
     "signal",
     "storage",
 ]
 
-_HOMES = {"FeatureSet": "storage.stored", "Pipeline": "pipeline", "read_audio": "audio"}
+_HOMES = {
+    "FeatureSet": "storage.stored",
+    "Pipeline": "pipeline",
+    "read_audio": "audio",
+    "register_stage": "stages.registry",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -2,6 +2,7 @@
 
 import difflib
 import importlib
+import traceback
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -65,6 +66,18 @@ def suggest(word: str, choices: Iterable[str]) -> str:
     if nearest := difflib.get_close_matches(word, choices, n=1):
         return f"Did you mean '{nearest[0]}'?"
     return f"Choose from: {', '.join(choices)}."
+
+
+def describe_exception(error: BaseException, module: str | None = None) -> str:
+    """Return someone else's exception as one line, with the last place in `module` it passed."""
+    first_line = str(error).strip().partition("\n")[0]
+    text = f"{type(error).__name__}: {first_line}" if first_line else type(error).__name__
+    places = [
+        f" ({frame.f_code.co_filename}, line {line})"
+        for frame, line in traceback.walk_tb(error.__traceback__)
+        if module and frame.f_globals.get("__name__") == module
+    ]
+    return text + places[-1] if places else text
 
 
 def import_extra(module: str, extra: str) -> ModuleType:

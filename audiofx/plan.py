@@ -12,6 +12,8 @@ from audiofx.joins import joined_spec
 from audiofx.kernels.choice import NUMPY, chosen_kernels
 from audiofx.spec import Spec
 from audiofx.stages import AUDIO, STAGES, Stage, StageConfig
+from audiofx.stages.user_adapter import adapted
+from audiofx.stages.user_config import UserStageConfig, refuse_missing_stages
 from audiofx.weights import Weights
 
 MAX_VALUES_A_SECOND = 1 << 26
@@ -26,6 +28,7 @@ class Plan:
     """A graph of stages. Each follows its inputs in `stages`."""
 
     def __init__(self, config: Config, sample_rate: int, load: WeightsLoader) -> None:
+        refuse_missing_stages(config.stages)
         self._config, self.sample_rate = config, sample_rate
         self.stages: list[Stage] = []
         specs = {AUDIO: Spec.of_audio(sample_rate, channel_axis=config.audio.channels == "each")}
@@ -36,7 +39,7 @@ class Plan:
                 specs[stage.name] = _within_limits(stage.spec)
                 most_rows[stage.name] = _most_rows(stage, _rows_in(stage, most_rows))
             except UsageError as error:
-                raise UsageError(f"{entry.place}: {error}") from None
+                raise UsageError(f"{entry.place}: {error}") from error.__cause__
             self.stages.append(stage)
         self.outputs = {name: specs[name] for name in config.output_names}
         self.needed = self.stages_up_to(self.outputs)
@@ -46,11 +49,13 @@ class Plan:
         """The names of the stages that feed several others, and `audio` if it does."""
 
     def _bound(self, entry: StageConfig, specs: dict[str, Spec], load: WeightsLoader) -> Stage:
-        stage_class = STAGES[entry.kind]
         if len(entry.inputs) == 1:
             source = specs[entry.inputs[0]]
         else:
             source = joined_spec(entry.name, {name: specs[name] for name in entry.inputs})
+        if isinstance(entry, UserStageConfig):
+            return adapted(entry, source)
+        stage_class = STAGES[entry.kind]
         if stage_class.needs_fixed_rows:
             source = source.but(fixed_rows=self.known_rows(entry.inputs[0]))
         weights = load(entry) if entry.weights_source else None

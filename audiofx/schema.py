@@ -30,7 +30,10 @@ def _describe_keys(schema: dict[str, Any], model: type) -> None:
     import textwrap
 
     for owner in reversed(model.__mro__[: model.__mro__.index(Options)]):
-        (definition,) = ast.parse(textwrap.dedent(inspect.getsource(owner))).body
+        try:
+            (definition,) = ast.parse(textwrap.dedent(inspect.getsource(owner))).body
+        except (OSError, TypeError, SyntaxError):  # A user's class may have been typed at a prompt.
+            continue
         for statements in pairwise(cast(ast.ClassDef, definition).body):
             match statements:
                 case ast.AnnAssign(ast.Name(key)), ast.Expr(ast.Constant(str(text))):

@@ -14,9 +14,10 @@ def command(name: str | None, schema: bool, as_json: bool) -> None:
     """List the presets, or print one as YAML to edit."""
     from audiofx.config import preset_path, presets, read_yaml
     from audiofx.config.json_schema import json_schema
+    from audiofx.stages.registry import usable_user_stages
 
     if schema:
-        print_json(json_schema())
+        print_json(json_schema(usable_user_stages()))
     elif name and as_json:
         print_json(read_yaml(preset_path(name)))
     elif name:

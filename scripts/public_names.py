@@ -14,6 +14,8 @@ from audiofx.config.json_schema import json_schema
 
 PLAN_MEMBERS = ("min_samples", "outputs", "rows")
 """The docs name only these."""
+STAGE_MEMBERS = ("Keys", "takes", "output_width", "keeps_unit", "prepare", "apply", "export")
+"""What a user's stage inherits."""
 
 
 def public_names() -> list[str]:
@@ -24,10 +26,21 @@ def _python_names() -> Iterator[str]:
     for module in (audiofx, audiofx.ops, audiofx.signal, audiofx.storage):
         for name in module.__all__:
             yield from _describe(f"{module.__name__}.{name}", getattr(module, name))
+    yield from _extension_names()
     pipeline = audiofx.Pipeline.load("whisper")
     yield from _describe("stream", type(pipeline.stream()))
     plan = pipeline.plan(16000)
     yield from (f"python plan.{name}" for name in PLAN_MEMBERS if hasattr(plan, name))
+
+
+def _extension_names() -> Iterator[str]:
+    for name in audiofx.extend.__all__:
+        thing, path = getattr(audiofx.extend, name), f"audiofx.extend.{name}"
+        if name == "StageKeys":  # Its members are pydantic's, or internal.
+            yield f"python {path}"
+        else:
+            yield from _describe(path, thing)
+        yield from (f"python {path}.{each}" for each in STAGE_MEMBERS if hasattr(thing, each))
 
 
 def _describe(name: str, thing: Any) -> Iterator[str]:

@@ -14,15 +14,18 @@ from audiofx.config.model import VERSION, Config
 from audiofx.config.presets import preset_path
 from audiofx.config.wiring import wired
 from audiofx.config.yaml_text import read_yaml
-from audiofx.errors import UsageError, suggest
+from audiofx.errors import UsageError, describe_exception, suggest
 from audiofx.schema import Options, canonical
 from audiofx.stages import STAGES, StageConfig
+from audiofx.stages.keys import RESERVED_NAMES, StageKeys
+from audiofx.stages.registry import find_user_stage
+from audiofx.stages.user import UserStage
+from audiofx.stages.user_config import UserStageConfig
 from audiofx.storage.options import OutputOptions
 from audiofx.weights import is_local
 
 MAX_STAGES = 256
 MAX_EXTENDS = 16
-_RESERVED = {"audio", "output", "lengths", "last", "none"}
 
 
 class Document(Options):
@@ -59,13 +62,21 @@ class Section:
     kind: str
     place: str
     keys: dict[str, Any] = field(default_factory=dict)
+    user_class: type[UserStage] | None = None
+    """Of a stage that is not built in."""
+
+    @property
+    def stage_keys(self) -> type[StageKeys] | None:
+        """The class that checks its keys, if it is a stage."""
+        stage = self.user_class or STAGES.get(self.kind)
+        return stage.Keys if stage else None
 
     def update(self, keys: Any, folder: Path) -> None:
         if keys is None:
             return
         if not isinstance(keys, Mapping):
             raise UsageError(f"{self.place}: expected keys and values, not {keys!r:.60}.")
-        stage = STAGES[self.kind].Keys if self.kind in STAGES else None
+        stage = self.stage_keys
         path_key = stage.weights_key if stage else "path"
         respelled = [canonical(key) for key in keys]
         for key, value in zip(respelled, keys.values(), strict=True):
@@ -77,6 +88,19 @@ class Section:
                 value = os.fspath(value)
                 value = _absolute(value, folder) if not stage or is_local(value) else value
             self.keys[key] = value
+
+    def checked_stage(self) -> StageConfig:
+        if not self.user_class:
+            keys = STAGES[self.kind].Keys.parse(self.keys, self.place)
+            return StageConfig(self.kind, keys, place=self.place)
+        try:
+            keys = self.user_class.Keys.parse(self.keys, self.place)
+        except UsageError:
+            raise
+        except Exception as error:  # pydantic passes on most of what a validator raises.
+            cause = describe_exception(error, self.user_class.__module__)
+            raise UsageError(f"{self.place}: the check of its keys failed: {cause}") from error
+        return UserStageConfig(self.kind, keys, place=self.place, user_class=self.user_class)
 
     def _refuse_misplaced(self, key: str, own: Iterable[str]) -> None:
         """Other libraries take the STFT's, the filterbank's and the rate's keys in one call."""
@@ -148,9 +172,13 @@ class Draft:
                 "Each stage starts with a dash, and its keys are indented further than its kind."
             )
         ((typed, keys),) = entry.items()
-        if (kind := canonical(typed)) not in STAGES:
-            raise UsageError(f"{place}: unknown stage '{typed}'. {suggest(kind, STAGES)}")
+        kind = canonical(typed)
         stage = Section(kind, f"{place} ({kind})")
+        if kind not in STAGES:
+            try:
+                stage.user_class = find_user_stage(typed)
+            except UsageError as error:
+                raise UsageError(f"{place}: {error}") from error.__cause__
         stage.update(keys, folder)
         if canonical(stage.keys.get("name")) == "none":
             names = (f"{kind}_{n}" if n > 1 else kind for n in range(1, MAX_STAGES + 1))
@@ -198,13 +226,10 @@ class Draft:
     def checked(self) -> Config:
         if not self.stages:
             raise UsageError(f"{self.label} has no stages. List some under 'stages:'.")
-        stages = [
-            StageConfig(s.kind, STAGES[s.kind].Keys.parse(s.keys, s.place), place=s.place)
-            for s in self.stages
-        ]
+        stages = [section.checked_stage() for section in self.stages]
         names: dict[str, str] = {}
         for stage in stages:
-            if (name := canonical(stage.keys.name)) in names or name in _RESERVED:
+            if (name := canonical(stage.keys.name)) in names or name in RESERVED_NAMES:
                 raise UsageError(f"{stage.place}: the name '{stage.keys.name}' is taken.")
             names[name] = stage.name
         output = OutputOptions.parse(self.output.keys, self.output.place)

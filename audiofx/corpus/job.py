@@ -23,6 +23,7 @@ from audiofx.errors import (
     collected_warnings,
 )
 from audiofx.pipeline import Pipeline
+from audiofx.stages.user_config import refuse_missing_stages
 from audiofx.storage.atomic import writing
 from audiofx.storage.collect import Tensor
 from audiofx.storage.formats import ALL_FORMATS
@@ -66,6 +67,11 @@ class Job:
     threads: int
 
     def run(self, batch: Batch, send: Callable[[Report], None]) -> None:
+        try:
+            refuse_missing_stages(self.pipeline.config.stages)
+        except UsageError as error:
+            send(Report(stop=error))
+            return
         with collected_warnings() as warnings, spools_in(self.destination.folder / WORK):
             _BatchRun(self, send, warnings).run(batch)
 

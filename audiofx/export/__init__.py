@@ -1,16 +1,19 @@
 """A pipeline becomes one ONNX file, which appears only once it agrees with NumPy."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
 
 from audiofx.audio import AudioOptions, read_audio
 from audiofx.config import Config
-from audiofx.errors import UsageError
+from audiofx.errors import OutputError, UsageError
 from audiofx.export.check import check
 from audiofx.export.model import ModelOptions, build, signature
 from audiofx.plan import Plan, WeightsLoader
 from audiofx.stages.fourier import Stft
+from audiofx.stages.user_adapter import UserAdapter
 from audiofx.storage.atomic import atomic_write
 
 __all__ = ["Exported", "ModelOptions", "export"]
@@ -63,7 +66,8 @@ def export(
         recordings[str(check_with)] = samples
     model = build(plan, exact, options)
     data = model.SerializeToString()
-    agreement = check(data, plan, exact, options, recordings)
+    with _suspecting_user_stages(plan):
+        agreement = check(data, plan, exact, options, recordings)
     with atomic_write(path) as file:
         file.write(data)
     return Exported(
@@ -77,3 +81,16 @@ def export(
         tolerance=agreement.tolerance if agreement else None,
         dither_dropped=bool(dithered),
     )
+
+
+@contextmanager
+def _suspecting_user_stages(plan: Plan) -> Iterator[None]:
+    """Name any user's stages in a failed check, which itself sees only the outputs."""
+    try:
+        yield
+    except OutputError as error:
+        names = [f"'{stage.name}'" for stage in plan.needed if isinstance(stage, UserAdapter)]
+        if not names:
+            raise
+        hint = f"First test {' and '.join(names)} with audiofx.extend.check_stage."
+        raise OutputError(f"{error} {hint}") from None

@@ -10,7 +10,7 @@ from onnx import helper
 from pydantic import Field, model_validator
 
 from audiofx.config import Config, dump_yaml
-from audiofx.errors import UsageError
+from audiofx.errors import UsageError, describe_exception
 from audiofx.graph import DftForm, Graph, Sequences
 from audiofx.graph.builder import Node, Value
 from audiofx.graph.join import side_by_side
@@ -18,6 +18,7 @@ from audiofx.graph.protos import graph_proto
 from audiofx.plan import Plan
 from audiofx.schema import Options
 from audiofx.stages import AUDIO
+from audiofx.stages.user_adapter import UserAdapter
 from audiofx.version import __version__
 from audiofx.weights import is_local
 
@@ -58,6 +59,8 @@ def build(plan: Plan, config: Config, options: ModelOptions) -> onnx.ModelProto:
     for stage in plan.needed:
         if obstacle := stage.export_obstacle:
             raise UsageError(f"Stage '{stage.name}' cannot be exported: {obstacle}")
+        if isinstance(stage, UserAdapter):
+            _check_user_nodes(stage, options)
     if options.streaming and (waiting := [stage.name for stage in plan.needed if stage.waits]):
         raise UsageError(
             f"This pipeline cannot be exported for streaming: stage '{waiting[0]}' needs the "
@@ -87,6 +90,23 @@ def build(plan: Plan, config: Config, options: ModelOptions) -> onnx.ModelProto:
     model = _assemble(graph, inputs, outputs)
     helper.set_model_props(model, _metadata(plan, config))
     return model
+
+
+def _check_user_nodes(stage: UserAdapter, options: ModelOptions) -> None:
+    """Check a user's nodes as a model of their own, in which a fault can only be theirs."""
+    graph = Graph(options.opset, options.dft, streaming=False)
+    graph.scope = stage.name
+    batch_and_rows = 2, 3
+    x = Port("x", Value(graph, "x", np.dtype(np.float32)), (*batch_and_rows, *stage.shape_in))
+    y = Port("y", stage.export_user(graph, x.value), (*batch_and_rows, *stage.shape_out))
+    try:
+        onnx.checker.check_model(_assemble(graph, [x], [y]), full_check=True)
+    except Exception as error:
+        raise UsageError(
+            f"Stage '{stage.name}' cannot be exported: its export method should make float32 "
+            f"{list(y.shape)} of {list(x.shape)}, with operators of opset {options.opset}. "
+            f"ONNX says: {describe_exception(error)}"
+        ) from error
 
 
 def _outputs(

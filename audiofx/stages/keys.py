@@ -27,6 +27,8 @@ File = Annotated[str, Field(min_length=1)]
 
 AUDIO = "audio"
 """The name by which a stage takes the samples."""
+RESERVED_NAMES = {AUDIO, "output", "lengths", "last", "none"}
+"""No stage may have these: a config or an exported model uses them."""
 
 
 class StageKeys(Options):

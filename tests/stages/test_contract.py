@@ -1,17 +1,16 @@
 """What every stage promises: its inferred shape, any blocking, and the same result in ONNX."""
 
 import numpy as np
-import onnxruntime
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from safetensors.numpy import save_file
 
 from audiofx import AudioFxError
-from audiofx.export.check import Runner
+from audiofx.contract import check_blocking, check_onnx, check_shapes, check_threads
 from audiofx.export.model import ModelOptions, build
 from audiofx.stages import STAGES
-from tests.support import RATE, assert_close, pipeline, speech, streamed
+from tests.support import RATE, pipeline, speech
 
 COMPLEX = {"stft": {"n_fft": 128, "hop_length": 48}}
 POWER = {"stft": {"n_fft": 256, "hop_length": 80, "spectrum": "power"}}
@@ -238,14 +237,6 @@ def pipe(request, weights, kernels):
         return pipeline(*CASES[request.param])
 
 
-def assert_same(actual, expected, share):
-    if expected.dtype.kind in "iu":  # a value on the edge of a step may round either way
-        assert np.abs(actual.astype(int) - expected).max() <= 1
-        assert (actual != expected).mean() < 0.01
-    else:
-        assert_close(actual, expected, share)
-
-
 def test_every_stage_has_a_case(weights, monkeypatch):
     monkeypatch.chdir(weights)
     used = {s.kind for case in CASES.values() for s in pipeline(*case).config.stages}
@@ -253,27 +244,19 @@ def test_every_stage_has_a_case(weights, monkeypatch):
 
 
 def test_inferred_shape_is_the_real_shape(pipe):
-    plan = pipe.plan(RATE)
-    ((name, spec),) = plan.outputs.items()
-    for length in (plan.min_samples, plan.min_samples + 79, 4000, 4001):
-        result = pipe.run(speech()[2000 : 2000 + length])
-        rows = plan.known_rows(name, length) or len(result)
-        assert 0 < rows <= plan.rows(name, length) or not spec.timed
-        assert (result.shape, result.dtype) == ((rows,) * spec.timed + spec.shape, spec.dtype)
+    check_shapes(pipe, speech()[2000:])
     with pytest.raises(AudioFxError, match=r"too short|no samples|empty"):
-        pipe.run(speech()[: plan.min_samples - 1])
+        pipe.run(speech()[: pipe.plan(RATE).min_samples - 1])
 
 
 def test_single_samples_give_the_whole_result(pipe):
-    samples = speech()[2000:3100]
-    assert_same(streamed(pipe, samples, [1]), pipe.run(samples), 1e-5)
+    check_blocking(pipe, speech()[2000:3100], [1])
 
 
 @settings(max_examples=6)
 @given(sizes=st.lists(st.integers(0, 900), max_size=5), length=st.integers(1100, 6000))
 def test_any_blocking_gives_the_whole_result(pipe, sizes, length):
-    samples = speech()[:length]
-    assert_same(streamed(pipe, samples, [*sizes, 131]), pipe.run(samples), 1e-5)
+    check_blocking(pipe, speech()[:length], [*sizes, 131])
 
 
 def test_threads_and_spilled_spools_change_nothing(pipe, monkeypatch):
@@ -284,7 +267,7 @@ def test_threads_and_spilled_spools_change_nothing(pipe, monkeypatch):
     monkeypatch.setattr("audiofx.stages.pitch.path.SECTION_VALUES", 1)
     monkeypatch.setattr("audiofx.chain.PIECE_SAMPLES", 7001)
     monkeypatch.setattr("audiofx.chain.FEED_SAMPLES", 20000)
-    assert_same(pipe.run(speech(), threads=3), expected, 1e-5)
+    check_threads(pipe, speech(), expected)
 
 
 @pytest.mark.parametrize(
@@ -300,13 +283,7 @@ def test_onnxruntime_gives_the_numpy_result(pipe, kind):
         with pytest.raises(AudioFxError, match=f"'{waiting[0]}' needs the whole file"):
             build(plan, pipe.config, options)
         return
-    session = onnxruntime.InferenceSession(build(plan, pipe.config, options).SerializeToString())
-    runner = Runner(session, plan, pipe.config, options)
-    ragged = [5000, 1234, plan.min_samples + 160] if options.lengths else [5000, 5000]
-    for lengths in ([plan.min_samples], [7321], ragged):
-        batch = [speech()[3000 * (row + 1) :][:length] for row, length in enumerate(lengths)]
-        for samples, outputs in zip(batch, runner.run(batch), strict=True):
-            assert_same(*outputs.values(), pipe.run(samples), 1e-4)
+    check_onnx(pipe, speech(), options)
 
 
 @pytest.mark.parametrize("case", CASES)
