@@ -53,7 +53,7 @@ def named_parts(stored: Stored, width: int) -> list[Part]:
     start = 0
     for group in groups:
         values = whole.values[..., start : start + group.width]
-        picture = replace(whole, values=values, bins=group.width, frequencies=None)
+        picture = replace(whole, values=values, bins=group.width, frequencies=None, notes=None)
         parts.append(Part(group.title, group.names(), picture))
         start += group.width
     return parts

@@ -9,8 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from audiofx.errors import InputError
+from audiofx.notes import Notes
 from audiofx.spec import Block
 from audiofx.storage import Stored
+from audiofx.storage.metadata import Metadata
 from audiofx.storage.runs import runs_of
 
 DB_RANGE = 80
@@ -34,6 +36,8 @@ class Picture:
     unit: str
     axes: tuple[str, str]
     """What the columns and the bins stand for."""
+    notes: Notes | None = None
+    """Of the bins, if they are those of a CQT or of chroma."""
 
     @property
     def signed(self) -> bool:
@@ -80,6 +84,8 @@ def picture_of(stored: Stored, width: int, height: int) -> Picture:
         reduce = _extremes
     elif unit in (*_DB_PER_DECADE, "db", "log") or about.get("frequencies"):
         reduce = partial(_peak, groups=groups)
+    elif len(groups) == bins and (is_pitch := _pitch_columns(about, bins)).any():
+        reduce = partial(_mean_of_voiced, is_pitch=is_pitch)
     values = np.full((len(bounds) - 1, rows.shape[1], 2 if kind == "wave" else len(groups)), np.nan)
     for column, run in zip(values, runs_of(rows, bounds), strict=True):
         if len(run):
@@ -88,6 +94,8 @@ def picture_of(stored: Stored, width: int, height: int) -> Picture:
         values, unit = _DB_PER_DECADE[unit] * np.log10(np.maximum(values, 1e-20)), "db"
     frequencies = np.array(about.get("frequencies") or [])
     in_hz = bins > 1 and len(frequencies) == bins
+    notes = Notes(**about["notes"]) if about.get("notes") else None
+    across = "Note" if notes else "Frequency (Hz)" if in_hz else axes[1]
     return Picture(
         kind,
         values.swapaxes(0, 1),
@@ -95,7 +103,8 @@ def picture_of(stored: Stored, width: int, height: int) -> Picture:
         bins,
         frequencies if in_hz else None,
         _label(unit, stored),
-        (axes[0], "Frequency (Hz)" if in_hz else axes[1]),
+        (axes[0], across),
+        notes,
     )
 
 
@@ -152,6 +161,21 @@ def _mean(run: Block, groups: Block) -> Block:
     return np.divide(sums, np.diff(groups, append=run.shape[-1]))
 
 
+def _pitch_columns(about: Metadata, bins: int) -> Block:
+    """Return which columns are a pitch over time. A join may put a stage's name in front."""
+    names = about.get("columns") or []
+    if not about.get("timed") or len(names) != bins:
+        return np.zeros(bins, bool)
+    return np.array([name.rpartition("_")[2] == "f0" for name in names])
+
+
+def _mean_of_voiced(run: Block, is_pitch: Block) -> Block:
+    """Return the mean without the zeros of a pitch. It is NaN where no frame is voiced."""
+    counted = (run != 0) | ~is_pitch
+    with np.errstate(invalid="ignore"):
+        return np.divide(run.sum(axis=0), counted.sum(axis=0))
+
+
 def _peak(run: Block, groups: Block) -> Block:
     real = np.abs(run) if np.iscomplexobj(run) else run
     return np.maximum.reduceat(real.max(axis=0), groups, axis=-1)
@@ -169,5 +193,12 @@ def _label(unit: str, stored: Stored) -> str:
                 base = stage.get("log", {}).get("base")
                 scale = f"log, base {base if base == 'e' else format(base, 'g')}" if base else "dB"
                 return scale if unit == "log" else f"{scale}, normalised"
+    if unit == "db" and _is_loudness(about):
+        return "LUFS"
     labels = {"db": "dB", "log": "log", "samples": "Amplitude", "frames": "Amplitude"}
     return labels.get(unit, "Value")
+
+
+def _is_loudness(about: Metadata) -> bool:
+    stages = about["config"]["stages"] if about else []
+    return any(stage.get("loudness", {}).get("name") == about["stage"] for stage in stages)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from audiofx.analysis.bars import draw_bars, suits_bars
+from audiofx.analysis.bin_axis import label_bins
 from audiofx.analysis.curves import draw_curve
 from audiofx.analysis.parts import Part, legible, named_parts
 from audiofx.analysis.picture import Picture, picture_of
@@ -18,7 +19,6 @@ from audiofx.storage.atomic import atomic_write
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-    from matplotlib.axis import Axis
     from matplotlib.figure import Figure
     from matplotlib.image import AxesImage
 
@@ -26,7 +26,6 @@ FORMATS = ("png", "svg", "pdf")
 MAX_PANELS = 16
 
 _COLUMNS, _BINS = 1200, 600
-_ROUND_HZ = [step * 10**power for power in range(1, 6) for step in (1, 2, 4)]
 
 
 def check_plot(path: str | PathLike[str]) -> str:
@@ -124,7 +123,7 @@ def _image(panel: "Axes", values: Block, picture: Picture) -> "AxesImage":
     panel.set(xlabel=picture.axes[0], ylabel=picture.axes[1])
     return panel.imshow(
         values.T,
-        extent=(*picture.span, *_bin_axis(panel.yaxis, picture)),
+        extent=(*picture.span, *label_bins(panel.yaxis, picture)),
         origin="lower",
         aspect="auto",
         cmap="RdBu_r" if picture.signed else "magma",
@@ -141,22 +140,6 @@ def _wave(panel: "Axes", values: Block, picture: Picture) -> None:
 
 
 def _vector(panel: "Axes", values: Block, picture: Picture) -> None:
-    ends = _bin_axis(panel.xaxis, picture)
+    ends = label_bins(panel.xaxis, picture)
     panel.stairs(values[0], np.linspace(*ends, values.size + 1), baseline=None)
     panel.set(xlabel=picture.axes[1], ylabel=picture.unit, xlim=ends)
-
-
-def _bin_axis(axis: "Axis", picture: Picture) -> tuple[float, float]:
-    """The axis's ends. Uneven bands get equal room, and ticks where round frequencies fall."""
-    hz = picture.frequencies
-    if hz is not None and np.allclose(np.diff(hz), step := hz[1] - hz[0], rtol=1e-3):
-        return hz[0] - step / 2, hz[-1] + step / 2
-    if hz is not None:
-        places: dict[float, str] = {}
-        inside = [tick for tick in _ROUND_HZ if hz[0] < tick < hz[-1]]
-        for tick in (hz[-1], *reversed(inside), hz[0]):
-            place = float(np.interp(tick, hz, np.arange(len(hz))))
-            if not places or min(places) - place > len(hz) / 14:
-                places[place] = f"{tick:.0f}"
-        axis.set_ticks(sorted(places), [places[place] for place in sorted(places)])
-    return -0.5, picture.bins - 0.5

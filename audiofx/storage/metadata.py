@@ -47,6 +47,7 @@ def describe_output(stage: str, spec: Spec, options: OutputOptions) -> Metadata:
         "columns": column_names(spec.columns),
         "energy": spec.energy,
         "frequencies": None if spec.frequencies is None else spec.frequencies.tolist(),
+        **({"notes": spec.notes._asdict()} if spec.notes else {}),
         "quantization": spec.quantization,
     }
 

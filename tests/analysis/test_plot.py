@@ -134,6 +134,52 @@ def test_a_curve_breaks_at_a_gap_and_marks_a_lone_row(beep):
     assert seconds[line.get_markevery()] == pytest.approx([2])
 
 
+def nearest_note(panel):
+    """The label nearest to the brightest row, and how many rows away it is."""
+    row = panel.images[0].get_array().max(axis=1).argmax()
+    distances = np.abs(panel.get_yticks() - row)
+    return panel.get_yticklabels()[distances.argmin()].get_text(), distances.min()
+
+
+@pytest.mark.parametrize(
+    ("stages", "note", "rows_away"),
+    [
+        ([{"cqt": {}}], "C7", 1),
+        ([{"cqt": {"f_min": 1760, "n_bins": 36, "bins_per_octave": 36}}, "db"], "B6", 1),
+        ([{"cqt": {}}, {"chroma": {"norm": None}}], "B", 0),
+        ([POWER, {"chroma": {"norm": None}}], "B", 0),
+    ],
+)
+def test_a_cqt_and_chroma_have_the_names_of_notes(beep, stages, note, rows_away):
+    """The beep's 2 kHz is a fifth of a semitone above B6."""
+    panel, _ = draw(beep(stages)).axes
+    assert panel.get_ylabel() == "Note"
+    assert nearest_note(panel) == (note, pytest.approx(rows_away, abs=1e-6))
+
+
+def test_resized_bins_are_no_longer_notes(beep):
+    panel, _ = draw(beep(["cqt", {"resize": {"bins": 30}}])).axes
+    assert panel.get_ylabel() != "Note"
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_pitch_has_gaps_where_it_is_unvoiced(beep):
+    stored = beep([{"pitch": {"f_min": 1000, "f_max": 3000}}])
+    f0, voicing = (panel.lines[0].get_ydata() for panel in draw(stored).axes)
+    voiced = stored.array[:, 0] > 0
+    assert 5 < voiced.sum() < 50
+    np.testing.assert_array_equal(np.isfinite(f0), voiced)
+    np.testing.assert_array_equal(voicing, stored.array[:, 1])
+    # Where many frames share a column of the picture, the zeros do not pull it down.
+    coarse = picture_of(stored, 4, 2).values[0, :, 0]
+    np.testing.assert_allclose(coarse, [np.nan, np.nan, 2000, np.nan], rtol=0.01)
+
+
+def test_loudness_is_in_lufs(beep):
+    (panel,) = draw(beep([{"loudness": {"mode": "momentary"}}])).axes
+    assert panel.get_ylabel() == "LUFS"
+
+
 def test_a_summary_is_named_bars(beep):
     stored = beep([*joined("rms", "spectral_centroid", "mfcc"), {"pool": {"mode": "mean,var"}}])
     (panel,) = draw(stored).axes
