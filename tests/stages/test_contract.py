@@ -10,6 +10,7 @@ from audiofx import AudioFxError
 from audiofx.contract import check_blocking, check_onnx, check_shapes, check_threads
 from audiofx.export.model import ModelOptions, build
 from audiofx.stages import STAGES
+from tests.models import save_models
 from tests.support import RATE, pipeline, speech
 
 COMPLEX = {"stft": {"n_fft": 128, "hop_length": 48}}
@@ -37,6 +38,7 @@ YIN = {"method": "yin", "frame_length": 512, "hop_length": 160}
 CQT = {"f_min": 500, "n_bins": 30, "hop_length": 80}
 ONSETS = [*LOGMEL, "onset_strength"]
 STRIDED = {"stride": 2, "dilation": 2, "groups": 3}
+FEATURE_FIRST = {"layout": "feature-first"}
 STATISTICS = ["median", "var", "min", "mean", "max", "std"]
 # The tests' clips are shorter than the 400 ms that a loudness needs.
 LONGER = {"pad": {"pads": [3000, 4000], "mode": "symmetric"}}
@@ -201,6 +203,23 @@ CASES = {
         {"mel": {"n_mels": 6}},
     ],
     "window": WINDOWS,
+    "model": [*LOGMEL, {"model": {"weights": "classifier.onnx"}}, "softmax"],
+    "model-timed": [*LOGMEL, {"model": {"weights": "encoder.onnx", **FEATURE_FIRST}}, "deltas"],
+    "model-batch-of-1": [*LOGMEL, {"model": {"weights": "unpadded.onnx", **FEATURE_FIRST}}],
+    "model-one-length": [*LOGMEL, {"pad": {"length": 8}}, {"model": {"weights": "image.onnx"}}],
+    "model-windows": [*WINDOWS, {"model": {"weights": "classifier.onnx"}}, "softmax"],
+    "model-windows-timed": [*WINDOWS, {"model": {"weights": "encoder.onnx", **FEATURE_FIRST}}],
+    "model-windows-batch-of-1": [*WINDOWS, {"model": {"weights": "image.onnx"}}],
+    "model-frames": [*LOGMEL, {"model": {"weights": "head.onnx"}}],
+    "model-pooled": [*LOGMEL, "pool", {"model": {"weights": "head.onnx"}}],
+    "model-samples": [{"model": {"weights": "waveform.onnx"}}],
+    "model-gated": [
+        *MEL,
+        {"gate": {"margin": 1, "hold": 1, "range_db": 10}},
+        "log",
+        {"model": {"weights": "classifier.onnx"}},
+    ],
+    "softmax-windows": [*WINDOWS, "softmax"],
     "lstm": [*LOGMEL, FORWARD],
     "lstm-bidirectional": [*LOGMEL, BOTH_WAYS],
     "lstm-windows": [*WINDOWS, BOTH_WAYS, {"pool": {"mode": "last"}}],
@@ -227,6 +246,7 @@ def weights(tmp_path_factory):
         for name, shape in zip(("weight", "bias"), pair, strict=True)
     }
     save_file(tensors, folder / "w.st")
+    save_models(folder)
     return folder
 
 
