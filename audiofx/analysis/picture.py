@@ -173,7 +173,7 @@ def _mean_of_voiced(run: Block, is_pitch: Block) -> Block:
     """Return the mean without the zeros of a pitch. It is NaN where no frame is voiced."""
     counted = (run != 0) | ~is_pitch
     with np.errstate(invalid="ignore"):
-        return np.divide(run.sum(axis=0), counted.sum(axis=0))
+        return np.asarray(run.sum(axis=0) / counted.sum(axis=0))
 
 
 def _peak(run: Block, groups: Block) -> Block:
