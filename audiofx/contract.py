@@ -33,21 +33,22 @@ class BrokenContract(AudioFxError):
 
 
 def check_contract(pipeline: Pipeline) -> None:
-    """Run every check, on a speech-like signal."""
+    """Run every check, on a speech-like signal that ends in digital silence."""
     plan = _plan_of(pipeline)
-    shortest = plan.min_samples
-    samples = speech_like(shortest + PROBE_SAMPLES, plan.sample_rate)
+    shortest, rate = plan.min_samples, plan.sample_rate
+    samples = np.pad(speech_like(shortest + PROBE_SAMPLES, rate), (0, 2 * shortest + rate))
     check_stored_config(pipeline)
     check_shapes(pipeline, samples)
     check_blocking(pipeline, samples[: shortest + 1100], [1])
-    check_blocking(pipeline, samples[: shortest + 20_000], [131, 0, 900, 7, 4001])
+    check_blocking(pipeline, samples, [131, 0, 900, 7, 4001, 20_011])
     check_threads(pipeline, samples)
     if any(stage.export_obstacle for stage in plan.needed):
         return
-    check_onnx(pipeline, samples, ModelOptions())
-    check_onnx(pipeline, samples, ModelOptions(lengths=True))
+    forms = [ModelOptions(), ModelOptions(lengths=True)]
     if not any(stage.waits for stage in plan.needed):
-        check_onnx(pipeline, samples, ModelOptions(streaming=True))
+        forms.append(ModelOptions(streaming=True))
+    for options in forms:
+        check_onnx(pipeline, samples, options, longest=len(samples))
 
 
 def check_stored_config(pipeline: Pipeline) -> None:
@@ -101,14 +102,16 @@ def check_threads(pipeline: Pipeline, samples: Block, expected: Block | None = N
         raise _broken(pipeline, f"on three threads its result {difference}. {_NO_STATE}")
 
 
-def check_onnx(pipeline: Pipeline, samples: Block, options: ModelOptions) -> None:
-    """Check that onnxruntime gives the NumPy result, on single clips and on a batch."""
+def check_onnx(
+    pipeline: Pipeline, samples: Block, options: ModelOptions, longest: int = 7321
+) -> None:
+    """Check that onnxruntime gives the NumPy result, on a short clip, a long one and a batch."""
     plan = _plan_of(pipeline)
     shortest = plan.min_samples
     ragged = [5000, 1234, shortest + 160] if options.lengths else [5000, 5000]
     batches = [
         [samples[3000 * row :][: max(length, shortest)] for row, length in enumerate(lengths, 1)]
-        for lengths in ([shortest], [shortest + 7321], ragged)
+        for lengths in ([shortest], [longest], ragged)
     ]
     clips = [clip for batch in batches for clip in batch]
     for clip, rows in zip(clips, _onnx_results(pipeline, batches, options), strict=True):

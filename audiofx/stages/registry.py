@@ -55,6 +55,8 @@ def find_user_stage(typed: str) -> type[UserStage]:
     }
     if kind in _registered:
         claims[f"register_stage ({_path_of(_registered[kind])})"] = _registered[kind]
+    if not claims and kind in STAGES:
+        raise UsageError(f"'{kind}' is a built-in stage. Name a registered or installed one.")
     if not claims:
         hint = suggest(kind, [*STAGES, *_user_kinds()])
         if not hint.startswith("Did you mean"):
