@@ -12,6 +12,7 @@ from audiofx.ops.finite import all_finite
 from audiofx.plan import Plan
 from audiofx.spec import Block, Timing
 from audiofx.stages import AUDIO
+from audiofx.stages.augment import AugmentingStage, Drawn, Seed
 from audiofx.streams import Measured, Retime, Step, Stream
 from audiofx.streams.network import Node, extended, joined, portions
 from audiofx.streams.threads import Workers, started_workers
@@ -52,8 +53,14 @@ class _Tap(Stream):
 class Chain:
     """The state of one recording on its way through a plan: a network of steps for each channel."""
 
-    def __init__(self, plan: Plan, label: str, sink: Sink, workers: Workers | None = None) -> None:
+    def __init__(
+        self, plan: Plan, label: str, sink: Sink, workers: Workers | None = None, seed: Seed = ()
+    ) -> None:
+        """`seed` is for the plan's acting stages, if it has any."""
         self.samples = 0
+        self.drawn: dict[str, Drawn] = {}
+        """By acting stage, once the last block was fed."""
+        self._seed = seed
         self._plan, self._label, self._sink, self._workers = plan, label, sink, workers
         self._inlets: list[Node] = []
         self._taps: dict[str, list[_Tap]] = {name: [] for name in plan.outputs}
@@ -64,13 +71,19 @@ class Chain:
         self._inlets = [Node(self._workers) for _ in range(channels)]
         results = {AUDIO: self._inlets}
         for unit in self._plan.units:
-            steps = [unit.steps() for _ in range(channels)]
+            steps = [self._steps_of(unit) for _ in range(channels)]
             nodes = extended(
                 self._nodes_before(unit, results), steps, results.get(unit.guide or "")
             )
             results[unit.name], self._steps[unit.name] = nodes, steps[0]
             if unit.name in self._taps:
                 self._add_taps(unit.name, nodes)
+
+    def _steps_of(self, unit: Unit) -> list[Step]:
+        """Every channel has the same seed, and so the same draws."""
+        if isinstance(stage := unit.stages[0], AugmentingStage):
+            return stage.seeded_steps(self._seed, self.drawn.setdefault(stage.name, {}))
+        return unit.steps()
 
     def _nodes_before(self, unit: Unit, results: dict[str, list[Node]]) -> list[Node]:
         if len(unit.inputs) > 1:
@@ -153,12 +166,13 @@ def extract(
     sink: Sink,
     threads: int = 1,
     progress: Callable[[int], None] | None = None,
+    seed: Seed = (),
 ) -> Chain:
     """Run a whole recording through a plan."""
     if threads == 1:
-        return _run(Chain(plan, audio.name, sink), audio, progress)
+        return _run(Chain(plan, audio.name, sink, None, seed), audio, progress)
     with started_workers(threads) as workers:
-        return _run(Chain(plan, audio.name, sink, workers), audio, progress)
+        return _run(Chain(plan, audio.name, sink, workers, seed), audio, progress)
 
 
 def _run(chain: Chain, audio: Audio, progress: Callable[[int], None] | None) -> Chain:

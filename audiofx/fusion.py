@@ -12,6 +12,7 @@ from audiofx.kernels import compiled
 from audiofx.kernels.choice import NUMPY
 from audiofx.spec import Block
 from audiofx.stages import Stage
+from audiofx.stages.augment import Idle
 from audiofx.stages.descriptors import (
     Descriptor,
     SpectralBandwidth,
@@ -79,10 +80,17 @@ def fuse(stages: Sequence[Stage], kept: Collection[str], kernels: str) -> list[U
     units: list[Unit] = []
     for chain in _chains(stages, kept):
         while chain:
-            candidates = (rule(chain, kernels) for rule in rules)
-            units.append(next(unit for unit in candidates if unit))
+            units.append(_first_unit(chain, rules, kernels))
             chain = chain[len(units[-1].stages) :]
     return units
+
+
+def _first_unit(chain: list[Stage], rules: Sequence[Rule], kernels: str) -> Unit:
+    """The rules do not see idle stages, so a unit reaches across them."""
+    first, *others = chain
+    seen = [first, *(stage for stage in others if not isinstance(stage, Idle))]
+    unit = next(unit for rule in rules if (unit := rule(seen, kernels)))
+    return unit._replace(stages=chain[: chain.index(unit.stages[-1]) + 1])
 
 
 def _chains(stages: Sequence[Stage], kept: Collection[str]) -> list[list[Stage]]:

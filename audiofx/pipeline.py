@@ -17,6 +17,7 @@ from audiofx.plan import Plan
 from audiofx.results import Features, Results
 from audiofx.spec import Block
 from audiofx.stages import StageConfig
+from audiofx.stages.augment import Seed, checked_seed
 from audiofx.weights import Weights
 
 if TYPE_CHECKING:
@@ -31,7 +32,7 @@ class Pipeline:
             raise UsageError("Make a pipeline with Pipeline.load or Pipeline.from_dict.")
         self.config = config
         self._weights: dict[tuple[str, Callable[[str], Weights]], Weights] = {}
-        self._plans: dict[int, Plan] = {}
+        self._plans: dict[tuple[int, bool], Plan] = {}
 
     @classmethod
     def load(cls, config: str | PathLike[str], overrides: Mapping[str, Any] | None = None) -> Self:
@@ -55,9 +56,13 @@ class Pipeline:
         sample_rate: int | None = None,
         *,
         threads: int = 1,
+        augment: int | Seed | None = None,
     ) -> Features:
-        """The features of a file, or of samples at `sample_rate` (by default the config's)."""
-        options = self._whole_recording().audio
+        """The features of a file, or of samples at `sample_rate` (by default the config's).
+
+        `augment` is the seed of the augmenting stages. Without it, they pass their input on.
+        """
+        options, seed = self._whole_recording().audio, self._seed(augment)
         if not isinstance(audio, str | PathLike):
             source = audio_of_array(audio, self._rate(sample_rate), options)
         elif sample_rate is None:
@@ -68,9 +73,9 @@ class Pipeline:
                 "To resample, set audio.sample_rate in the config."
             )
         with source:
-            plan = self.plan(source.sample_rate)
+            plan = self.plan(source.sample_rate, augmenting=bool(seed))
             results = Results(plan, source.expected_samples or 0)
-            extract(plan, source, results.add, threads)
+            extract(plan, source, results.add, threads, seed=seed)
             return results.take(source.channels)
 
     def stream(self, sample_rate: int | None = None) -> "LiveStream":
@@ -114,11 +119,12 @@ class Pipeline:
             if stage.weights_source
         }
 
-    def plan(self, sample_rate: int) -> Plan:
+    def plan(self, sample_rate: int, *, augmenting: bool = False) -> Plan:
         """The shapes at the rate that the stages will see. Nothing is computed."""
-        if sample_rate not in self._plans:
-            self._plans[sample_rate] = Plan(self.config, _checked_rate(sample_rate), self._load)
-        return self._plans[sample_rate]
+        if (key := (sample_rate, augmenting)) not in self._plans:
+            acting = self.config.augmenting_names if augmenting else ()
+            self._plans[key] = Plan(self.config, _checked_rate(sample_rate), self._load, acting)
+        return self._plans[key]
 
     def __repr__(self) -> str:
         return f"<Pipeline {' -> '.join(stage.name for stage in self.config.stages)}>"
@@ -131,6 +137,13 @@ class Pipeline:
         if (source, load) not in self._weights:
             self._weights[source, load] = load(source)
         return self._weights[source, load]
+
+    def _seed(self, augment: object) -> Seed:
+        if augment is None:
+            return ()
+        if not self.config.augmenting_names:
+            warn("augment changes nothing, because no output of this config is augmented.")
+        return checked_seed(augment)
 
     def _rate(self, given: int | None) -> int:
         rate = self.config.audio.target_rate if given is None else given

@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from functools import cached_property
 
 from audiofx.config import Config
@@ -12,6 +12,7 @@ from audiofx.joins import joined_spec
 from audiofx.kernels.choice import NUMPY, chosen_kernels
 from audiofx.spec import Spec
 from audiofx.stages import AUDIO, STAGES, Stage, StageConfig
+from audiofx.stages.augment import AugmentingStage, Idle
 from audiofx.stages.user_adapter import adapted
 from audiofx.stages.user_config import UserStageConfig, refuse_missing_stages
 from audiofx.weights import Weights
@@ -27,9 +28,12 @@ WeightsLoader = Callable[[StageConfig], Weights]
 class Plan:
     """A graph of stages. Each follows its inputs in `stages`."""
 
-    def __init__(self, config: Config, sample_rate: int, load: WeightsLoader) -> None:
+    def __init__(
+        self, config: Config, sample_rate: int, load: WeightsLoader, acting: Collection[str] = ()
+    ) -> None:
+        """`acting` names the augmenting stages that act. The others are checked, and then idle."""
         refuse_missing_stages(config.stages)
-        self._config, self.sample_rate = config, sample_rate
+        self._config, self.sample_rate, self._acting = config, sample_rate, acting
         self.stages: list[Stage] = []
         specs = {AUDIO: Spec.of_audio(sample_rate, channel_axis=config.audio.channels == "each")}
         most_rows = {AUDIO: ENDLESS}
@@ -59,7 +63,9 @@ class Plan:
         if stage_class.needs_fixed_rows:
             source = source.but(fixed_rows=self.known_rows(entry.inputs[0]))
         weights = load(entry) if entry.weights_source else None
-        return stage_class(entry, source, weights, specs.get(entry.guide or ""))
+        stage = stage_class(entry, source, weights, specs.get(entry.guide or ""))
+        is_idle = isinstance(stage, AugmentingStage) and stage.name not in self._acting
+        return Idle(entry, source) if is_idle else stage
 
     def stages_up_to(self, names: Iterable[str]) -> list[Stage]:
         """Return these stages and all that they depend on, in the config's order."""

@@ -14,6 +14,7 @@ from audiofx.ops.short_time import overlap
 from audiofx.pipeline import Pipeline
 from audiofx.spec import Block
 from audiofx.stages import Stage, StageConfig
+from audiofx.stages.augment import AugmentingStage
 from audiofx.stages.fourier import Stft
 from audiofx.stages.keys import StageKeys
 from audiofx.stages.level import Level
@@ -105,7 +106,7 @@ def _reversible(keys: StageKeys, framed: bool) -> bool:
         return not framed
     if isinstance(keys, Gain.Keys):
         return keys.factor != 0
-    undone = Stft, Mel, Log, Db, Clamp, Quantize, Preemphasis, Level
+    undone = Stft, Mel, Log, Db, Clamp, Quantize, Preemphasis, Level, AugmentingStage
     return any(isinstance(keys, stage.Keys) for stage in undone)
 
 

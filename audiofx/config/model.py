@@ -6,6 +6,7 @@ from typing import Any
 
 from audiofx.audio.options import AudioOptions
 from audiofx.stages import StageConfig
+from audiofx.stages.augment import AugmentingStage
 from audiofx.storage.options import OutputOptions
 
 VERSION = 1
@@ -23,6 +24,12 @@ class Config:
     @property
     def output_names(self) -> tuple[str, ...]:
         return self.output.stages or (self.stages[-1].name,)
+
+    @property
+    def augmenting_names(self) -> tuple[str, ...]:
+        """The names of the augmenting stages that some output uses."""
+        used = self.stages_up_to(self.output_names)
+        return tuple(stage.name for stage in used if isinstance(stage.keys, AugmentingStage.Keys))
 
     def stages_up_to(self, names: Iterable[str]) -> tuple[StageConfig, ...]:
         """Return these stages and all that they depend on, in order."""

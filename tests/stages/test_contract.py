@@ -231,6 +231,8 @@ CASES = {
     },
     "pool-list-file": [*LOGMEL, {"pool": {"mode": STATISTICS}}],
     "pool-list-windows": [*WINDOWS, {"pool": {"mode": STATISTICS}}],
+    "spec_augment": [*LOGMEL, "spec_augment"],
+    "spec_augment-inside-a-unit": [POWER, "spec_augment", {"mel": {"n_mels": 12}}],
     "quantize": [*LOGMEL, {"quantize": {"scale": 0.125, "dtype": "uint8"}}],
 }
 

@@ -1,0 +1,7 @@
+"""The stages that change a recording at random, for training. Without a seed they do nothing."""
+
+from audiofx.stages.augment.base import AugmentingStage, Drawn, Idle
+from audiofx.stages.augment.masks import SpecAugment
+from audiofx.stages.augment.seeds import Seed, checked_seed
+
+__all__ = ["AugmentingStage", "Drawn", "Idle", "Seed", "SpecAugment", "checked_seed"]
