@@ -1,6 +1,6 @@
 """The Python API: one config, run on a file, an array or a live stream, or exported."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from os import PathLike
 from typing import TYPE_CHECKING, Any, Self
@@ -13,6 +13,7 @@ from audiofx.chain import Chain, extract
 from audiofx.config import Config, Draft
 from audiofx.errors import UsageError, warn
 from audiofx.graph import DftForm
+from audiofx.padded import BatchLengths, Clip, Result, clips_of, run_padded
 from audiofx.plan import Plan
 from audiofx.results import Features, Results
 from audiofx.spec import Block
@@ -62,7 +63,32 @@ class Pipeline:
 
         `augment` is the seed of the augmenting stages. Without it, they pass their input on.
         """
-        options, seed = self._whole_recording().audio, self._seed(augment)
+        features, _ = self._run(audio, sample_rate, threads, self._seed(augment))
+        return features
+
+    def run_batch(
+        self,
+        clips: Iterable[Clip],
+        sample_rate: int | None = None,
+        *,
+        lengths: ArrayLike | None = None,
+        threads: int = 1,
+        augment: int | Seed | None = None,
+    ) -> tuple[Features, BatchLengths]:
+        """Each clip's features as `run` gives them, padded with zeros, and their lengths in frames.
+
+        `clips` is paths or arrays, or one `[batch, samples]` array whose rows have these `lengths`.
+        A clip's seed is `augment` followed by its row.
+        """
+        seed = self._seed(augment)
+
+        def run_clip(row: int, clip: Clip) -> Result:
+            return self._run(clip, sample_rate, threads, seed and (*seed, row))
+
+        return run_padded(run_clip, clips_of(clips, lengths))
+
+    def _run(self, audio: Clip, sample_rate: int | None, threads: int, seed: Seed | None) -> Result:
+        options = self._whole_recording().audio
         if not isinstance(audio, str | PathLike):
             source = audio_of_array(audio, self._rate(sample_rate), options)
         elif sample_rate is None:
@@ -76,7 +102,7 @@ class Pipeline:
             plan = self.plan(source.sample_rate, augmenting=bool(seed))
             results = Results(plan, source.expected_samples or 0)
             extract(plan, source, results.add, threads, seed=seed)
-            return results.take(source.channels)
+            return results.take(source.channels), plan.outputs
 
     def stream(self, sample_rate: int | None = None) -> "LiveStream":
         """A live stream of samples at `sample_rate` (by default the config's)."""
