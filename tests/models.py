@@ -1,7 +1,14 @@
-"""Small ONNX models that stand for a user's, on 12 bins."""
+"""Small ONNX models that stand for a user's, and the front ends that they take."""
 
 import numpy as np
 import onnx
+
+LOGMEL = [
+    {"stft": {"n_fft": 256, "hop_length": 160, "spectrum": "power"}},
+    {"mel": {"n_mels": 12}},
+    {"log": {"floor": 1e-6}},
+]
+WINDOWS = [*LOGMEL, {"window": {"frame_length": 8, "hop_length": 5}}]
 
 SHAPES = {"matrix": (12, 5), "kernel": (5, 12, 3), "filters": (2, 1, 3, 3), "taps": (4, 1, 40)}
 TENSORS = {
@@ -47,3 +54,22 @@ def model_of(text, opset=17, imports=""):
 def save_models(folder):
     for name in MODELS:
         onnx.save(model_of(name), folder / f"{name}.onnx")
+
+
+def model_stage(folder, model, name="model", **keys):
+    """Save a model, or what `model_of` makes one of. Returns the stage that runs it."""
+    path = folder / f"{name}.onnx"
+    onnx.save(model_of(model) if isinstance(model, str) else model, path)
+    return {"model": {"name": name, "weights": str(path), **keys}}
+
+
+def classified(frames):
+    """What `classifier` computes."""
+    return np.tanh(frames.astype(float) @ TENSORS["matrix"]).mean(axis=-2)
+
+
+def encoded(frames):
+    """What `encoder` computes, time first."""
+    padded = np.pad(frames.astype(float), [(1, 1), (0, 0)])
+    windows = np.lib.stride_tricks.sliding_window_view(padded, 3, axis=0)[::2]
+    return np.einsum("tbk,obk->to", windows, TENSORS["kernel"])

@@ -48,9 +48,12 @@ def export(
 ) -> Exported:
     path, rate = Path(path), config.audio.target_rate
     assert rate
-    for source in (check_with, *(stage.weights_source for stage in config.stages)):
-        if source and path.resolve() == Path(source).resolve():
-            raise UsageError(f"{path} is an input of this export. Write the model elsewhere.")
+    inputs = [check_with]
+    for stage in config.stages:
+        if stage.weights_source:
+            inputs += [stage.weights_source, *load(stage).data_files]
+    if any(source and path.resolve() == Path(source).expanduser().resolve() for source in inputs):
+        raise UsageError(f"{path} is an input of this export. Write the model elsewhere.")
     dithered = [s.name for s in config.stages if isinstance(s.keys, Stft.Keys) and s.keys.dither]
     stages = tuple(s.with_keys(dither=0.0) if s.name in dithered else s for s in config.stages)
     exact = replace(config, stages=stages, input=())

@@ -9,8 +9,7 @@ from onnx import compose, helper, inliner, version_converter
 from audiofx.errors import UsageError
 from audiofx.graph.builder import Builder, Node, Value
 from audiofx.graph.protos import INLINED, graph_proto
-
-STANDARD_DOMAINS = "", "ai.onnx"
+from audiofx.weights.model_file import STANDARD_DOMAINS, opset_of
 
 
 def inline(model: onnx.ModelProto, x: Value) -> Value:
@@ -23,9 +22,7 @@ def inline(model: onnx.ModelProto, x: Value) -> Value:
     if (dtype := _dtype_of(feed)) != x.dtype:
         x = x.astype(dtype)
     # The declared shapes are left behind, as their names for lengths may clash with ours.
-    contents = onnx.GraphProto(
-        node=graph.node, initializer=graph.initializer, sparse_initializer=graph.sparse_initializer
-    )
+    contents = onnx.GraphProto(node=graph.node, initializer=graph.initializer)
     builder.nodes.append(Node("Identity", [x.name], [feed.name], {}))
     builder.nodes.append(Node(INLINED, [feed.name], [fetch.name], {"graph": contents}))
     result = Value(builder, fetch.name, _dtype_of(fetch))
@@ -45,7 +42,7 @@ def for_each(function: Callable[..., Value], *batches: Value) -> Value:
 
 def _at_opset(model: onnx.ModelProto, opset: int, scope: str) -> onnx.ModelProto:
     """Return the model with no local functions, and with the operators of this opset."""
-    own = next((x.version for x in model.opset_import if x.domain in STANDARD_DOMAINS), opset)
+    own = opset_of(model) or opset
     try:
         if model.functions:
             model = inliner.inline_local_functions(model, convert_version=True)
@@ -76,8 +73,7 @@ def _domains_in(graph: onnx.GraphProto) -> set[str]:
 
 def _prefixed(graph: onnx.GraphProto, prefix: str) -> onnx.GraphProto:
     # onnx renames subgraphs before it has seen the outer tensors that they may read.
-    tensors = [*graph.initializer, *(sparse.values for sparse in graph.sparse_initializer)]
-    names = {tensor.name: prefix + tensor.name for tensor in tensors}
+    names = {tensor.name: prefix + tensor.name for tensor in graph.initializer}
     return compose.add_prefix_graph(graph, prefix, inplace=True, name_map=names)
 
 

@@ -12,7 +12,8 @@ from audiofx.spec import Block, Spec
 from audiofx.stages.base import Stage
 from audiofx.stages.keys import File, Positive, StageKeys
 from audiofx.stages.model_input import Layout, ModelInput, fitted_input, shown
-from audiofx.stages.model_output import ModelOutput, Probe
+from audiofx.stages.model_output import ModelOutput
+from audiofx.stages.model_probe import Probe
 from audiofx.storage.spool import Spool
 from audiofx.streams import Step, Stream
 from audiofx.weights import Weights
@@ -80,6 +81,12 @@ class Model(Stage):
         return self._input.is_whole_file
 
     @property
+    def export_obstacle(self) -> str | None:
+        if self._session.has_sparse_tensors:
+            return "its model has sparse tensors, which ONNX's checker refuses. Save them as dense."
+        return None
+
+    @property
     def least_opset(self) -> int:
         return self._session.opset
 
@@ -99,6 +106,7 @@ class Model(Stage):
         spec = spec.but(
             time_step=spec.time_step * count.step,
             time_offset=spec.time_offset + spec.time_step * count.offset,
+            window=spec.window if count.step == 1 else None,
         )
         if self.source.form == "samples" and count.step == output.width == 1:
             return spec.but(shape=(), unit="samples")

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from itertools import product
 from typing import Literal
 
 import numpy as np
@@ -101,18 +102,29 @@ def _with_channels(plain: ModelInput, declared: Shape) -> Iterator[ModelInput]:
 
 
 def _remedy(declared: Shape, source: Spec, layout: Layout) -> str:
-    if isinstance(declared[0] if declared else "", int) and declared[0] != 1:
+    def fits(spec: Spec, tried: Layout) -> bool:
+        return any(way.fits(declared) for way in _ways_to_feed(spec, tried, declared))
+
+    if declared and isinstance(declared[0], int) and declared[0] != 1:
         return "Its first axis must be the batch. Export it with a batch of 1 or of any size."
     other: Layout = "time-first" if layout == "feature-first" else "feature-first"
-    if any(way.fits(declared) for way in _ways_to_feed(source, other, declared)):
+    if fits(source, other):
         return f"Set layout: {other}."
-    for tried in (layout, other):
-        for length in (size for size in declared[1:] if isinstance(size, int)):
-            padded = source.but(fixed_rows=length)
-            if any(way.fits(declared) for way in _ways_to_feed(padded, tried, declared)):
-                cutter = "frame" if source.form == "samples" else "window"
-                return (
-                    f"Put pad: {{length: {length}}} or {cutter}: {{frame_length: {length}}} "
-                    f"before it{f', and set layout: {other}' * (tried == other)}."
-                )
+    # Unless the model names our number of bins, a size that it does name is likely its own.
+    if source.form == "samples" or source.shape[-1] in declared:
+        lengths = [size for size in declared[1:] if isinstance(size, int)]
+        for tried, length in product((layout, other), lengths):
+            spec, advice = _with_length(source, length)
+            if fits(spec, tried):
+                return f"{advice}." if tried == layout else f"{advice}, and set layout: {tried}."
     return "Give it the front end that it was trained on."
+
+
+def _with_length(source: Spec, length: int) -> tuple[Spec, str]:
+    """Return the source with examples of this length, and how a config gets those."""
+    if source.form == "windows":
+        spec = source.but(shape=(length, source.shape[-1]))
+        return spec, f"Set frame_length: {length} in the window stage"
+    cutter = "frame" if source.form == "samples" else "window"
+    advice = f"Put pad: {{length: {length}}} or {cutter}: {{frame_length: {length}}} before it"
+    return source.but(fixed_rows=length), advice

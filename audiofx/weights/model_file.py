@@ -10,9 +10,10 @@ import onnx
 from google.protobuf.message import DecodeError, Message
 
 from audiofx.errors import InputError
-from audiofx.weights.sources import HUB, _from_hub, is_local
+from audiofx.weights.sources import HUB, NAMES, from_hub, is_local
 from audiofx.weights.tensors import MAX_BYTES, Weights
 
+STANDARD_DOMAINS = "", "ai.onnx"
 BRING_DATA = "Put the data in the model's folder, and save the model again with that name."
 
 
@@ -30,21 +31,41 @@ class ModelFile(Weights):
 
 def load_model(source: str) -> ModelFile:
     """Read a local file or `hf://owner/repo/file`. Raises InputError if it is no ONNX model."""
-    path = Path(source).expanduser() if is_local(source) else _from_hub(source)
+    if source in NAMES:
+        raise InputError(f"{source} is not an ONNX model, but the name of a preset's weights.")
+    path = Path(source).expanduser() if is_local(source) else from_hub(source)
     try:
-        room = _room_after(path.stat().st_size, MAX_BYTES - 1, source)
-        model = _parsed(path.read_bytes(), source)
-        for tensor in _tensors_in(model):
-            if tensor.data_location == onnx.TensorProto.EXTERNAL:
-                room -= _load_external_data(tensor, path, source, room)
-            tensor.ClearField("data_location")
+        return _read(path, source)
     except FileNotFoundError:
         raise InputError(f"The model {source} does not exist. Check the path.") from None
     except IsADirectoryError:
         raise InputError(f"{source} is a folder. Name the ONNX file in it.") from None
     except OSError as error:
         raise InputError(f"Cannot read {error.filename or source}: {error.strerror}.") from None
-    return ModelFile(source, {}, serialized=model.SerializeToString(deterministic=True))
+
+
+def opset_of(model: onnx.ModelProto) -> int:
+    """Return the version of the standard operators that a model uses, or 0 if it uses none."""
+    return max((x.version for x in model.opset_import if x.domain in STANDARD_DOMAINS), default=0)
+
+
+def _read(path: Path, source: str) -> ModelFile:
+    size = path.stat().st_size
+    _check_size(size, source)
+    model, data_files = _parsed(path.read_bytes(), source), set()
+    for tensor in _tensors_in(model):
+        if tensor.data_location == onnx.TensorProto.EXTERNAL:
+            data_file, offset, length = _place_of(tensor, path, source)
+            size += length
+            _check_size(size, source)
+            with data_file.open("rb") as file:
+                file.seek(offset)
+                tensor.raw_data = file.read(length)
+            tensor.ClearField("external_data")
+            data_files.add(data_file)
+        tensor.ClearField("data_location")
+    serialized = model.SerializeToString(deterministic=True)
+    return ModelFile(source, {}, data_files=frozenset(data_files), serialized=serialized)
 
 
 def _parsed(data: bytes, source: str) -> onnx.ModelProto:
@@ -73,8 +94,8 @@ def _tensors_in(message: Message) -> Iterator[onnx.TensorProto]:
                 yield from _tensors_in(part)
 
 
-def _load_external_data(tensor: onnx.TensorProto, model: Path, source: str, room: int) -> int:
-    """Put a tensor's values into it. Returns their size in bytes."""
+def _place_of(tensor: onnx.TensorProto, model: Path, source: str) -> tuple[Path, int, int]:
+    """Return the file of an external tensor, and its offset and length in bytes."""
     entries = {entry.key: entry.value for entry in tensor.external_data}
     path = _data_file(entries.get("location", ""), model, source)
     size = path.stat().st_size
@@ -88,12 +109,7 @@ def _load_external_data(tensor: onnx.TensorProto, model: Path, source: str, room
             f"{source} is damaged: its tensor {tensor.name!r} does not lie inside {path.name}. "
             "Save or download both files again."
         )
-    _room_after(length, room, source)
-    with path.open("rb") as file:
-        file.seek(offset)
-        tensor.raw_data = file.read(length)
-    tensor.ClearField("external_data")
-    return length
+    return path, offset, length
 
 
 def _data_file(location: str, model: Path, source: str) -> Path:
@@ -106,21 +122,20 @@ def _data_file(location: str, model: Path, source: str) -> Path:
     if name.anchor or ".." in name.parts or "\0" in str(location):
         raise outside
     if source.startswith(HUB):
-        return _from_hub(f"{source.rpartition('/')[0]}/{PurePosixPath(location)}")
+        return from_hub(f"{source.rpartition('/')[0]}/{PurePosixPath(location)}")
     path = model.parent / location
     if not path.is_file():
         raise InputError(f"{source} keeps data in {location!r}, which is missing. {BRING_DATA}")
     # In a download cache the model is a link too, and both lead into one folder.
-    folders = model.parent.resolve(), model.resolve().parent
-    if not any(map(path.resolve().is_relative_to, folders)):
+    is_beside_target = path.resolve().parent == model.resolve().parent
+    if not (path.resolve().is_relative_to(model.parent.resolve()) or is_beside_target):
         raise outside
     return path
 
 
-def _room_after(size: int, room: int, source: str) -> int:
-    if size > room:
+def _check_size(size: int, source: str) -> None:
+    if size >= MAX_BYTES:
         raise InputError(
             f"{source} and its data pass {MAX_BYTES >> 30} GiB, the most that one ONNX file can "
             "hold. Use a smaller or a quantized model."
         )
-    return room - size

@@ -10,7 +10,7 @@ import onnx
 
 from audiofx.errors import InputError, ModelFailure, UsageError, import_extra, suggest
 from audiofx.spec import Block
-from audiofx.weights.model_file import ModelFile
+from audiofx.weights.model_file import ModelFile, opset_of
 from audiofx.weights.tensors import listing
 
 FLOATS = onnx.TensorProto.FLOAT, onnx.TensorProto.FLOAT16, onnx.TensorProto.DOUBLE
@@ -29,7 +29,8 @@ class ModelSession:
         # Copies, because a part of a message would keep all of it in memory.
         self._input, self._output = deepcopy(model.graph.input[0]), deepcopy(model.graph.output[0])
         self._check_types()
-        self.opset = max((x.version for x in model.opset_import if _is_standard(x)), default=0)
+        self.opset = opset_of(model)
+        self.has_sparse_tensors = bool(model.graph.sparse_initializer)
         self.dtype = onnx.helper.tensor_dtype_to_np_dtype(self._input.type.tensor_type.elem_type)
         self.input_shape: tuple[int | str, ...] | None = _declared_shape(self._input)
         """A name stands for any length. None if the file does not say."""
@@ -127,10 +128,6 @@ def _keep(entries: Any, names: set[str]) -> None:
     for index in reversed(range(len(entries))):
         if entries[index].name not in names:
             del entries[index]
-
-
-def _is_standard(opset: onnx.OperatorSetIdProto) -> bool:
-    return opset.domain in ("", "ai.onnx")
 
 
 def _declared_shape(port: onnx.ValueInfoProto) -> tuple[int | str, ...] | None:

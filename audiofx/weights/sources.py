@@ -23,10 +23,11 @@ def load_weights(source: str) -> Weights:
         return read_weights(Path(source).expanduser(), source)
     if source in NAMES:
         return published.load(source)
-    return read_weights(_from_hub(source), source)
+    return read_weights(from_hub(source), source)
 
 
-def _from_hub(source: str) -> Path:
+def from_hub(source: str) -> Path:
+    """Return the cached copy of `hf://owner/repo/file`, downloading it if need be."""
     refusal = UsageError(
         f"Cannot fetch {source}. Weights are a local path, {GE2E}, {SILERO}, "
         f"or {HUB}owner/repo/file (owner/repo@revision pins a version)."

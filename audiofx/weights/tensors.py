@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -51,6 +52,8 @@ class Weights:
     source: str
     tensors: Tensors = field(repr=False)
     lstm_nodes: tuple[LstmNode, ...] = field(default=(), repr=False)
+    data_files: frozenset[Path] = frozenset()
+    """Any other files that were read, because the source keeps tensors in them."""
 
     @cached_property
     def sha256(self) -> str:
