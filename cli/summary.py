@@ -46,6 +46,7 @@ def tell_dry_run(summary: "Summary", output: str) -> None:
 def _tell_rest(summary: "Summary", tense: str) -> None:
     counts = {
         "up to date": summary.up_to_date,
+        f"{tense}relabelled": summary.relabelled,
         "missing (the source is gone)": summary.missing - summary.pruned_missing,
         "missing (the source has changed: rerun with it as an input)": summary.altered,
         "no longer listed (--prune removes them)": summary.unlisted,

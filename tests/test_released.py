@@ -161,3 +161,12 @@ def test_a_model_opens_and_its_config_runs(release):
     samples, _ = read_audio("audio/low.wav")
     (features,) = onnxruntime.InferenceSession("model.onnx").run(None, {"audio": samples[None]})
     assert_close(features[0], Pipeline.from_dict(facts["config"]).run(samples), 1e-4)
+
+
+def test_a_folder_gains_its_labels_without_extraction(release):
+    Path("spans.csv").write_text(
+        "path,id,start,end,room\naudio/low.wav,,0.1,0.2,007\naudio/low.wav,all,,,012\n"
+    )
+    summary = rerun("spans")
+    assert (summary["todo"], summary["relabelled"]) == (0, 2)
+    assert FeatureSet("folders/spans").labels("low/100-200") == {"room": "007"}

@@ -1,11 +1,12 @@
 """Stored features as one table: its header, and its rows a run at a time."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from audiofx.analysis.table_labels import Cell, LabelColumns
 from audiofx.corpus.progress import Progress, Watcher
 from audiofx.corpus.single import stem_of
 from audiofx.errors import InputError, UsageError, warn
@@ -21,8 +22,6 @@ RUN_VALUES = 1 << 16
 
 
 class Item(NamedTuple):
-    texts: tuple[str, ...]
-    """Its cell in each text column."""
     path: Path
     about: Metadata
 
@@ -30,15 +29,16 @@ class Item(NamedTuple):
 class Rows(NamedTuple):
     """Neighbouring rows of one item, in the three kinds of column."""
 
-    texts: tuple[str, ...]
+    cells: tuple[Cell, ...]
+    """The item's id and labels."""
     places: list[Block]
     values: Block
 
 
 class Table:
-    """A feature folder or a features file, laid out as text columns, places and values.
+    """A feature folder or a features file, laid out as item columns, places and values.
 
-    The text columns say which item a row is of. The places are `channel` and `time`, where the
+    The item columns are the id and the labels. The places are `channel` and `time`, where the
     features have them. The values are float32.
     """
 
@@ -47,25 +47,31 @@ class Table:
         self.first = self.source.item(self.source.ids[0])
         about = self.first.about
         _check_is_flat(path, about)
-        self.text_names = ["id"]
+        self._labels = LabelColumns(map(self.source.labels, self.source.ids))
+        self.item_types = [str, *self._labels.types.values()]
         self.place_names = ["channel"] * about["channel_axis"] + ["time"] * about["timed"]
         self._columns = stored_columns(about)
-        self.header = _distinct([*self.text_names, *self.place_names, *self._columns])
+        # The table's own columns keep their names, whatever the labels are called.
+        own = ["id", *self.place_names, *self._columns]
+        names = _distinct([*own, *self._labels.types])
+        self.header = [names[0], *names[len(own) :], *names[1 : len(own)]]
         self.row_count = 0
         """How many rows have been given so far."""
 
     def texts(self) -> Iterator[str]:
         """Yield all the text that the table holds, without reading any features."""
         yield from self.header
-        yield from self.source.ids
+        for item_id in self.source.ids:
+            yield from (cell for cell in self._cells(item_id) if isinstance(cell, str))
 
     def rows(self, watch: Watcher) -> Iterator[Rows]:
         """Yield the rows by item, then by channel, then by time."""
         state = Progress(len(self.source.ids), total_weight=len(self.source.ids))
-        for item in map(self.source.item, self.source.ids):
+        for item_id in self.source.ids:
+            item = self.source.item(item_id)
             self._check_fits(item)
             stored = open_for_scan(item.path, item.about)
-            for rows in _rows_of(stored, item):
+            for rows in _rows_of(stored, item.about, self._cells(item_id)):
                 yield rows
                 self.row_count += len(rows.values)
                 share = rows.values.size / stored.array.size
@@ -73,6 +79,10 @@ class Table:
                 state.seconds += share * item.about["duration"]
                 watch(state)
             state.files += 1
+
+    def _cells(self, item_id: str) -> tuple[Cell, ...]:
+        labels = self.source.labels(item_id) if self._labels.types else {}
+        return item_id, *self._labels.cells(labels)
 
     def _check_fits(self, item: Item) -> None:
         """Refuse an item with other columns than the first. Each sample rate has its own."""
@@ -109,7 +119,10 @@ class _Folder:
 
     def item(self, item_id: str) -> Item:
         about = self._features.metadata_of(item_id)
-        return Item((item_id,), self._features.path / about["file"], about)
+        return Item(self._features.path / about["file"], about)
+
+    def labels(self, item_id: str) -> dict[str, Any]:
+        return self._features.labels(item_id)
 
 
 class _File:
@@ -136,7 +149,10 @@ class _File:
         self.ids = [about.get("id") or stem_of(about["source"])]
 
     def item(self, item_id: str) -> Item:
-        return Item((item_id,), self.path, self._about)
+        return Item(self.path, self._about)
+
+    def labels(self, item_id: str) -> dict[str, Any]:
+        return dict(self._about.get("labels", {}))
 
 
 def _check_is_flat(path: Path, about: Metadata) -> None:
@@ -153,18 +169,20 @@ def _check_is_flat(path: Path, about: Metadata) -> None:
     raise UsageError(f"{path} holds {holds}, which do not make a table. {remedy}")
 
 
-def _distinct(names: Iterable[str]) -> list[str]:
+def _distinct(names: list[str]) -> list[str]:
     """Add underscores to each name that an earlier column has, such as a stage called `time`."""
     taken: dict[str, None] = {}
+    given = set(names)
     for name in names:
-        while name in taken:
-            name += "_"
+        if name in taken:
+            while name in taken or name in given:
+                name += "_"
         taken[name] = None
     return list(taken)
 
 
-def _rows_of(stored: Stored, item: Item) -> Iterator[Rows]:
-    about, array = item.about, stored.time_first()
+def _rows_of(stored: Stored, about: Metadata, cells: tuple[Cell, ...]) -> Iterator[Rows]:
+    array = stored.time_first()
     for channel, values in enumerate(array if about["channel_axis"] else [array]):
         rows = values if about["timed"] else values[np.newaxis]
         step = max(1, RUN_VALUES // rows.shape[1])
@@ -176,4 +194,4 @@ def _rows_of(stored: Stored, item: Item) -> Iterator[Rows]:
             if about["timed"]:
                 places.append(row_times(about, len(run), first))
             # A copy, because a view would keep its file open for as long as a writer holds it.
-            yield Rows(item.texts, places, np.array(stored.restore(run), np.float32))
+            yield Rows(cells, places, np.array(stored.restore(run), np.float32))

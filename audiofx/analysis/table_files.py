@@ -1,5 +1,6 @@
 """A table written as CSV or parquet."""
 
+import json
 import os
 import re
 from collections.abc import Iterable, Iterator
@@ -9,6 +10,7 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from audiofx.analysis.table import Rows, Table
+from audiofx.analysis.table_labels import Cell
 from audiofx.corpus.progress import Watcher
 from audiofx.errors import UsageError, import_extra
 from audiofx.storage.atomic import atomic_write
@@ -23,6 +25,7 @@ TIME_DECIMALS = 9
 
 _FORMULA = re.compile(r"['\t\r\n]|\s*[=+\-@]")
 """How a text that needs an apostrophe begins. With its own among them, that can be undone."""
+_NEGATIVE_NUMBER = re.compile(r"-(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
 _SEPARATOR = re.compile(r'[",;\s]')
 """Some spreadsheets also split at semicolons, tabs or spaces."""
 
@@ -75,11 +78,19 @@ def csv_text(table: Table, runs: Iterable[Rows]) -> Iterator[str]:
     mark = "" if all(_encodable(text).isascii() for text in table.texts()) else "\ufeff"
     yield mark + ",".join(map(_cell, table.header)) + "\n"
     for rows in runs:
-        texts = ",".join(map(_cell, rows.texts))
+        item_id, *labels = rows.cells
+        texts = ",".join([_cell(str(item_id)), *map(_label_cell, labels)])
         places = [map(str, place.round(TIME_DECIMALS).tolist()) for place in rows.places]
         # NumPy prints the fewest digits that tell a float32 from its neighbours.
         values = map(",".join, rows.values.astype(str).tolist())
         yield "".join(f"{texts},{','.join(cells)}\n" for cells in zip(*places, values, strict=True))
+
+
+def _label_cell(label: Cell) -> str:
+    if not isinstance(label, str):
+        return "" if label is None else json.dumps(label)
+    # A table's labels are all text, and a column of numbers should be read back as one.
+    return label if _NEGATIVE_NUMBER.fullmatch(label) else _cell(label)
 
 
 def _cell(text: str) -> str:
@@ -99,17 +110,20 @@ def _write_parquet(table: Table, runs: Iterable[Rows], file: BinaryIO) -> None:
     import pyarrow as pa
     from pyarrow.parquet import ParquetWriter
 
-    types = [pa.string()] * len(table.text_names)
+    arrow_types = {str: pa.string(), bool: pa.bool_(), int: pa.int64(), float: pa.float64()}
+    item_types = [arrow_types[each] for each in table.item_types]
+    header = list(map(_encodable, table.header))
+    types = item_types.copy()
     types += [pa.int32() if name == "channel" else pa.float64() for name in table.place_names]
-    keys = table.header[: len(types)]
-    types += [pa.float32()] * (len(table.header) - len(keys))
-    schema = pa.schema(zip(table.header, types, strict=True))
+    keys = header[: len(types)]
+    types += [pa.float32()] * (len(header) - len(keys))
+    schema = pa.schema(zip(header, types, strict=True))
     # Features seldom repeat, so only the columns that rows are looked up by get an index.
     with ParquetWriter(
-        file, schema, use_dictionary=table.text_names, write_statistics=keys
+        file, schema, use_dictionary=header[: len(item_types)], write_statistics=keys
     ) as writer:
         for group in _row_groups(runs):
-            writer.write_table(pa.table(_arrow_columns(group), schema=schema))
+            writer.write_table(pa.table(_arrow_columns(group, item_types), schema=schema))
 
 
 def _row_groups(runs: Iterable[Rows]) -> Iterator[list[Rows]]:
@@ -125,14 +139,15 @@ def _row_groups(runs: Iterable[Rows]) -> Iterator[list[Rows]]:
         yield group
 
 
-def _arrow_columns(group: list[Rows]) -> list[Any]:
+def _arrow_columns(group: list[Rows], item_types: list[Any]) -> list[Any]:
     import pyarrow as pa
 
-    texts, places, values = zip(*group, strict=True)
+    items, places, values = zip(*group, strict=True)
     run_of_row = np.repeat(np.arange(len(group)), list(map(len, values)))
     columns = [
-        pa.array(map(_encodable, cells), pa.string()).take(run_of_row)
-        for cells in zip(*texts, strict=True)
+        pa.array([_encodable(c) if isinstance(c, str) else c for c in cells], item_type)
+        for cells, item_type in zip(zip(*items, strict=True), item_types, strict=True)
     ]
+    columns = [column.take(run_of_row) for column in columns]
     columns += map(np.concatenate, zip(*places, strict=True))
     return [*columns, *np.concatenate(values).T]

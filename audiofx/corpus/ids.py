@@ -9,6 +9,7 @@ from functools import lru_cache
 from itertools import count
 
 from audiofx.audio import probe
+from audiofx.corpus.labels import merged
 from audiofx.corpus.recording import Part, Recording, look_at, part_of
 from audiofx.errors import InputError, UsageError, collected_warnings, warn
 from audiofx.storage.manifest import Records, Row, first_row, outputs_of, rows_of, stays_inside
@@ -20,6 +21,7 @@ WHOLE_FILE: Part = (0.0, None, False, None)
 def without_repeats(found: Iterable[Recording], passed_over: Counter[str]) -> list[Recording]:
     """Drop, and count, each further mention of a recording that has no listed id."""
     distinct: dict[object, Recording] = {}
+    disputes: dict[str, str] = {}
     for index, recording in enumerate(found):
         key: object = index if recording.listed else _origin(recording.source, recording.part)
         if (stated := recording.selection.stated) and stated.cuts:
@@ -28,6 +30,15 @@ def without_repeats(found: Iterable[Recording], passed_over: Counter[str]) -> li
             passed_over["repeated"] += 1
             both = first.lists and recording.lists and {*first.lists, *recording.lists}
             first.lists = tuple(sorted(both)) if both else None
+            if first.labels and recording.labels:
+                first.labels, disputed = merged(first.labels, recording.labels)
+                disputes = dict.fromkeys(disputed, first.source) | disputes
+            first.labels = first.labels or recording.labels
+    for name, source in disputes.items():
+        warn(
+            f"{source} is listed again with another {name!r:.60}, and the first is kept. "
+            "To keep both, give each row an id."
+        )
     return list(distinct.values())
 
 

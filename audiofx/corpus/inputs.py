@@ -113,11 +113,11 @@ class Finder:
         common = os.path.join(os.path.commonpath(unnamed), "") if unnamed else ""
         lists = (os.path.realpath(items_file(Path(text))),)
         self.lists.update(lists)
-        for source, item_id, selection, command, line in entries:
+        for source, item_id, selection, command, line, labels in entries:
             root = "" if command else roots[os.path.dirname(source)]
             listed = None if item_id is None else f"{text}, line {line}"
             name = source.removeprefix(common).replace(os.sep, "/") if item_id is None else item_id
-            yield Recording(name, source, root, selection, command, listed, lists)
+            yield Recording(name, source, root, selection, command, listed, lists, labels)
 
 
 def _matches(glob: str) -> tuple[Path, list[Path]]:

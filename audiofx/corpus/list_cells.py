@@ -12,7 +12,7 @@ from audiofx.corpus.list_rows import ListRow
 from audiofx.errors import InputError
 
 Notify = Callable[[str, str], None]
-"""Takes a column's name, and a warning that is given once for that column."""
+"""Takes the name of a column whose cell is not used, and a warning to give once for it."""
 
 _NUMBER = re.compile(r"\+?(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,2})?")
 _CLOCK = re.compile(r"(?:(\d+):)?(\d+):([0-5]?\d(?:\.\d*)?)")

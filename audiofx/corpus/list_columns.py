@@ -58,9 +58,11 @@ class Columns(NamedTuple):
     channel: int | None
     times: dict[str, TimeColumn]
     """Of `start`, `end` and `duration`; in a Raven table also `file_offset`."""
+    read: frozenset[int]
+    """All those that say which audio the item is. The others are its labels."""
     unread: tuple[str, ...]
     """The names of other columns that may be times or channels."""
-    dialect: Literal["plain", "nemo", "raven"]
+    dialect: Literal["plain", "nemo", "raven", "manifest"]
     end_path: int | None = None
     """The file in which a Raven selection ends."""
 
@@ -76,21 +78,28 @@ def columns_of(header: tuple[str, ...]) -> Columns:
     path, item_id = first_of(*_PATH_NAMES), first_of(*_ID_NAMES)
     channel = next((i for i, name in enumerate(names) if _CHANNEL_NAME.fullmatch(name)), None)
     times = _time_columns(names)
+
+    def read_with(*paths: int | None) -> frozenset[int]:
+        places = (*paths, item_id, channel, *(column.index for column in times.values()))
+        return frozenset(index for index in places if index is not None)
+
     if "begintimes" in names and first_of("beginpath", "beginfile", "view") is not None:
         if (offset := first_of("fileoffsets")) is not None:
             times["file_offset"] = TimeColumn(offset, "seconds", False)
         raven_path = first_of("beginpath", "beginfile", *_PATH_NAMES)
         end_path = first_of("endpath" if first_of("beginpath") is not None else "endfile")
-        return Columns(header, raven_path, item_id, channel, times, (), "raven", end_path)
+        read = read_with(raven_path, end_path)
+        return Columns(header, raven_path, item_id, channel, times, read, (), "raven", end_path)
     if {"id", "source", "status", "stamp"}.issubset(names) or {"status", "samples"} < {*names}:
         # audiofx's own manifest, in which `file` holds the features
-        return Columns(
-            header, first_of("source", *_PATH_NAMES), item_id, channel, times, (), "plain"
-        )
-    read = {path, item_id, channel, *(column.index for column in times.values())}
+        source = first_of("source", *_PATH_NAMES)
+        return Columns(header, source, item_id, channel, times, read_with(source), (), "manifest")
+    read = read_with(path)
     unread = tuple(name for i, name in enumerate(header) if i not in read and _is_suspect(name))
     is_nemo = path is not None and names[path] == "audiofilepath"
-    return Columns(header, path, item_id, channel, times, unread, "nemo" if is_nemo else "plain")
+    return Columns(
+        header, path, item_id, channel, times, read, unread, "nemo" if is_nemo else "plain"
+    )
 
 
 def _time_columns(names: list[str]) -> dict[str, TimeColumn]:

@@ -29,6 +29,8 @@ class ListRow(NamedTuple):
     cells: Sequence[str]
     columns: Columns
     decimal_comma: bool = False
+    json_text: str | None = None
+    """The whole line of JSON Lines, whose types the cells have lost."""
 
     def cell(self, index: int | None) -> str:
         """Empty if the list or the row has no such column."""
@@ -101,7 +103,7 @@ def _json_rows(path: Path, lines: Iterable[Line]) -> Iterator[ListRow]:
             )
         record = _flattened(record)
         values = ["" if value is None else str(value) for value in record.values()]
-        yield ListRow(number, values, columns_of(tuple(record)))
+        yield ListRow(number, values, columns_of(tuple(record)), json_text=text)
 
 
 def _flattened(record: dict[str, object]) -> dict[str, object]:
@@ -129,7 +131,7 @@ def _table_rows(
             # Common Voice and its like leave the quotes in a sentence unescaped, even unclosed.
             cells = [_unquote(cell.strip()) for cell in cells]
         elif '"' in text:
-            whole_row = chain([text], (more for _, more in lines))
+            whole_row = _with_line_breaks(number, chain([(number, text)], lines))
             try:
                 cells = next(
                     csv.reader(whole_row, delimiter=separator, skipinitialspace=True, strict=True)
@@ -149,6 +151,13 @@ def _table_rows(
             yield row
 
 
+def _with_line_breaks(first: int, lines: Iterable[Line]) -> Iterator[str]:
+    """The lines from number `first` on, with the blank ones that a quoted cell may hold."""
+    for number, text in lines:
+        yield "\n" * (number - first) + text + "\n"
+        first = number + 1
+
+
 def _is_audio_name(text: str) -> bool:
     name = _unquote(text.strip().rstrip(_SEPARATORS))
     return not name.startswith(_COMMENTS) and splitext(name)[1].lower() in AUDIO_EXTENSIONS
@@ -163,6 +172,7 @@ def _split(text: str, separator: str) -> tuple[str, ...]:
 
 
 def _unquote(cell: str) -> str:
-    if len(cell) > 1 and cell[0] == cell[-1] == '"':
+    # In `"Stop," he said, "now"` the quotes are the text's own.
+    if len(cell) > 1 and cell[0] == cell[-1] == '"' and '"' not in cell[1:-1].replace('""', ""):
         return cell[1:-1].replace('""', '"')
     return cell

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from audiofx.audio.selection import Selection
+from audiofx.corpus.labels import NO_LABELS, Labels, labels_of
 from audiofx.corpus.list_cells import Notify, selection_of
 from audiofx.corpus.list_columns import columns_of
 from audiofx.corpus.list_rows import ListRow, read_lines, read_rows
@@ -26,6 +27,7 @@ class Entry(NamedTuple):
     selection: Selection
     command: bool
     line: int
+    labels: Labels = NO_LABELS
 
 
 def is_list(path: str | os.PathLike[str]) -> bool:
@@ -62,11 +64,15 @@ def _listed(path: Path) -> Iterator[Entry]:
         for column in row.columns.unread:
             notify(
                 column,
-                f"{path}: the column {column!r:.60} may be a time or a channel, but is not used. "
-                "If it should be, call it start, end, duration or channel.",
+                f"{path}: the column {column!r:.60} may be a time or a channel, but is not used "
+                "as one: it is a label. If it should be, call it start, end, duration or channel.",
             )
         item_id = row.cell(row.columns.id) or None
-        yield Entry(source, item_id, selection_of(row, where, notify), False, row.line)
+        unused: dict[str, str] = {}
+        selection = selection_of(row, where, unused.__setitem__)
+        for column, warning in unused.items():
+            notify(column, warning)
+        yield Entry(source, item_id, selection, False, row.line, labels_of(row, unused))
 
 
 def _raven_selections(path: Path, rows: Iterator[ListRow]) -> Iterator[ListRow]:

@@ -1,11 +1,13 @@
 """The unit of work, and how a manifest's row records where it came from."""
 
+import json
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from audiofx.audio.selection import WHOLE, Selection
+from audiofx.corpus.labels import NO_LABELS, Labels
 from audiofx.storage.fingerprint import fingerprint_of
 from audiofx.storage.manifest import Row
 from audiofx.storage.ownership import Written
@@ -34,6 +36,8 @@ class Recording:
     """The list and line that gave the id. Otherwise the id still has the file's extension."""
     lists: tuple[str, ...] | None = None
     """The lists that give it. None if anything else does, or may: no list can then prune it."""
+    labels: Labels | None = None
+    """None if no list gives it. It then keeps those that it had."""
     stamp: Stamp | None = None
     inode: Inode | None = None
     fingerprint: str | None = None
@@ -90,6 +94,8 @@ def source_row(recording: Recording, item_id: str, status: str) -> Row:
     row: Row = {"id": item_id, "source": recording.source, "status": status}
     if item_id != recording.id:
         row["recording"] = recording.id
+    if recording.labels and recording.labels != NO_LABELS:
+        row["labels"] = json.loads(recording.labels)
     if selection.span:
         row["sample_span" if selection.in_samples else "span"] = selection.span
     if selection.channel is not None:

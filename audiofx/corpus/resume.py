@@ -1,10 +1,12 @@
 """What a folder already holds, and so what is left to do."""
 
+import json
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from os.path import isfile
 from pathlib import Path
 
+from audiofx.corpus.labels import NO_LABELS, Labels
 from audiofx.corpus.recording import Inode, Recording, Stamp, look_at, part_of
 from audiofx.storage.fingerprint import fingerprint_of
 from audiofx.storage.manifest import Records, Row, files_of, outputs_of, rows_of, to_record
@@ -18,6 +20,8 @@ class Backlog:
 
     todo: list[Recording] = field(default_factory=list)
     up_to_date: int = 0
+    relabelled: int = 0
+    """Recordings that keep their features, and get other labels."""
     changed: Records = field(default_factory=dict)
     """Records that change without any extraction, such as those whose source has gone."""
     missing: dict[str, Row] = field(default_factory=dict)
@@ -53,17 +57,21 @@ class Review:
             recording.stamp, recording.inode, gone = look_at(recording.source)
         key = recording.id
         rows = rows_of(self.records[key]) if key in self.records else []
+        same_place = bool(rows) and rows[0]["source"] == recording.source
+        moved = bool(rows) and not same_place and recording.has_content_of(rows[0])
+        if recording.labels is None and (same_place or moved):
+            recording.labels = _labels_in(rows[0])
         if not any(map(outputs_of, rows)):
             self.backlog.todo.append(recording)
             return
-        same_place = rows[0]["source"] == recording.source
-        moved = not same_place and recording.has_content_of(rows[0])
         recording.lists = self._lists_of(recording, rows[0], moved)
         if gone and same_place:
             self.backlog.missing[key] = rows[0]
+            rows = self._relabel(recording, rows)
             self._update(key, rows, missing=True, lists=recording.lists)
         elif not self.redo and (same_place or moved) and self._is_current(recording, rows):
             self.backlog.up_to_date += 1
+            rows = self._relabel(recording, rows)
             place = self._place_of(recording, rows[0])
             self._update(key, rows, missing=False, lists=recording.lists, error=None, **place)
         else:
@@ -94,6 +102,17 @@ class Review:
         if first["status"] == "ok" and not missing and self._is_outdated(first):
             self.backlog.outdated += 1
         self._update(key, rows, missing, lists=lists)
+
+    def _relabel(self, recording: Recording, rows: list[Row]) -> list[Row]:
+        """Give the rows the recording's labels."""
+        if all(_labels_in(row) == recording.labels for row in rows):
+            return rows
+        rows = [{name: row[name] for name in row if name != "labels"} for row in rows]
+        if labels := json.loads(recording.labels or NO_LABELS):
+            rows = [row | {"labels": labels} for row in rows]
+        self.backlog.relabelled += 1
+        self.backlog.changed[recording.id] = to_record(rows)
+        return rows
 
     def _place_of(self, recording: Recording, row: Row) -> Row:
         """The keys that say where the source of an up-to-date row lies from now on."""
@@ -183,6 +202,10 @@ def keeping_earlier(new: list[Row], earlier: list[Row]) -> list[Row]:
 def _with_lists_of(new: Row, row: Row) -> Row:
     row = {key: value for key, value in row.items() if key != "lists"}
     return row | {"lists": new["lists"]} if "lists" in new else row
+
+
+def _labels_in(row: Row) -> Labels:
+    return json.dumps(row["labels"]) if "labels" in row else NO_LABELS
 
 
 def _is_segment(row: Row) -> bool:

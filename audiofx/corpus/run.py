@@ -57,6 +57,8 @@ class Summary:
     todo: int = 0
     """Recordings that needed work."""
     up_to_date: int = 0
+    relabelled: int = 0
+    """Recordings that keep their features, and get other labels."""
     missing: int = 0
     """Recordings whose source is gone, the pruned ones too."""
     altered: int = 0
@@ -286,6 +288,7 @@ def _summary_of(backlog: Backlog, prune: set[str], passed_over: Mapping[str, int
         dict(passed_over),
         todo=len(backlog.todo),
         up_to_date=backlog.up_to_date,
+        relabelled=backlog.relabelled,
         missing=len(backlog.missing),
         altered=backlog.altered,
         unlisted=len(backlog.unlisted.keys() - backlog.missing.keys() - prune),

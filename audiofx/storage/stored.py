@@ -114,6 +114,11 @@ class FeatureSet(Mapping[str, Any]):
             self._follow_manifest()
             return self._open(item_id, stage)
 
+    def labels(self, item_id: str) -> dict[str, Any]:
+        """The other columns of the item's row in its list, by name."""
+        labels: dict[str, Any] = json.loads(self._rows[item_id]).get("labels", {})
+        return labels
+
     def times(self, item_id: str, stage: str | None = None) -> NDArray[np.float64]:
         """Each row's centre, in the source's seconds."""
         times = self.stored(item_id, stage).times()

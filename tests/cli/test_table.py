@@ -300,3 +300,44 @@ def test_a_long_item_is_not_held_in_memory(monkeypatch, format):
     tracemalloc.stop()
     assert pq.read_metadata("t.parquet").num_rows > 15_000
     assert peak < 15_000 * 80 * 4 / 2
+
+
+def test_labels_follow_the_id_and_give_way_to_other_columns():
+    Path("list.csv").write_text(
+        "path,room,time,time_,mel_0,snr,text\n"
+        'clips/a.wav,007,noon,x,y,-3.5,"=1+1, é"\nclips/b.wav,012,dusk,x,y,2,-a\n'
+    )
+    extract(MEL, source="list.csv")
+    audiofx("table out -o t.csv")
+    audiofx("table out -o t.parquet")
+    labels = ["room", "time__", "time_", "mel_0_", "snr", "text"]
+    exact = pq.read_table("t.parquet").to_pandas()
+    assert list(exact.columns) == ["id", *labels, "time", *NAMES]
+    assert list(exact[labels].iloc[0]) == ["007", "noon", "x", "y", "-3.5", "=1+1, é"]
+    assert_holds(exact.drop(columns=labels), "out", NAMES)
+    header, first, *_, last = Path("t.csv").read_text().splitlines()
+    assert header == "\ufeff" + ",".join(exact.columns)
+    assert first.startswith('a,007,noon,x,y,-3.5,"\'=1+1, é",0.0,')
+    assert last.startswith("b,012,dusk,x,y,2,'-a,")
+
+
+def test_labels_from_json_keep_their_types():
+    rows = [
+        {"path": "clips/a.wav", "digit": -7, "snr": 1, "ok": True, "tags": [1], "mixed": "a"},
+        {"path": "clips/b.wav", "digit": 2**60, "snr": 0.5, "mixed": 2, "huge": 2**70},
+    ]
+    Path("list.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    extract(POOLED, source="list.jsonl")
+    audiofx("table out -o t.parquet")
+    expected = {
+        "id": ["a", "b"],
+        "digit": [-7, 2**60],
+        "snr": [1.0, 0.5],
+        "ok": [True, None],
+        "tags": ["[1]", None],
+        "mixed": ["a", "2"],
+        "huge": [None, str(2**70)],
+    }
+    assert repr(pq.read_table("t.parquet").select(range(7)).to_pydict()) == repr(expected)
+    assert "\na,-7,1,true,[1],a,," in audiofx("table out -o -").stdout
+    assert "\nb,1152921504606846976,0.5,2," in audiofx("table out/b.npy -o -").stdout
