@@ -27,7 +27,7 @@ from audiofx.storage.metadata import Metadata
 from audiofx.storage.options import OutputOptions
 from audiofx.storage.sound_formats import SOUND_FORMATS
 
-FOLDER_ONLY = ("prune", "shard", "scheduler")
+FOLDER_ONLY = ("prune", "shard", "scheduler", "root")
 USEFUL_THREADS = 4
 """On one file, more threads wait for the decoder and only cost memory."""
 

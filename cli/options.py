@@ -139,6 +139,8 @@ _corpus_options = group(
            help="Threads for each file."),
     click.option("--force", is_flag=True, help="Replace features made with other settings."),
     click.option("--prune", is_flag=True, help="Delete features whose source or row is gone."),
+    option("--root", type=click.Path(readable=False), metavar="FOLDER",
+           help="Make each derived id the file's path below this folder."),
     option("--shard", metavar="I/N", callback=_shard, help="Do only part I of N, from 0."),
     option("--scheduler", metavar="ADDRESS|local", help="Run on a Dask cluster."),
     click.option("--dry-run", is_flag=True, help="Count the work and its size; write nothing."),

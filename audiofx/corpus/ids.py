@@ -2,6 +2,7 @@
 
 import hashlib
 import posixpath
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -16,6 +17,10 @@ from audiofx.storage.manifest import Records, Row, first_row, outputs_of, rows_o
 
 Origin = str | tuple[str, Part]
 WHOLE_FILE: Part = (0.0, None, False, None)
+
+
+class OtherIds(UsageError):
+    """A folder holds a recording under another id than `--root` gives it."""
 
 
 def without_repeats(found: Iterable[Recording], passed_over: Counter[str]) -> list[Recording]:
@@ -42,27 +47,53 @@ def without_repeats(found: Iterable[Recording], passed_over: Counter[str]) -> li
     return list(distinct.values())
 
 
-def assign_ids(recordings: list[Recording], records: Records) -> None:
-    """Listed ids come first, then those that earlier runs gave, and then new ones."""
+def assign_ids(recordings: list[Recording], records: Records, has_root: bool) -> int:
+    """Listed ids come first, then those that earlier runs gave, and then new ones.
+
+    Returns how many ids are new.
+    """
     ids = _Ids(records)
     for recording in recordings:
         if recording.listed:
             ids.give(recording, recording.id)
     new = []
     for recording in recordings:
-        if not (recording.listed or ids.give_recorded(recording)):
+        if recording.listed:
+            continue
+        name = recording.id
+        if not ids.give_recorded(recording):
             new.append(recording)
+        elif has_root:
+            _check_is_derived(recording, name)
 
     channels = Counter(_any_channel(each) for each in recordings if each.part[3] is not None)
     displaced = []
     for recording in new:
-        names = _possible_ids(recording, has_siblings=channels[_any_channel(recording)] > 1)
+        # Under a root, the other channels may be in another list.
+        has_siblings = has_root or channels[_any_channel(recording)] > 1
+        names = _possible_ids(recording, has_siblings)
         if ids.give_first_free(recording, names):
             displaced.append(recording)
     if displaced:
         more = f" So do {len(displaced) - 1} more." if len(displaced) > 1 else ""
         first = displaced[0]
         warn(f"{first.source} would share its id with another, so it gets '{first.id}'.{more}")
+    return sum(recording.id not in records for recording in new)
+
+
+def _check_is_derived(recording: Recording, name: str) -> None:
+    """Refuse a recorded id that is none of those that `name` could have given."""
+    stem = posixpath.splitext(name)[0]
+    channel = recording.selection.channel
+    suffix = _span_suffix(recording) + ("" if channel is None else f"/ch{channel}")
+    if recording.id == stem + suffix:
+        return
+    if not re.fullmatch(rf"{re.escape(name)}(~\d+)?{re.escape(suffix)}", recording.id):
+        raise OtherIds(
+            f"The output folder holds {recording.source} as '{recording.id}', but this --root "
+            f"makes it '{stem + suffix}'. Run it as before, choose another folder, or pass --force "
+            "to replace all the folder's features."
+        )
 
 
 def shard_of(item_id: str, count: int) -> int:

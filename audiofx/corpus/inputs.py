@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from audiofx.audio import AUDIO_EXTENSIONS
+from audiofx.corpus.id_root import IdRoot
 from audiofx.corpus.lists import is_list, items_file, read_list
 from audiofx.corpus.recording import Recording
 from audiofx.errors import InputError, warn
@@ -28,7 +29,9 @@ def is_one_file(text: str) -> bool:
 
 
 class Finder:
-    def __init__(self, output: Path, *, raw: bool, allow_commands: bool) -> None:
+    def __init__(
+        self, output: Path, *, raw: bool, allow_commands: bool, id_root: IdRoot | None = None
+    ) -> None:
         self.passed_over: Counter[str] = Counter()
         """How many entries of folders were left out, by reason."""
         self.lists: set[str] = set()
@@ -36,6 +39,7 @@ class Finder:
         self._output = str(output)
         self._extensions = RAW_EXTENSIONS if raw else AUDIO_EXTENSIONS
         self._allow_commands = allow_commands
+        self._id_root = id_root
         self._visited: set[str] = set()
 
     def find(self, inputs: Sequence[str]) -> Iterator[Recording]:
@@ -44,16 +48,25 @@ class Finder:
         for text in inputs:
             if text in folders:
                 root = os.path.realpath(text)
-                yield from self._walk(root, root, f"{folders[text]}/" if len(folders) > 1 else "")
+                prefix = f"{folders[text]}/" if len(folders) > 1 and not self._id_root else ""
+                yield from self._below_id_root(self._walk(root, root, prefix), text)
             elif is_glob(text):
-                yield from self._glob(text)
+                yield from self._below_id_root(self._glob(text), str(_fixed_part(text)))
             elif is_list(text):
                 yield from self._list(text)
             elif os.path.lexists(text) or _extension(text) in self._extensions:
                 root = os.path.realpath(os.path.dirname(text))
-                yield Recording(files[text], os.path.join(root, os.path.basename(text)), root)
+                name = self._id_root.name_of(text) if self._id_root else files[text]
+                yield Recording(name, os.path.join(root, os.path.basename(text)), root)
             else:
                 raise InputError(f"{text} does not exist. Check the path.")
+
+    def _below_id_root(self, found: Iterator[Recording], folder: str) -> Iterator[Recording]:
+        """Under `--root`, rename recordings that are named by their path below `folder`."""
+        for recording in found:
+            if self._id_root:
+                recording.id = self._id_root.name_of(os.path.join(folder, recording.id))
+            yield recording
 
     def _walk(self, root: str, top: str, prefix: str) -> Iterator[Recording]:
         folders = deque([(top, prefix)])
@@ -115,15 +128,22 @@ class Finder:
         self.lists.update(lists)
         for source, item_id, selection, command, line, labels in entries:
             root = "" if command else roots[os.path.dirname(source)]
-            listed = None if item_id is None else f"{text}, line {line}"
-            name = source.removeprefix(common).replace(os.sep, "/") if item_id is None else item_id
+            if item_id is not None:
+                name, listed = item_id, f"{text}, line {line}"
+            elif self._id_root:
+                name, listed = self._id_root.name_of(source), None
+            else:
+                name, listed = source.removeprefix(common).replace(os.sep, "/"), None
             yield Recording(name, source, root, selection, command, listed, lists, labels)
+
+
+def _fixed_part(glob: str) -> Path:
+    return next(filter(os.path.isdir, Path(glob).absolute().parents))
 
 
 def _matches(glob: str) -> tuple[Path, list[Path]]:
     """The folder that a glob starts from, and what it finds there."""
-    pattern = Path(glob).absolute()
-    fixed = next(filter(os.path.isdir, pattern.parents))
+    pattern, fixed = Path(glob).absolute(), _fixed_part(glob)
     root = fixed.resolve()
     rest = re.sub(r"\*\*(?=[^/])", "**/*", pattern.relative_to(fixed).as_posix())
     try:

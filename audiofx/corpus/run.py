@@ -10,7 +10,8 @@ from audiofx.config import dump_yaml
 from audiofx.corpus.batches import after_death, batches_of
 from audiofx.corpus.corrections import revision_of
 from audiofx.corpus.header import setting_changes, stored_header, tell_of_rebuilding
-from audiofx.corpus.ids import assign_ids, shard_of, without_repeats
+from audiofx.corpus.id_root import IdRoot
+from audiofx.corpus.ids import OtherIds, assign_ids, shard_of, without_repeats
 from audiofx.corpus.inputs import Finder
 from audiofx.corpus.items import describe_outputs, describe_run
 from audiofx.corpus.job import Batch, Job, MixedRates, Report, by_source, weight_of
@@ -18,6 +19,7 @@ from audiofx.corpus.moves import with_lists_moved
 from audiofx.corpus.overwriting import refuse_overwriting
 from audiofx.corpus.progress import Progress, Watcher
 from audiofx.corpus.prune import prunable
+from audiofx.corpus.recording import Recording
 from audiofx.corpus.resume import Backlog, Review, keeping_earlier
 from audiofx.corpus.survey import survey
 from audiofx.corpus.workers import Death, Events, run_locally
@@ -49,6 +51,7 @@ class RunOptions:
     scheduler: str | None = None
     dry_run: bool = False
     allow_commands: bool = False
+    root: str | None = None
 
 
 @dataclass
@@ -99,6 +102,11 @@ class CorpusRun:
         self._output = pipeline.config.output.model_copy(update={"path": str(self._folder.path)})
         self._header = describe_run(pipeline, self._inputs, self._output)
         self._header |= {"stages": list(pipeline.config.output_names), "rates": {}}
+        self._id_root = IdRoot(options.root) if options.root else None
+        if self._id_root:
+            self._header["id_root"] = self._id_root.path
+        self._generation_with_other_ids: int | None = None
+        """Set if `--force` is to clear the folder, because `--root` disagrees with its ids."""
         self._records: Records = {}
         self._rates: dict[int, str] = {}
 
@@ -140,12 +148,19 @@ class CorpusRun:
     def _review(self, old: Metadata | None) -> tuple[Backlog, set[str], Summary]:
         """Find the inputs, and hold them against the records. The set is the ids to prune."""
         raw = bool(self._pipeline.config.audio.raw)
-        finder = Finder(self._folder.path, raw=raw, allow_commands=self._options.allow_commands)
+        commands = self._options.allow_commands
+        finder = Finder(self._folder.path, raw=raw, allow_commands=commands, id_root=self._id_root)
         recordings = without_repeats(finder.find(self._inputs), finder.passed_over)
         if not (recordings or self._records):
             passed = f" Passed over: {finder.passed_over.total()}." if finder.passed_over else ""
             raise InputError(f"No audio was found in {', '.join(self._inputs)}.{passed}")
-        assign_ids(recordings, self._records)
+        try:
+            self._assign_ids(recordings, old)
+        except OtherIds:
+            if not (old and self._options.force):
+                raise
+            self._records, self._generation_with_other_ids = {}, old.get("generation", 0)
+            return self._review(old)
         refuse_overwriting(self._folder.path, old, self._header, recordings)
 
         rates = map(int, old["rates"]) if old and self._records else ()
@@ -173,6 +188,14 @@ class CorpusRun:
         prune = prunable(backlog, recordings) if self._options.prune else set()
         return backlog, prune, _summary_of(backlog, prune, finder.passed_over)
 
+    def _assign_ids(self, recordings: list[Recording], old: Metadata | None) -> None:
+        new_ids = assign_ids(recordings, self._records, has_root=bool(self._id_root))
+        if new_ids and self._records and old and "id_root" in old and not self._id_root:
+            warn(
+                f"{self._folder.path} was made with --root {old['id_root']}. Without it, "
+                f"{new_ids} new recording(s) get ids that depend on this run's inputs."
+            )
+
     def _is_in_share(self, recording_id: str) -> bool:
         index, count = self._options.shard
         return count == 1 or shard_of(recording_id, count) == index
@@ -190,6 +213,8 @@ class CorpusRun:
 
     def _must_clear(self, old: Metadata) -> bool:
         """Whether the folder's features are of another kind. That is refused, unless forced."""
+        if old.get("generation", 0) == self._generation_with_other_ids:
+            return True
         changes = setting_changes(old, self._header)
         rates = {*old["rates"], *self._header["rates"]}
         mixed = self._pipeline.config.audio.sample_rate is None and len(rates) > 1
@@ -220,8 +245,9 @@ class CorpusRun:
     def _continue(self, old: Metadata) -> None:
         """Carry over what the earlier header knows."""
         self._header["begun_by"] = old.get("begun_by", old["audiofx"])
-        if "generation" in old:
-            self._header["generation"] = old["generation"]
+        for key in ("generation", "id_root"):
+            if key in old:
+                self._header.setdefault(key, old[key])
         for rate, outputs in old["rates"].items():
             if rate not in self._header["rates"]:
                 self._header["rates"][rate] = outputs or self._describe(int(rate))

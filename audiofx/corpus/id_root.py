@@ -1,0 +1,38 @@
+"""`--root`: derived ids that do not depend on what else a run is given."""
+
+import os
+from itertools import product
+from pathlib import Path
+
+from audiofx.errors import UsageError
+
+
+class IdRoot:
+    def __init__(self, folder: str) -> None:
+        if not os.path.isdir(folder):
+            raise UsageError(f"--root {folder} is not a folder. Name one that holds all the audio.")
+        self.path = os.path.abspath(folder)
+        self._prefixes: dict[str, str | None] = {}
+
+    def name_of(self, source: str) -> str:
+        """Return a file's path below the root, with its extension."""
+        folder, name = os.path.split(source)
+        if folder not in self._prefixes:
+            self._prefixes[folder] = self._prefix_of(folder)
+        if (prefix := self._prefixes[folder]) is None:
+            raise UsageError(
+                f"{source} is not below --root {self.path}. "
+                "Name a folder that holds all the audio, or give this file an id in a list."
+            )
+        return prefix + name
+
+    def _prefix_of(self, folder: str) -> str | None:
+        # As typed comes first, since a link below the root may lead to another disk.
+        for path, root in product(_spellings(folder), _spellings(self.path)):
+            if path.is_relative_to(root):
+                return "".join(f"{part}/" for part in path.relative_to(root).parts)
+        return None
+
+
+def _spellings(folder: str) -> tuple[Path, Path]:
+    return Path(os.path.abspath(folder)), Path(os.path.realpath(folder))
