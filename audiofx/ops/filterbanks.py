@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 Floats = NDArray[np.float64]
-MelScale = Literal["slaney", "htk", "kaldi"]
+MelScale = Literal["slaney", "htk", "kaldi", "speechbrain"]
 
 # Slaney's scale is linear up to 1 kHz, which is 15 mel, and then takes 27 mel to grow 6.4 times.
 _KNEE_HERTZ, _KNEE_MEL, _LOG_STEP = 1000.0, 15.0, np.log(6.4) / 27
@@ -33,12 +33,17 @@ def mel_corners(n_mels: int, f_min: float, f_max: float, scale: MelScale) -> Flo
 
 
 def triangles(frequencies: Floats, corners: Floats, scale: MelScale) -> Floats:
-    """Bands of height 1. Kaldi's sides are straight in mel, everyone else's in Hz."""
+    """Bands of height 1. Kaldi's sides are straight in mel, everyone else's in Hz.
+
+    SpeechBrain's fall as steeply as they rise, and so end before their last corner.
+    """
     if scale == "kaldi":
         frequencies, corners = to_mel(frequencies, scale), to_mel(corners, scale)
     widths = np.diff(corners)
     rising = (frequencies[:, None] - corners[:-2]) / widths[:-1]
     falling = (corners[2:] - frequencies[:, None]) / widths[1:]
+    if scale == "speechbrain":
+        falling = 2 - rising
     return np.asarray(np.maximum(np.minimum(rising, falling), 0))
 
 

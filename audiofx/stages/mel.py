@@ -31,14 +31,15 @@ class Mel(FrameStage):
         """Where the lowest band starts, in Hz."""
         f_max: Positive | None = None
         """Where the highest band ends, in Hz; half the sample rate unless given."""
-        scale: Literal["slaney", "htk", "kaldi", "onnx"] = "slaney"
-        """`kaldi` is HTK's scale with sides straight in mel. `onnx` is MelWeightMatrix, which snaps
-        to whole bins and matches no model's front end."""
+        scale: Literal["slaney", "htk", "kaldi", "speechbrain", "onnx"] = "slaney"
+        """`kaldi` is HTK's scale with sides straight in mel, and `speechbrain` is HTK's with
+        triangles that are symmetric in Hz. `onnx` is MelWeightMatrix, which snaps to whole bins
+        and matches no model's front end."""
         norm: Literal["slaney", "none"] = Field(
             default_factory=lambda keys: "slaney" if keys["scale"] in ("slaney", "htk") else "none"
         )
-        """`slaney` gives each band the same area, `none` a height of 1. Unless given, `none` for
-        the scales `kaldi` and `onnx`, and `slaney` for the others."""
+        """`slaney` gives each band the same area, `none` a height of 1. Unless given, `slaney` for
+        the scales `slaney` and `htk`, and `none` for the others."""
         allow_empty: bool = False
         """Do not warn of bands that cover no bin, because the model was trained with them."""
 

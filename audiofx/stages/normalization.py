@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from functools import cached_property
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 
 import numpy as np
 from pydantic import Field, model_validator
@@ -45,6 +45,8 @@ class Normalize(Stage):
         """1 for a file's sample deviation, 0 for its population deviation."""
         epsilon: Positive = 1e-5
         """Added to a file's own deviation. A corpus's deviation is raised to it."""
+        epsilon_on: Literal["std", "variance"] = "std"
+        """With `variance`, a file is divided by `sqrt(variance + epsilon)`, as wav2vec2's is."""
 
         @model_validator(mode="after")
         def _one_source(self) -> Self:
@@ -97,9 +99,10 @@ class Normalize(Stage):
         for block in spool:
             moments.add(block if self.keys.per_bin else block.reshape(-1))
         mean, varies = moments.mean, moments.deviation().max() > ROUNDING * abs(moments.mean).max()
-        scale = varies / (
-            moments.deviation(self.keys.ddof) + self.keys.epsilon if self.keys.variance else 1.0
-        )
+        deviation, epsilon = moments.deviation(self.keys.ddof), self.keys.epsilon
+        on_std = self.keys.epsilon_on == "std"
+        divisor = deviation + epsilon if on_std else np.sqrt(deviation**2 + epsilon)
+        scale = varies / (divisor if self.keys.variance else 1.0)
         return (((block - mean) * scale).astype(np.float32) for block in spool)
 
     def export(self, graph: Graph, x: Sequences) -> Sequences:
@@ -128,7 +131,9 @@ class Normalize(Stage):
         if self.keys.ddof:
             count = x.divisor() * (1 if self.keys.per_bin else self.source.row_size)
             variance = variance * (count / graph.Max(count - 1, 1.0))
-        return x.holding(centred * (varies / (graph.Sqrt(variance) + self.keys.epsilon)))
+        epsilon, on_std = self.keys.epsilon, self.keys.epsilon_on == "std"
+        divisor = graph.Sqrt(variance) + epsilon if on_std else graph.Sqrt(variance + epsilon)
+        return x.holding(centred * (varies / divisor))
 
 
 class LayerNorm(FrameStage):

@@ -1,6 +1,6 @@
 """Stages that pad, filter or regroup rows along time."""
 
-from functools import cached_property, reduce
+from functools import cached_property
 from typing import Annotated, Self
 
 import numpy as np
@@ -32,6 +32,8 @@ class Pad(Stage):
         """Rows to add before and after. A negative number crops, and cropping comes first."""
         length: Annotated[int, Field(ge=1)] | None = None
         """Then pad or crop the end to exactly this many rows."""
+        multiple_of: Size = 1
+        """Or then pad the end until the number of rows is a multiple of this."""
         mode: PadMode = "constant"
         """`symmetric` repeats the edge row and `reflect` does not. `wrap` waits for the whole
         file."""
@@ -39,6 +41,12 @@ class Pad(Stage):
         """What `constant` pads with."""
         inside: bool = False
         """Pad each row in place of the file: each frame's values, or each window's frames."""
+
+        @model_validator(mode="after")
+        def _one_end(self) -> Self:
+            if self.multiple_of > 1 and (self.length or self.inside):
+                raise ValueError("multiple_of does not go with length or inside. Keep one of them.")
+            return self
 
     keys: Keys
 
@@ -54,7 +62,10 @@ class Pad(Stage):
             at_least=self.keys.length or 0,
             at_most=self.keys.length,
         )
-        return [sliding for sliding in (crop, pad) if sliding != Sliding()]
+        slidings = [sliding for sliding in (crop, pad) if sliding != Sliding()]
+        if (rows := self.keys.multiple_of) > 1:  # Windows that lie end to end, the last filled up.
+            slidings.append(Sliding(rows, rows, 0, rows - 1, self.keys.mode, self.keys.value))
+        return slidings
 
     @cached_property
     def _insides(self) -> list[Inside]:
@@ -73,7 +84,7 @@ class Pad(Stage):
         return not self.keys.inside and any(sliding.waits for sliding in self._slidings)
 
     def infer(self) -> Spec:
-        rows = max(*map(abs, self.keys.pads), self.keys.length or 0)
+        rows = max(*map(abs, self.keys.pads), self.keys.length or self.keys.multiple_of)
         if self.keys.inside and rows > MAX_INSIDE:
             raise UsageError(
                 f"{rows:,} is more than the {MAX_INSIDE:,} that a row may be padded by."
@@ -94,16 +105,23 @@ class Pad(Stage):
     def count(self, rows: int) -> int:
         if self.keys.inside:
             return rows
-        return reduce(lambda count, sliding: sliding.count(count), self._slidings, rows)
+        for sliding in self._slidings:
+            rows = sliding.count(rows) * sliding.hop
+        return rows
 
     def steps(self) -> list[Step]:
         if self.keys.inside:
             return [inside.padded for inside in self._insides]
-        return [Slicer(sliding, CACHE_VALUES // self.source.row_size) for sliding in self._slidings]
+        rows = CACHE_VALUES // self.source.row_size
+        return [Slicer(sliding, rows // sliding.hop) for sliding in self._slidings]
 
     def export(self, graph: Graph, x: Sequences) -> Sequences:
         if not self.keys.inside:
-            return reduce(Sequences.slide, self._slidings, x)
+            for sliding in self._slidings:
+                x = x.slide(sliding)
+                if sliding.hop > 1:
+                    x = x.spread(x.values, x.row_shape, sliding.hop)
+            return x
         values = x.values
         for inside in self._insides:
             values = inside.export_padded(graph, values)
