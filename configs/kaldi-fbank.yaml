@@ -1,8 +1,9 @@
-# Kaldi's fbank, as k2, sherpa, WeNet and WeSpeaker use it: 80 log-mel bands
+# Kaldi's fbank, as Kaldi and WeNet use it: 80 log-mel bands
+# The models of k2 and sherpa expect k2-fbank instead, and WeSpeaker's expect wespeaker.
 version: 1
 audio: {sample_rate: 16000}
 stages:
-  - gain: {factor: 32768}         # Kaldi reads 16-bit integers; lhotse and sherpa leave this out
+  - gain: {factor: 32768}         # Kaldi reads 16-bit integers
   - stft:
       n_fft: 512
       win_length: 400

@@ -1,4 +1,6 @@
 # NVIDIA Parakeet and other NeMo models: 80 log-mel bands, normalised over the file
+# parakeet-tdt-0.6b-v2, parakeet-tdt-0.6b-v3 and canary-1b-v2 need 128: --set mel.n_mels=128
+# parakeet-ctc-0.6b and parakeet-ctc-1.1b take 80.
 version: 1
 audio: {sample_rate: 16000}
 stages:

@@ -7,7 +7,7 @@ import numpy as np
 
 import audiofx
 from audiofx.kernels.choice import chosen_kernels
-from tests.references import parakeet_logs
+from tests.references import in_pairs, kaldi_fbank, parakeet_logs, wespeaker_logs
 from tests.support import ROOT
 
 LN_80_DB = float(np.log(1e8))
@@ -37,6 +37,7 @@ class Tolerance(NamedTuple):
 TOLERANCES = {
     "ast": Tolerance(5e-3, depth=LN_80_DB / 9.1379948),
     "hifigan": Tolerance(5e-3, depth=LN_80_DB / 2),
+    "k2-fbank": Tolerance(5e-3, depth=LN_80_DB),
     "kaldi-fbank": Tolerance(5e-3, depth=LN_80_DB),
     "kaldi-mfcc": Tolerance(2e-2),
     "librosa-chroma": Tolerance(1e-5, "share"),
@@ -50,13 +51,24 @@ TOLERANCES = {
     "parakeet": Tolerance(5e-3),
     "resemblyzer": Tolerance(1e-4, "cosine"),
     "speaker": Tolerance(1e-4, "cosine"),
+    "speechbrain-fbank": Tolerance(2e-2),
+    "speecht5": Tolerance(5e-3, depth=4),
     "torchaudio-mel": Tolerance(1e-5, "share"),
     "vggish": Tolerance(5e-3, depth=LN_80_DB / 2),
+    "w2v-bert": Tolerance(5e-3),
+    "wav2vec2": Tolerance(1e-5, "share"),
+    "wespeaker": Tolerance(5e-3),
     "whisper": Tolerance(2e-4),
     "whisper-30s": Tolerance(2e-4),
     "whisper-v3": Tolerance(2e-4),
 }
 KINDS = ["synthetic", "speech", "music", "silence", "boundaries"]
+LOGS_BEFORE_NORMALISING = {
+    "parakeet": parakeet_logs,
+    "w2v-bert": lambda samples: in_pairs(kaldi_fbank(samples), np.nan),
+    "wespeaker": wespeaker_logs,
+}
+"""Once normalised, a value no longer shows how far below the peak it lay."""
 
 
 def preset(name):
@@ -97,14 +109,15 @@ def recordings(kind, rate, request, hop=160):
 def worst_error(name, reference, kind, request, overrides=None):
     """The largest error of a preset against `reference(samples)` on one kind of audio."""
     pipeline = audiofx.Pipeline.load(name, overrides) if overrides else preset(name)
-    hop = next(s.keys.hop_length for s in pipeline.config.stages if s.name in ("stft", "cqt"))
+    hops = (s.keys.hop_length for s in pipeline.config.stages if s.name in ("stft", "cqt"))
+    hop = next(hops, 160)
     clips = recordings(kind, rate_of(name), request, hop)
     return max(_error(name, clip, pipeline.run(clip), reference(clip)) for clip in clips)
 
 
 def _error(name, clip, actual, expected):
-    if name == "parakeet":  # once normalised, a value no longer shows how far below the peak it lay
-        logs = parakeet_logs(clip)
-        loud = logs >= logs.max() - LN_80_DB
-        actual, expected = actual[loud], expected[loud]
+    if name in LOGS_BEFORE_NORMALISING:
+        logs = LOGS_BEFORE_NORMALISING[name](clip)
+        faint = logs < np.nanmax(logs) - LN_80_DB  # NaN is padding, which is compared
+        actual, expected = actual[~faint], expected[~faint]
     return TOLERANCES[name].error(actual, expected)

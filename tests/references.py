@@ -23,6 +23,36 @@ def kaldi_mfcc(samples, **framing):
     return kaldi(samples * 32768, knf.MfccOptions(), knf.OnlineMfcc, 23, **framing)
 
 
+def k2_fbank(samples):
+    options = knf.FbankOptions()
+    options.mel_opts.high_freq = -400
+    return kaldi(samples, options, knf.OnlineFbank, 80, snip_edges=False)
+
+
+def wespeaker_logs(samples):
+    return kaldi_fbank(samples, window_type="hamming")
+
+
+def wespeaker(samples):
+    logs = wespeaker_logs(samples)
+    return logs - logs.mean(axis=0)
+
+
+def in_pairs(frames, fill=0):
+    padded = np.pad(frames, [(0, len(frames) % 2), (0, 0)], constant_values=fill)
+    return padded.reshape(-1, 2 * frames.shape[1])
+
+
+def w2v_bert(samples):
+    logs = kaldi_fbank(samples).astype(float)
+    return in_pairs((logs - logs.mean(axis=0)) / np.sqrt(logs.var(axis=0, ddof=1) + 1e-7))
+
+
+def wav2vec2(samples):
+    samples = samples.astype(float)
+    return (samples - samples.mean()) / np.sqrt(samples.var() + 1e-7)
+
+
 def kaldi_bank(bands, low, high):
     """`[257, bands]` triangles that are straight on Kaldi's mel scale."""
     bins = np.log1p(np.linspace(0, 8000, 257) / 700)
@@ -70,6 +100,20 @@ def parakeet(samples):
     return (logs - logs.mean(axis=0)) / (logs.std(axis=0, ddof=1) + 1e-5)
 
 
+def speecht5(samples):
+    framing = {"n_fft": 1024, "hop_length": 256, "pad_mode": "reflect", "power": 1}
+    bands = mel(samples, 16000, n_mels=80, fmin=80, fmax=7600, **framing)
+    return np.log10(np.maximum(bands, 1e-10))
+
+
+def speechbrain_fbank(samples):
+    spectra = librosa.stft(samples.astype(float), n_fft=400, hop_length=160, window="hamming")
+    centres = librosa.mel_frequencies(82, fmax=8000, htk=True)[:-1]
+    distances = np.abs(np.linspace(0, 8000, 201) - centres[1:, None])
+    bank = np.maximum(1 - distances / np.diff(centres)[:, None], 0)
+    return librosa.power_to_db(bank @ np.abs(spectra) ** 2).T
+
+
 def hifigan(samples):
     padded = np.pad(samples.astype(float), 384, "reflect")
     power = np.abs(librosa.stft(padded, n_fft=1024, hop_length=256, center=False)) ** 2
@@ -96,6 +140,7 @@ def torchaudio_mel(samples):
 REFERENCES = {
     "ast": ast,
     "hifigan": hifigan,
+    "k2-fbank": k2_fbank,
     "kaldi-fbank": kaldi_fbank,
     "kaldi-mfcc": kaldi_mfcc,
     "librosa-chroma": lambda samples: librosa.feature.chroma_stft(y=samples, tuning=0).T,
@@ -107,8 +152,13 @@ REFERENCES = {
     "paddle-mfcc": lambda samples: librosa.feature.mfcc(S=paddle_logmel(samples).T, n_mfcc=40).T,
     "panns": panns,
     "parakeet": parakeet,
+    "speechbrain-fbank": speechbrain_fbank,
+    "speecht5": speecht5,
     "torchaudio-mel": torchaudio_mel,
     "vggish": vggish,
+    "w2v-bert": w2v_bert,
+    "wav2vec2": wav2vec2,
+    "wespeaker": wespeaker,
     "whisper": whisper,
     "whisper-30s": lambda samples: whisper(librosa.util.fix_length(samples, size=480000)),
     "whisper-v3": lambda samples: whisper(samples, n_mels=128),

@@ -9,7 +9,7 @@ import audiofx
 from audiofx.config.presets import presets
 from tests.front_ends import KINDS, TOLERANCES, preset, rate_of, worst_error
 from tests.references import REFERENCES, kaldi_fbank
-from tests.support import RATE, ROOT, speech
+from tests.support import RATE, ROOT, assert_close, speech, streamed
 
 pytestmark = [
     pytest.mark.usefixtures("kernels"),
@@ -59,6 +59,10 @@ def test_kaldi_mirrors_a_clip_shorter_than_a_frame(length):
         ("ast", {}, 400, 1024),
         ("ast", {}, 224_800, 1024),
         ("hifigan", {}, 25_600, 100),
+        ("k2-fbank", {}, 224_800, 1405),
+        ("w2v-bert", {}, 400, 1),
+        ("w2v-bert", {}, 224_800, 702),
+        ("w2v-bert", {}, 224_800 - 160, 701),
     ],
 )
 def test_frame_counts(name, overrides, length, frames):
@@ -73,6 +77,12 @@ def test_frame_counts(name, overrides, length, frames):
         "vggish": -4.6052,
         "panns": -100,
         "parakeet": 0,
+        "k2-fbank": -15.9424,
+        "speechbrain-fbank": -100,
+        "speecht5": -10,
+        "w2v-bert": 0,
+        "wav2vec2": 0,
+        "wespeaker": 0,
     }.items(),
 )
 def test_digital_silence(name, value):
@@ -82,6 +92,20 @@ def test_digital_silence(name, value):
 
 def test_a_single_frame_normalises_to_zeros():
     np.testing.assert_array_equal(preset("parakeet").run(speech()[4000:4160]), np.zeros((1, 80)))
+
+
+@pytest.mark.parametrize("gain", [1e-2, 1e-4])
+def test_wav2vec2_leaves_faint_audio_below_a_deviation_of_one(gain):
+    samples = gain * speech()
+    assert_close(preset("wav2vec2").run(samples), REFERENCES["wav2vec2"](samples))
+
+
+@pytest.mark.parametrize(
+    "name", ["k2-fbank", "speechbrain-fbank", "speecht5", "w2v-bert", "wav2vec2", "wespeaker"]
+)
+def test_a_stream_gives_the_features_of_the_file(name):
+    live, whole = streamed(preset(name), speech(), [1, 777, 160]), preset(name).run(speech())
+    assert TOLERANCES[name].error(live, whole) <= TOLERANCES[name].limit
 
 
 @pytest.mark.parametrize("name", ["whisper", "parakeet", "librosa-mfcc"])

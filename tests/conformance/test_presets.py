@@ -1,5 +1,9 @@
 """Every preset against the code that its model's users run."""
 
+import sys
+from unittest import mock
+
+import lhotse
 import librosa
 import numpy as np
 import paddle
@@ -35,6 +39,27 @@ def parakeet(samples):
     return extracted(transformers.ParakeetFeatureExtractor())(samples)[: len(samples) // 160]
 
 
+def w2v_bert(samples):
+    if not samples.any():  # likewise
+        return references.w2v_bert(samples)
+    return extracted(transformers.SeamlessM4TFeatureExtractor())(samples)
+
+
+def speecht5(samples):
+    extractor = transformers.SpeechT5FeatureExtractor()
+    return extractor(audio_target=samples, sampling_rate=RATE).input_values[0]
+
+
+def speechbrain_fbank():
+    """SpeechBrain imports torchaudio, which `Fbank` never calls. It has no build for our torch."""
+    sys.modules["torchaudio"] = mock.MagicMock(__version__="2.11.0")
+    try:
+        from speechbrain.lobes.features import Fbank
+    finally:
+        del sys.modules["torchaudio"]
+    return lambda samples: Fbank(n_mels=80)(torch.tensor(samples)[None])[0].numpy()
+
+
 def hifigan(samples):
     padded = torch.nn.functional.pad(torch.tensor(samples)[None], (384, 384), "reflect")[0]
     window = torch.hann_window(1024)
@@ -64,11 +89,16 @@ REFERENCES = {
     **references.REFERENCES,
     "ast": extracted(transformers.ASTFeatureExtractor()),
     "hifigan": hifigan,
+    "k2-fbank": lambda samples: lhotse.Fbank().extract(samples, RATE),
     "paddle-logmel": in_paddle(paddle.audio.features.LogMelSpectrogram),
     "paddle-mfcc": in_paddle(paddle.audio.features.MFCC),
     "parakeet": parakeet,
     "resemblyzer": resemblyzer,
+    "speechbrain-fbank": speechbrain_fbank(),
+    "speecht5": speecht5,
     "torchaudio-mel": torchaudio_mel,
+    "w2v-bert": w2v_bert,
+    "wav2vec2": extracted(transformers.Wav2Vec2FeatureExtractor()),
     "whisper": whisper(80, padding="do_not_pad", truncation=False),
     "whisper-30s": whisper(80),
     "whisper-v3": whisper(128, padding="do_not_pad", truncation=False),

@@ -12,6 +12,7 @@ import audiofx
 from audiofx.errors import UsageError
 from audiofx.export.model import ModelOptions, build
 from tests.front_ends import TOLERANCES, preset
+from tests.references import wav2vec2
 from tests.support import RATE, assert_close, pipeline, speech
 
 LOGMEL = [{"stft": {"n_fft": 400, "hop_length": 160, "spectrum": "power"}}, "mel", "log"]
@@ -54,6 +55,17 @@ def test_presets_export_in_the_portable_form(name, path):
             assert (
                 TOLERANCES[name].error(actual, preset(name).run(samples)) <= TOLERANCES[name].limit
             )
+
+
+@pytest.mark.parametrize("offset", [0, 0.1])
+def test_wav2vec2_does_not_drift_over_ten_minutes(offset, path):
+    samples = np.resize(speech(), 600 * RATE) + np.float32(offset)
+    preset("wav2vec2").export_onnx(path)
+    assert_close(run(path, samples)["features"][0], wav2vec2(samples))
+    preset("wav2vec2").export_onnx(path, lengths=True)
+    real = 400 * RATE + 1
+    actual = run(path, samples, lengths=np.array([real]))["features"][0, :real]
+    assert_close(actual, wav2vec2(samples[:real]))
 
 
 @pytest.mark.parametrize(("n_fft", "hop"), [(400, 160), (512, 128), (1024, 441)])
