@@ -211,7 +211,7 @@ def _compiled_from_frames(stages: Sequence[Stage], kernels: str) -> Unit | None:
 
 def _transform_of(stft: Stft, gain: Gain | None) -> compiled.Transform:
     return compiled.Transform(
-        window=stft.weights,
+        window=stft.window,
         n_fft=stft.keys.n_fft,
         onesided=stft.keys.onesided,
         spectrum="power" if stft.keys.spectrum == "db" else stft.keys.spectrum,

@@ -123,7 +123,7 @@ def _undo(stage: Stage, length: int, iterations: int) -> list[Step]:
             return [lambda block: np.maximum(base**block - stage.keys.offset, 0)]
         case Db():
             per_decade = 20 if stage.source.unit == "magnitude" else 10
-            return [lambda block: stage.keys.ref_value * 10 ** (block / per_decade)]
+            return [lambda block: stage.fixed_reference * 10 ** (block / per_decade)]
         case Gain() | Normalize():
             return [_undo_affine(stage)]
         case Pad():
@@ -158,7 +158,9 @@ def _undo_stft(stft: Stft, length: int, iterations: int) -> list[Step]:
         _warn_of_gaps(stft, length)
         return steps
     keys = Stft.Keys.parse(stft.keys.model_dump(exclude=_MAGNITUDE_KEYS))
-    plain = Stft(StageConfig("stft", keys), stft.source)
+    plain = Stft(
+        StageConfig("stft", keys), stft.source, stft.weights_file if keys.weights else None
+    )
     return [partial(_magnitude, stft), _Phases(plain, iterations), *_overlap_add(plain, length)]
 
 
@@ -185,7 +187,7 @@ def _magnitude(stft: Stft, block: Block) -> Block:
 
 class _Phases(Stream):
     def __init__(self, stft: Stft, iterations: int) -> None:
-        self._settings = stft.weights, stft.keys.n_fft, stft.keys.hop_length, iterations
+        self._settings = stft.window, stft.keys.n_fft, stft.keys.hop_length, iterations
 
     def feed(self, blocks: Iterable[Block], final: bool) -> Iterator[Block]:
         return griffin_lim(blocks, *self._settings)
@@ -195,7 +197,7 @@ def _warn_of_gaps(stft: Stft, length: int) -> None:
     """Judged on the first frames and the last, since those between them all lie alike."""
     size, hop = stft.sliding.size, stft.sliding.hop
     length -= max(0, stft.count(length) - 4 * (size // hop + 1)) * hop
-    weight = overlap(np.broadcast_to(stft.weights**2, (stft.count(length), size)), hop)
+    weight = overlap(np.broadcast_to(stft.window**2, (stft.count(length), size)), hop)
     covered = weight[stft.sliding.before :][:length] > _FAINT_WEIGHT * weight.max()
     if len(covered) < length or not covered.all():
         warn(

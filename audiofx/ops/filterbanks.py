@@ -56,6 +56,11 @@ def dct_matrix(inputs: int, outputs: int, orthonormal: bool) -> Floats:
     return np.asarray(basis * np.sqrt(2 / inputs))
 
 
+def lifter_gains(count: int, lifter: float, first: int) -> Floats:
+    """Return what a lifter scales `count` coefficients by, if they are numbered from `first`."""
+    return np.asarray(1 + lifter / 2 * np.sin(np.pi * (np.arange(count) + first) / lifter))
+
+
 class Banded:
     """A matrix that is zero away from its diagonal, multiplied a few columns at a time."""
 

@@ -17,9 +17,10 @@ from audiofx.sliding import PadMode, Sliding
 from audiofx.spec import Block, Spec
 from audiofx.stages.base import SlidingStage
 from audiofx.stages.inside import Inside
-from audiofx.stages.keys import NotNegative, Size, StageKeys
+from audiofx.stages.keys import File, NotNegative, Size, StageKeys
 from audiofx.stages.scaling import Logarithm
 from audiofx.streams import Scan, Slicer, Step
+from audiofx.weights import window_weights
 
 if TYPE_CHECKING:
     from numpy.random import Generator
@@ -66,6 +67,8 @@ class Stft(SlidingStage):
     accepts = ("samples", "frames")
 
     class Keys(StageKeys):
+        weights_key = "weights"
+
         n_fft: Annotated[Size, Field(ge=2)] = 512
         """Points in the FFT."""
         hop_length: Size = Field(default_factory=lambda keys: max(1, keys["n_fft"] // 4))
@@ -73,9 +76,15 @@ class Stft(SlidingStage):
         win_length: Size = Field(default_factory=lambda keys: keys["n_fft"])
         """Samples under the window; `n_fft` unless given."""
         window: Taper = "hann"
-        """`hamming_onnx` is ONNX's HammingWindow, with 25/46 for 0.54."""
+        """`hamming_onnx` is ONNX's HammingWindow, with 25/46 for 0.54. `sine` is the root of
+        `hann`."""
         periodic: bool = True
         """False for a symmetric window, as Kaldi and NeMo use."""
+        weights: File | None = None
+        """A file that holds the window's `win_length` values, in place of `window` and
+        `periodic`."""
+        prefix: str | None = None
+        """Which tensor of the file, if it holds several."""
         align: Literal["center", "left"] = "center"
         """Where a window shorter than `n_fft` lies. With `left`, a frame is `win_length`
         samples."""
@@ -147,10 +156,13 @@ class Stft(SlidingStage):
         return self.keys.sliding
 
     @cached_property
-    def weights(self) -> NDArray[np.float32]:
+    def window(self) -> NDArray[np.float32]:
         """The window over one frame, with `normalized` folded in."""
         spare = self.sliding.size - self.keys.win_length
-        window = taper(self.keys.window, self.keys.win_length, self.keys.periodic)
+        if self.keys.weights:
+            window = window_weights(self.weights_file, self.keys.prefix, self.keys.win_length)
+        else:
+            window = taper(self.keys.window, self.keys.win_length, self.keys.periodic)
         scale = self.keys.n_fft**-0.5 if self.keys.normalized else 1.0
         return np.pad(window * scale, (spare // 2, spare - spare // 2)).astype(np.float32)
 
@@ -184,7 +196,7 @@ class Stft(SlidingStage):
         return max(FFT_VALUES // max(self.keys.n_fft, self.keys.hop_length), 8)
 
     def infer(self) -> Spec:
-        if self.weights.max() < 1e-9:
+        if self.window.max() < 1e-9:
             raise UsageError(
                 f"a {self.keys.window} window of {self.keys.win_length} is all zeros. "
                 "Raise win_length."
@@ -244,7 +256,7 @@ class Stft(SlidingStage):
             earlier = np.concatenate([frames[:, :1], frames[:, :-1]], axis=1)
             earlier *= -self.keys.preemphasis
             frames = np.add(earlier, frames, out=earlier)
-        return transform(frames, self.weights, self.keys.n_fft, self.keys.onesided)
+        return transform(frames, self.window, self.keys.n_fft, self.keys.onesided)
 
     def squares(self, frames: Block) -> Block:
         """The real and imaginary parts, interleaved and squared."""
@@ -291,7 +303,7 @@ class Stft(SlidingStage):
             x, hop = x.reshape(0, -1), size
         if spare := self.keys.n_fft - size:
             x = graph.Pad(x, [0, 0, 0, spare])
-        window = np.pad(self.weights.astype(np.float64), (0, spare))
+        window = np.pad(self.window.astype(np.float64), (0, spare))
         return short_time_dft(graph, x, window, hop), energy
 
     def export_apply(self, graph: Graph, x: Value) -> Value:

@@ -1,7 +1,7 @@
 """Fixed projections of a spectrum: the mel filterbank and the DCT."""
 
 from functools import cached_property
-from typing import Literal
+from typing import Annotated, Literal
 
 import numpy as np
 from pydantic import Field
@@ -9,12 +9,13 @@ from pydantic import Field
 from audiofx import ops
 from audiofx.errors import UsageError, warn
 from audiofx.graph import Graph, Sequences, Value
-from audiofx.ops.filterbanks import Banded, Floats, dct_matrix, mel_corners, triangles
+from audiofx.ops.filterbanks import Banded, Floats, dct_matrix, lifter_gains, mel_corners, triangles
 from audiofx.spec import Block, Spec
 from audiofx.stages.base import FEATURES, FrameStage
 from audiofx.stages.fourier import Stft
-from audiofx.stages.keys import NotNegative, Positive, StageKeys, Width
+from audiofx.stages.keys import File, NotNegative, Positive, StageKeys, Width
 from audiofx.streams import Step
+from audiofx.weights import filterbank_weights
 
 MAX_FILTERBANK_VALUES = 1 << 25
 
@@ -25,6 +26,8 @@ class Mel(FrameStage):
     accepts = FEATURES
 
     class Keys(StageKeys):
+        weights_key = "weights"
+
         n_mels: Width = 64
         """Bands."""
         f_min: NotNegative = 0.0
@@ -42,6 +45,11 @@ class Mel(FrameStage):
         the scales `slaney` and `htk`, and `none` for the others."""
         allow_empty: bool = False
         """Do not warn of bands that cover no bin, because the model was trained with them."""
+        weights: File | None = None
+        """A file that holds the filterbank, as `[bands, bins]` or `[bins, bands]`, in place of
+        `n_mels`, `f_min`, `f_max`, `scale` and `norm`."""
+        prefix: str | None = None
+        """Which tensor of the file, if it holds several."""
 
     keys: Keys
 
@@ -73,7 +81,9 @@ class Mel(FrameStage):
 
     @cached_property
     def filterbank(self) -> Floats:
-        """`[bins, n_mels]`."""
+        """`[bins, bands]`."""
+        if self.keys.weights:
+            return filterbank_weights(self.weights_file, self.keys.prefix, self.stft.bins)
         rate, n_fft, corners = self.source.sample_rate, self.stft.keys.n_fft, self.corners
         if self.stft.bins * self.keys.n_mels > MAX_FILTERBANK_VALUES:
             raise UsageError(
@@ -89,6 +99,17 @@ class Mel(FrameStage):
             bank = triangles(np.arange(self.stft.bins) * rate / n_fft, corners, self.keys.scale)
         return bank * 2 / (corners[2:] - corners[:-2]) if self.keys.norm == "slaney" else bank
 
+    @property
+    def _centres(self) -> Floats | None:
+        """The bands' frequencies. A file's bands have them only if they rise."""
+        if self.source.frequencies is None:
+            return None
+        if not self.keys.weights:
+            return self.corners[1:-1]
+        sizes = np.abs(self.filterbank)
+        centres = self.source.frequencies @ sizes / np.maximum(sizes.sum(axis=0), 1e-30)
+        return np.asarray(centres) if (np.diff(centres) > 0).all() else None
+
     @cached_property
     def matrix(self) -> Floats:
         if not self.source.energy:
@@ -103,7 +124,7 @@ class Mel(FrameStage):
 
     def infer(self) -> Spec:
         empty = np.flatnonzero(~self.filterbank.any(axis=0))
-        if len(empty) and not self.keys.allow_empty:
+        if len(empty) and not (self.keys.allow_empty or self.keys.weights):
             bands = ", ".join(map(str, empty[:8])) + ", ..." * (len(empty) > 8)
             warn(
                 f"{len(empty)} of the {self.keys.n_mels} mel bands are empty (from 0: {bands}), "
@@ -112,7 +133,7 @@ class Mel(FrameStage):
             )
         return self.source.but(
             shape=(*self.source.shape[:-1], self.matrix.shape[1]),
-            frequencies=None if self.source.energy else self.corners[1:-1],
+            frequencies=self._centres,
             fourier=None,
             columns=(),
         )
@@ -144,7 +165,7 @@ class PowerMel:
     def export(self, graph: Graph, x: Sequences) -> Sequences:
         covered = x.slide(self._stft.sliding)
         spectrum, _ = self._stft.export_transform(graph, covered.values)
-        bank = np.zeros((self._mel.keys.n_mels, spectrum.width))
+        bank = np.zeros((self._mel.filterbank.shape[1], spectrum.width))
         bank[:, spectrum.columns[: self._stft.bins]] = self._mel.filterbank.T
         bands = (graph.constant(bank) @ spectrum.power()).transpose(0, 2, 1)
         return covered.holding(bands, self._mel.spec.shape)
@@ -161,7 +182,9 @@ class Dct(FrameStage):
         norm: Literal["ortho", "none"] = "ortho"
         """As in `scipy.fft.dct`."""
         lifter: NotNegative = 0.0
-        """Kaldi's and HTK's: coefficient `i`, from 0, is scaled by `1 + L/2 sin(pi i / L)`."""
+        """Coefficient `i` is scaled by `1 + L/2 sin(pi i / L)`."""
+        lifter_from: Annotated[int, Field(ge=0, le=1)] = 0
+        """The first coefficient's `i`: 0 in Kaldi and HTK, and 1 in librosa."""
 
     keys: Keys
 
@@ -174,9 +197,7 @@ class Dct(FrameStage):
             )
         matrix = dct_matrix(bands, self.keys.n_mfcc, self.keys.norm == "ortho")
         if self.keys.lifter:
-            matrix *= 1 + self.keys.lifter / 2 * np.sin(
-                np.pi * np.arange(self.keys.n_mfcc) / self.keys.lifter
-            )
+            matrix *= lifter_gains(self.keys.n_mfcc, self.keys.lifter, self.keys.lifter_from)
         if self.source.energy:
             matrix = np.pad(matrix[:, 1:], (1, 0))
             matrix[0, 0] = 1

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from functools import cached_property
-from math import e, log, log10
+from math import e, inf, log, log10
 from typing import Annotated, Literal, NamedTuple, Self
 
 import numpy as np
@@ -114,9 +114,12 @@ class Log(FrameStage):
 class NearPeak(Stream):
     """Raises whatever lies more than `depth` below the maximum of all rows."""
 
-    def __init__(self, depth: float, apart: int | None = None) -> None:
-        """Each position along the axis `apart`, counted from the end, has its own maximum."""
-        self._depth, self._apart = depth, apart
+    def __init__(self, depth: float, apart: int | None = None, from_peak: bool = False) -> None:
+        """Each position along the axis `apart`, counted from the end, has its own maximum.
+
+        With `from_peak`, the maximum is also taken off.
+        """
+        self._depth, self._apart, self._from_peak = depth, apart, from_peak
         self._peak: Block = np.array(-np.inf, np.float32)
         self._spool = Spool()
 
@@ -127,7 +130,9 @@ class NearPeak(Stream):
             self._spool.append(block)
         if final:
             lowest = self._peak - self._depth
-            yield from (block.clip(lowest, np.inf, out=block) for block in self._spool)
+            for block in self._spool:
+                block.clip(lowest, np.inf, out=block)
+                yield block - self._peak if self._from_peak else block
             self._spool.close()
 
 
@@ -141,8 +146,9 @@ class Db(FrameStage):
     accepts = FEATURES
 
     class Keys(StageKeys):
-        ref_value: Positive = 1.0
-        """The input value that becomes 0 dB."""
+        ref_value: Positive | Literal["max"] = 1.0
+        """The input value that becomes 0 dB. `max` is the file's maximum, as librosa's
+        `ref=np.max`, and waits for the whole file."""
         amin: Positive = 1e-10
         """The floor, as a power."""
         top_db: NotNegative | None = None
@@ -155,12 +161,17 @@ class Db(FrameStage):
     def logarithm(self) -> Logarithm:
         exponent = 2 if self.source.unit == "magnitude" else 1
         floor = self.keys.amin ** (1 / exponent)
-        shift = -10 * exponent * log10(max(self.keys.ref_value, floor))
+        shift = -10 * exponent * log10(max(self.fixed_reference, floor))
         return Logarithm(0.0, floor, 10 * exponent / log(10), shift)
 
     @property
+    def fixed_reference(self) -> float:
+        """The value that the logarithm takes to 0 dB. The maximum is taken off after that."""
+        return 1.0 if self.keys.ref_value == "max" else self.keys.ref_value
+
+    @property
     def waits(self) -> bool:
-        return self.keys.top_db is not None
+        return self.keys.top_db is not None or self.keys.ref_value == "max"
 
     def infer(self) -> Spec:
         _check_logarithm_input(self.source)
@@ -173,13 +184,16 @@ class Db(FrameStage):
         return [self.apply, *self.steps_after_logarithm()]
 
     def steps_after_logarithm(self) -> list[Step]:
-        return [] if self.keys.top_db is None else [NearPeak(self.keys.top_db)]
+        depth = inf if self.keys.top_db is None else self.keys.top_db
+        return [NearPeak(depth, from_peak=self.keys.ref_value == "max")] if self.waits else []
 
     def export_apply(self, graph: Graph, x: Value) -> Value:
         return self.logarithm.export(graph, x)
 
     def export(self, graph: Graph, x: Sequences) -> Sequences:
         x = super().export(graph, x)
+        if self.keys.ref_value == "max":
+            x = x.holding(x.values - x.max(x.row_axes))
         return x if self.keys.top_db is None else export_near_peak(x, self.keys.top_db)
 
 

@@ -201,7 +201,7 @@ class Istft(Stage):
 
     def _frames(self, block: Block) -> Block:
         """Each frame beside its squared window, whose sum is what the samples are divided by."""
-        n_fft, window = self._stft.keys.n_fft, self._stft.weights
+        n_fft, window = self._stft.keys.n_fft, self._stft.window
         frames = inverse_transform(block[:, : n_fft // 2 + 1], window, n_fft)
         return np.stack([frames, np.broadcast_to(window * window, frames.shape)], axis=1)
 
@@ -216,10 +216,10 @@ class Istft(Stage):
     @cached_property
     def _least_weight(self) -> float:
         """Under less than this, a sample is rounding noise."""
-        return float(self._stft.weights.max()) ** 2 * 1e-11
+        return float(self._stft.window.max()) ** 2 * 1e-11
 
     def export(self, graph: Graph, x: Sequences) -> Sequences:
-        window, spread = self._stft.weights, self._spread
+        window, spread = self._stft.window, self._spread
         depth, hop = spread.window.size, spread.stride
         frames = (
             inverse_dft(graph, x.values, self._stft.keys.n_fft).slice(2, 0, len(window)) * window

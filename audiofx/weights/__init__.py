@@ -1,5 +1,6 @@
 """Trained weights in: from a file, a model hub or by name, and into each layer's layout."""
 
+from audiofx.weights.constants import filterbank_weights, window_weights
 from audiofx.weights.layers import (
     conv_weights,
     layer_norm_weights,
@@ -14,6 +15,7 @@ __all__ = [
     "LstmLayer",
     "Weights",
     "conv_weights",
+    "filterbank_weights",
     "is_local",
     "layer_norm_weights",
     "linear_weights",
@@ -21,4 +23,5 @@ __all__ = [
     "lstm_layers",
     "untrained_lstm",
     "upsample_weights",
+    "window_weights",
 ]

@@ -14,7 +14,7 @@ from audiofx.errors import InputError
 from audiofx.weights.published import PUBLISHED, published_tensors
 from audiofx.weights.tensors import MAX_BYTES, Tensors, Weights
 
-FORMATS = "safetensors, npz, ONNX or JSON"
+FORMATS = "safetensors, npz, npy, ONNX or JSON"
 SAFETENSORS_DTYPES = {"F16": "<f2", "F32": "<f4", "F64": "<f8", "I32": "<i4", "I64": "<i8"}
 PICKLE_STARTS = tuple(bytes([0x80, protocol]) for protocol in range(2, 6))
 
@@ -56,6 +56,8 @@ def _read(path: Path, source: str) -> Weights:
         raise _pickle_refusal(path, source)
     if head.startswith(b"PK"):
         return Weights(source, _npz(path, source))
+    if head.startswith(np.lib.format.MAGIC_PREFIX):
+        return Weights(source, _numeric({"array": np.load(path, allow_pickle=False)}))
     if head.startswith(b"\x08"):  # The tag of ONNX's first field, the IR version.
         from audiofx.weights.onnx_file import read_onnx
 

@@ -165,6 +165,9 @@ CASES = {
     "normalize-fixed": [*LOGMEL, {"normalize": {"mean": list(range(12)), "std": 2}}],
     "layer_norm": [*LOGMEL, "layer_norm"],
     "layer_norm-learned": [*LOGMEL, {"layer_norm": {"weights": "w.st", "prefix": "norm"}}],
+    "db-max": [*MEL, {"db": {"ref_value": "max", "top_db": 40}}],
+    "stft-weights": [{"stft": {**POWER["stft"], "weights": "own.npz"}}],
+    "mel-weights": [POWER, {"mel": {"weights": "own.npz"}}],
     "deltas": [*LOGMEL, "deltas"],
     "stack": [*LOGMEL, {"stack": {"frame_length": 4, "hop_length": 3}}],
     "resize": [*LOGMEL, {"resize": {"frames": 20, "bins": 30}}],
@@ -251,6 +254,7 @@ def weights(tmp_path_factory):
         for name, shape in zip(("weight", "bias"), pair, strict=True)
     }
     save_file(tensors, folder / "w.st")
+    np.savez(folder / "own.npz", window=np.kaiser(256, 8), bank=rng.random((12, 129)))
     save_models(folder)
     return folder
 
