@@ -13,7 +13,7 @@ from audiofx.plan import Plan
 from audiofx.spec import Block, Timing
 from audiofx.stages import AUDIO
 from audiofx.stages.augment import AugmentingStage, Drawn, Seed
-from audiofx.streams import Measured, Retime, Step, Stream
+from audiofx.streams import Measured, Step, Stream
 from audiofx.streams.network import Node, extended, joined, portions
 from audiofx.streams.threads import Workers, started_workers
 from audiofx.streams.times import retimed
@@ -138,6 +138,11 @@ class Chain:
                     f"{self._plan.sample_rate} Hz, and this pipeline needs "
                     f"{self._plan.min_samples}. Use shorter frames, or start with a pad stage."
                 )
+            if 0 in counts and (sped_by := self._plan.outputs[name].sped_by):
+                raise InputError(
+                    f"{self._label} is too short once stage '{sped_by[0]}' has changed its speed, "
+                    "or has too little sound. Put a pad stage after that one."
+                )
             if 0 in counts:
                 where = " in one of its channels" * (len(counts) > 1)
                 raise InputError(f"{self._label} has no sound{where}, or too little to use.")
@@ -155,7 +160,7 @@ class Chain:
         if not spec.retimed_by:
             return Timing(start + spec.time_offset, spec.time_step)
         steps = [step for stage in spec.retimed_by for step in self._steps[stage]]
-        clocks = [s.clock for s in steps if isinstance(s, Retime | Measured) and s.clock]
+        clocks = [s.clock for s in steps if isinstance(s, Stream | Measured) and s.clock]
         rows = tap.rows if spec.window or any(clock.has_gaps for clock in clocks) else 1
         return retimed(spec, clocks, rows, start)
 

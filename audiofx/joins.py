@@ -22,7 +22,8 @@ def joined_spec(join: str, inputs: Mapping[str, Spec]) -> Spec:
                 f"{FORMS[spec.form].remedy}"
             )
     for name, spec in others:
-        if mismatch := _shape_mismatch(first, spec) or _time_mismatch(first, spec):
+        checks = _shape_mismatch, _speed_mismatch, _time_mismatch
+        if mismatch := next(filter(None, (check(first, spec) for check in checks)), None):
             raise UsageError(f"'{join}' cannot join '{first_name}' and '{name}': {mismatch}")
     columns = joined_columns({name: spec.columns for name, spec in inputs.items()})
     for column, uses in Counter(column_names(columns) or ()).most_common(1):
@@ -50,6 +51,16 @@ def _shape_mismatch(a: Spec, b: Spec) -> str | None:
         return (
             f"their windows have {a.shape[0]} and {b.shape[0]} frames. "
             "Join them before the window stage."
+        )
+    return None
+
+
+def _speed_mismatch(a: Spec, b: Spec) -> str | None:
+    """Even pooled rows must tell of one sound."""
+    if one_sided := sorted(set(a.sped_by) ^ set(b.sped_by)):
+        return (
+            f"'{one_sided[0]}' changes the speed of only one of them. Put one speed stage before "
+            "both branches, and give its name in place of `input: audio`."
         )
     return None
 

@@ -87,7 +87,7 @@ class Pipeline:
 
         return run_padded(run_clip, clips_of(clips, lengths))
 
-    def _run(self, audio: Clip, sample_rate: int | None, threads: int, seed: Seed | None) -> Result:
+    def _run(self, audio: Clip, sample_rate: int | None, threads: int, seed: Seed) -> Result:
         options = self._whole_recording().audio
         if not isinstance(audio, str | PathLike):
             source = audio_of_array(audio, self._rate(sample_rate), options)

@@ -79,6 +79,8 @@ class Spec:
     """False after pooling over the file: there is one row, and results drop the time axis."""
     retimed_by: tuple[str, ...] = ()
     """The stages that dropped or stretched rows, whose true times are known only at the end."""
+    sped_by: tuple[str, ...] = ()
+    """The `speed` stages among those."""
     fixed_rows: int | None = None
     """How many rows every recording gives, if as many. Only a stage that asks for it is told."""
     channel_axis: bool = False

@@ -39,7 +39,7 @@ def _settings(config: dict[str, Any]) -> Settings:
         ((kind, keys),) = stage.items()
         name = keys.get("name") or kind
         order.append(name if name == kind else f"{name} ({kind})")
-        file_key = STAGES[kind].Keys.weights_key if kind in STAGES else None
+        file_key = STAGES[kind].Keys.path_key() if kind in STAGES else None
         sections[name] = {key: bool(v) if key == file_key else v for key, v in keys.items()}
     keys = {f"{name}.{key}": v for name, keys in sections.items() for key, v in keys.items()}
     return {"stages": order, **keys}

@@ -77,7 +77,7 @@ class Section:
         if not isinstance(keys, Mapping):
             raise UsageError(f"{self.place}: expected keys and values, not {keys!r:.60}.")
         stage = self.stage_keys
-        path_key = stage.weights_key if stage else "path"
+        path_key = stage.path_key() if stage else "path"
         respelled = [canonical(key) for key in keys]
         for key, value in zip(respelled, keys.values(), strict=True):
             if respelled.count(key) > 1:

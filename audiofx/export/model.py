@@ -162,9 +162,9 @@ def _metadata(plan: Plan, config: Config) -> dict[str, str]:
     stored = config.to_dict()
     stored["output"]["path"] = None
     for entry, stage in zip(stored["stages"], config.stages, strict=True):
-        if stage.weights_source and is_local(stage.weights_source):
+        if (place := stage.weights_source or stage.folder) and is_local(place):
             # A model is passed around, and where its maker keeps files is no part of it.
-            entry[stage.kind][stage.keys.weights_key] = Path(stage.weights_source).name
+            entry[stage.kind][stage.keys.path_key()] = Path(place).name
     return {
         "audiofx_version": __version__,
         "format_version": str(FORMAT_VERSION),

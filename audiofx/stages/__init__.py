@@ -1,6 +1,6 @@
 """The table of stages. One row here makes a stage usable, documented and tested."""
 
-from audiofx.stages.augment import SpecAugment
+from audiofx.stages.augment import Noise, Reverb, SpecAugment, Speed
 from audiofx.stages.base import Stage
 from audiofx.stages.chroma import Chroma
 from audiofx.stages.concat import Concat
@@ -85,5 +85,8 @@ STAGES: dict[str, type[Stage]] = {
     "softmax": Softmax,
     "l2_norm": L2Norm,
     "quantize": Quantize,
+    "speed": Speed,
+    "reverb": Reverb,
+    "noise": Noise,
     "spec_augment": SpecAugment,
 }

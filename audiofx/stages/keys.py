@@ -36,6 +36,8 @@ class StageKeys(Options):
 
     weights_key: ClassVar[str | None] = None
     """The key that names a file to load, if there is one."""
+    folder_key: ClassVar[str | None] = None
+    """The key that names a folder to draw sounds from, if there is one."""
     inputs_key: ClassVar[str] = "input"
     """The key that names the stage, or the stages, whose rows come in."""
     guide_key: ClassVar[str | None] = None
@@ -47,6 +49,11 @@ class StageKeys(Options):
     """For `input`, `--set` and `output.stages`; the stage's kind unless given."""
     input: str | None = None
     """The name of an earlier stage, or `audio`; the stage before this one unless given."""
+
+    @classmethod
+    def path_key(cls) -> str | None:
+        """The key whose value is a place, not a setting, if there is one."""
+        return cls.weights_key or cls.folder_key
 
     @staticmethod
     def load_weights(source: str) -> Weights:
@@ -88,6 +95,11 @@ class StageConfig:
     @property
     def weights_source(self) -> str | None:
         key = self.keys.weights_key
+        return getattr(self.keys, key) if key else None
+
+    @property
+    def folder(self) -> str | None:
+        key = self.keys.folder_key
         return getattr(self.keys, key) if key else None
 
     def with_keys(self, **changes: Any) -> Self:

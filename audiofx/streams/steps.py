@@ -27,6 +27,9 @@ class Clock(NamedTuple):
 class Stream:
     """A step that remembers something between blocks."""
 
+    clock: Clock | None = None
+    """Of one that moves rows in time, by the end of its stream."""
+
     @abstractmethod
     def feed(self, blocks: Iterable[Block], final: bool) -> Iterator[Block]:
         """Take some blocks and yield every row that they settle. No block is ever empty."""
@@ -89,8 +92,6 @@ class Replay(Stream):
 
 class Retime(Replay):
     """A replay that moves rows in time, and so also returns a clock."""
-
-    clock: Clock | None = None
 
     def __init__(self, retime: Callable[[Spool], tuple[Iterable[Block], Clock]]) -> None:
         def replay(spool: Spool) -> Iterable[Block]:

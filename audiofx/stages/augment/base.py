@@ -1,14 +1,19 @@
 """What augmenting stages share, and the stage that stands in for one that does not act."""
 
 from abc import abstractmethod
+from functools import cached_property
 from typing import TYPE_CHECKING, Annotated, Any
 
+import numpy as np
 from pydantic import Field
 
 from audiofx.graph import Graph, Sequences
+from audiofx.schema import listed
 from audiofx.stages.augment.seeds import Seed, generator
+from audiofx.stages.augment.sounds import SoundFolder
 from audiofx.stages.base import Stage
 from audiofx.stages.keys import StageKeys
+from audiofx.storage.spool import Spool
 from audiofx.streams import Step
 
 if TYPE_CHECKING:
@@ -18,6 +23,21 @@ Drawn = dict[str, Any]
 """What one stage drew for one recording, as JSON values. It is empty if the stage did not act."""
 
 Share = Annotated[float, Field(ge=0, le=1)]
+
+
+def one_or_many(values: Any) -> Any:
+    """Take `a`, `a, b` and `[a, b]` alike as a list."""
+    return [values] if isinstance(values, int | float) else listed(values)
+
+
+def as_range(ends: Any) -> Any:
+    """Take one value as a range that holds nothing else."""
+    ends = one_or_many(ends)
+    return [*ends, *ends] if isinstance(ends, list | tuple) and len(ends) == 1 else ends
+
+
+def energy(samples: Spool) -> float:
+    return sum(float(np.square(block, dtype=np.float64).sum()) for block in samples)
 
 
 class Idle(Stage):
@@ -53,3 +73,25 @@ class AugmentingStage(Stage):
 
     def export(self, graph: Graph, x: Sequences) -> Sequences:
         return x
+
+
+class MixingStage(AugmentingStage):
+    """Brings another sound into a recording, at a level that depends on the whole recording."""
+
+    accepts = ("samples",)
+
+    class Keys(AugmentingStage.Keys):
+        folder_key = "folder"
+
+    @property
+    def waits(self) -> bool:
+        return True
+
+    @property
+    def sample_rate(self) -> int:
+        return round(1 / self.source.time_step)
+
+    @cached_property
+    def sounds(self) -> SoundFolder | None:
+        """The folder that its keys name, listed when it is first needed."""
+        return SoundFolder(self.config.folder, self.name) if self.config.folder else None

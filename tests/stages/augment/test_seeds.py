@@ -12,7 +12,7 @@ POWER = {"stft": {"n_fft": 256, "hop_length": 80, "spectrum": "power"}}
 MEL, DCT = {"mel": {"n_mels": 20}}, {"dct": {"n_mfcc": 8}}
 CLEAN = ["gain", POWER, MEL, "log", DCT]
 MASKS = "spec_augment"
-EVERYWHERE = ["gain", POWER, MASKS, MEL, "log", MASKS, DCT, MASKS]
+EVERYWHERE = ["speed", "gain", "reverb", "noise", POWER, MASKS, MEL, "log", MASKS, DCT, MASKS]
 
 
 def test_without_a_seed_the_units_and_the_bits_are_the_same(kernels):
