@@ -34,12 +34,16 @@ class Ark(Format):
 
     def add(self, key: str, tensor: Tensor) -> int:
         label = f"{self.key(key)} ".encode(errors="surrogateescape")
-        header = b"\0BFM " if len(tensor.shape) == 2 else b"\0BFV "
-        header += b"".join(struct.pack("<bi", 4, length) for length in tensor.shape)
+        header = self.header(tensor.dtype, tensor.shape)
         write_tensor(self.file, label + header, tensor)
         position = self._size + len(label)
         self._size = position + len(header) + tensor.nbytes
         return position
+
+    @staticmethod
+    def header(dtype: np.dtype[Any], shape: tuple[int, ...]) -> bytes:
+        kind = b"\0BFM " if len(shape) == 2 else b"\0BFV "
+        return kind + b"".join([struct.pack("<bi", 4, length) for length in shape])
 
     @staticmethod
     def read(path: Path, position: int | None) -> Block:

@@ -29,6 +29,11 @@ class Format(ABC):
     def add(self, key: str, tensor: Tensor) -> int:
         """Write an item, and return the position at which `read` finds it."""
 
+    @staticmethod
+    def header(dtype: np.dtype[Any], shape: tuple[int, ...]) -> bytes | None:
+        """What lies at an item's position, if its values follow that as they are in memory."""
+        return None
+
     def finish(self) -> None:  # noqa: B027
         """Write what follows the last item."""
 

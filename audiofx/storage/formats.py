@@ -7,8 +7,11 @@ import struct
 import warnings
 import zipfile
 from collections.abc import Collection
+from contextlib import suppress
 from functools import lru_cache
+from math import prod
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -39,8 +42,12 @@ def npy_header(dtype: str, shape: tuple[int, ...]) -> bytes:
 
 class Npy(Format):
     def add(self, key: str, tensor: Tensor) -> int:
-        write_tensor(self.file, npy_header(tensor.dtype.str, tensor.shape), tensor)
+        write_tensor(self.file, self.header(tensor.dtype, tensor.shape), tensor)
         return 0
+
+    @staticmethod
+    def header(dtype: np.dtype[Any], shape: tuple[int, ...]) -> bytes:
+        return npy_header(dtype.str, shape)
 
     @staticmethod
     def read(path: Path, position: int | None) -> Block:
@@ -65,15 +72,19 @@ class Safetensors(Format):
     """Done here because the library needs the whole array in memory."""
 
     def add(self, key: str, tensor: Tensor) -> int:
+        write_tensor(self.file, self.header(tensor.dtype, tensor.shape), tensor)
+        return 0
+
+    @staticmethod
+    def header(dtype: np.dtype[Any], shape: tuple[int, ...]) -> bytes:
         entry = {
-            "dtype": f"{tensor.dtype.kind.upper()}{8 * tensor.dtype.itemsize}",
-            "shape": tensor.shape,
-            "data_offsets": [0, tensor.nbytes],
+            "dtype": f"{dtype.kind.upper()}{8 * dtype.itemsize}",
+            "shape": shape,
+            "data_offsets": [0, prod(shape) * dtype.itemsize],
         }
         header = json.dumps({ARRAY_NAME: entry}).encode()
         header += b" " * (-len(header) % 8)
-        write_tensor(self.file, struct.pack("<Q", len(header)) + header, tensor)
-        return 0
+        return struct.pack("<Q", len(header)) + header
 
     @staticmethod
     def read(path: Path, position: int | None) -> Block:
@@ -127,6 +138,18 @@ def format_of(path: Path, among: Collection[str] = FORMATS) -> str | None:
     """The format that a file's extension names, if any."""
     name = path.suffix.lower().removeprefix(".")
     return name if name in among else None
+
+
+def read_into(array: Block, path: str | Path, position: int | None, format: str) -> bool:
+    """Fill a contiguous array from a file, in a tenth of the time that mapping takes.
+
+    Returns whether that worked: the file must hold just what audiofx writes for such an array.
+    """
+    if header := ALL_FORMATS[format].header(array.dtype, array.shape):
+        with suppress(OSError), open(path, "rb", buffering=0) as file:
+            file.seek(position or 0)
+            return file.read(len(header)) == header and file.readinto(array.data) == array.nbytes
+    return False
 
 
 def read_array(path: Path, position: int | None = None, format: str | None = None) -> Block:

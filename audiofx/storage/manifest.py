@@ -98,6 +98,14 @@ def read_records(folder: Path) -> Records:
     return records
 
 
+def read_rows(folder: Path) -> Iterator[Row]:
+    """The rows of `read_records`. Those of a finished folder are parsed once, and not all held."""
+    if journals(folder):
+        return (row for record in read_records(folder).values() for row in rows_of(record))
+    path = folder / MANIFEST
+    return (_parsed(text, path, number) for number, text in _lines(path, unfinished=False))
+
+
 def write_manifest(folder: Path, records: Records) -> None:
     with atomic_write(folder / MANIFEST, drafts=folder / WORK, sync=True) as file:
         for key in sorted(records):
@@ -139,7 +147,13 @@ def _unfinished_row(claim: Row, recorded: Row | None, folder: Path) -> Row | Non
 
 
 def _read(path: Path, unfinished: bool) -> Iterator[tuple[str, str]]:
-    """Each line with its recording's id.
+    """Each line with its recording's id."""
+    for number, text in _lines(path, unfinished):
+        yield recording_of(_parsed(text, path, number)), text
+
+
+def _lines(path: Path, unfinished: bool) -> Iterator[tuple[int, str]]:
+    """Each line with its number.
 
     An `unfinished` file is not synced, so a line of it may be cut short or be zeros. Such a line is
     left out, and its work is done again.
@@ -151,17 +165,20 @@ def _read(path: Path, unfinished: bool) -> Iterator[tuple[str, str]]:
                     continue
                 if unfinished and (not line.endswith("\n") or "\0" in line):
                     continue
-                yield _recording_in(text, f"{path}, line {number}"), text
+                yield number, text
     except FileNotFoundError:
         return
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error
 
 
-def _recording_in(record: str, place: str) -> str:
+def _parsed(record: str, path: Path, number: int) -> Row:
+    """The first row of a line."""
     try:
-        return recording_of(first_row(record))
+        row = first_row(record)
+        recording_of(row)
     except (ValueError, KeyError, AttributeError) as error:
         raise InputError(
-            f"{place} is damaged. Delete that line, and a rerun redoes its item."
+            f"{path}, line {number} is damaged. Delete that line, and a rerun redoes its item."
         ) from error
+    return row

@@ -2,7 +2,6 @@
 
 import zipfile
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from math import prod
 from pathlib import Path
 
@@ -11,7 +10,7 @@ import numpy as np
 from audiofx.errors import InputError, UsageError
 from audiofx.spec import Block
 from audiofx.storage.archives import Parquet
-from audiofx.storage.formats import ARRAY_NAME, format_of, npy_header
+from audiofx.storage.formats import ARRAY_NAME, format_of, npy_header, read_into
 from audiofx.storage.metadata import Metadata
 from audiofx.storage.nameless import open_nameless
 from audiofx.storage.spool import spool_folder, spool_writes
@@ -26,21 +25,13 @@ def open_for_scan(path: Path, about: Metadata) -> Stored:
     """Open an item. A long one that cannot be mapped is unpacked into a temporary file."""
     format = format_of(path)
     is_short = prod(about["shape"]) <= SHORT_VALUES
-    if is_short and format == "npy" and (array := _short_npy(path, about)) is not None:
-        return Stored(path, array, about)
+    if is_short and format:
+        array = np.empty(about["shape"], about["dtype"])
+        if read_into(array, path, about.get("position"), format):
+            return Stored(path, array, about)
     if not is_short and format in _UNPACKERS:
         return Stored(path, _unpacked(path, about, _UNPACKERS[format]), about)
     return open_stored(path, about)
-
-
-def _short_npy(path: Path, about: Metadata) -> Block | None:
-    """Read a file that is just as audiofx writes it, in a tenth of the time that mapping takes."""
-    dtype, shape = np.dtype(about["dtype"]), tuple(about["shape"])
-    header, size = npy_header(dtype.str, shape), prod(shape) * dtype.itemsize
-    with suppress(OSError), open(path, "rb") as file:
-        if file.read(len(header)) == header and len(content := file.read(size)) == size:
-            return np.frombuffer(content, dtype).reshape(shape)
-    return None
 
 
 Unpacker = Callable[[Path, Metadata], Iterator[bytes]]

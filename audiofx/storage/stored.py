@@ -72,15 +72,7 @@ class FeatureSet(Mapping[str, Any]):
     def __init__(
         self, path: str | PathLike[str], *, stage: str | None = None, restore: bool = False
     ) -> None:
-        self.path = Path(path).resolve()
-        header = read_metadata(self.path / HEADER)
-        if header is None and self.path.is_dir():
-            header = read_metadata(self.path.parent / HEADER)
-            if not header or len(header["stages"]) == 1 or self.path.name not in header["stages"]:
-                header = None
-            self.path, stage = self.path.parent, stage or self.path.name
-        if header is None:
-            raise InputError(f"{path} is not a feature folder: it has no {HEADER}.")
+        self.path, header, stage = find_folder(path, stage)
         self.metadata: Metadata = header
         self.stages: tuple[str, ...] = tuple(header["stages"])
         self._stage = self._named(stage) if stage or len(self.stages) == 1 else None
@@ -164,9 +156,28 @@ class FeatureSet(Mapping[str, Any]):
                 f"{self.path} holds several outputs: {', '.join(self.stages)}. "
                 f"Name one, as in {self.path / self.stages[0]}."
             )
-        if stage is not None and stage not in self.stages:
-            raise UsageError(f"{self.path} has no output '{stage}'. {suggest(stage, self.stages)}")
+        _check_stage(self.path, self.metadata, stage)
         return stage or self.stages[0]
+
+
+def find_folder(path: str | PathLike[str], stage: str | None) -> tuple[Path, Metadata, str | None]:
+    """Return a feature folder, its header, and the output that `stage` or a subfolder picks."""
+    folder = Path(path).resolve()
+    header = read_metadata(folder / HEADER)
+    if header is None and folder.is_dir():
+        header = read_metadata(folder.parent / HEADER)
+        if not header or len(header["stages"]) == 1 or folder.name not in header["stages"]:
+            header = None
+        folder, stage = folder.parent, stage or folder.name
+    if header is None:
+        raise InputError(f"{path} is not a feature folder: it has no {HEADER}.")
+    _check_stage(folder, header, stage or None)
+    return folder, header, stage
+
+
+def _check_stage(folder: Path, header: Metadata, stage: str | None) -> None:
+    if stage is not None and stage not in header["stages"]:
+        raise UsageError(f"{folder} has no output '{stage}'. {suggest(stage, header['stages'])}")
 
 
 def _ok_rows(folder: Path) -> dict[str, str]:
