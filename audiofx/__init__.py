@@ -12,13 +12,19 @@ if TYPE_CHECKING:
     from audiofx.pipeline import Pipeline
     from audiofx.stages.registry import register_stage
     from audiofx.storage.stored import FeatureSet
+    from audiofx.training.batches import LengthBatches
+    from audiofx.training.collation import collate
+    from audiofx.training.dataset import Dataset
 
 __all__ = [
     "AudioFxError",
     "AudioFxWarning",
+    "Dataset",
     "FeatureSet",
+    "LengthBatches",
     "Pipeline",
     "__version__",
+    "collate",
     "extend",
     "ops",
     "read_audio",
@@ -28,8 +34,11 @@ __all__ = [
 ]
 
 _HOMES = {
+    "Dataset": "training.dataset",
     "FeatureSet": "storage.stored",
+    "LengthBatches": "training.batches",
     "Pipeline": "pipeline",
+    "collate": "training.collation",
     "read_audio": "audio",
     "register_stage": "stages.registry",
 }

@@ -1,0 +1,1 @@
+"""Stored features as batches for a training loop. Nothing here imports a framework."""

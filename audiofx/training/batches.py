@@ -1,0 +1,128 @@
+"""Which items make each batch of an epoch."""
+
+from collections.abc import Iterator
+from numbers import Integral
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from audiofx.errors import UsageError, warn
+
+Counts = NDArray[np.int64]
+
+LIKE_LENGTH = 0.9
+"""Items are shuffled among batches if they are at least this share of the longest of them."""
+
+
+class LengthBatches:
+    """Lists of indexes of items of like length: a `batch_sampler` for a DataLoader.
+
+    A batch's size times its longest length is at most `max_frames`. Over all ranks, an epoch has
+    each item once, and every rank gets as many batches in every epoch.
+    """
+
+    def __init__(
+        self,
+        lengths: ArrayLike | None,
+        max_frames: int,
+        *,
+        seed: int = 0,
+        rank: int = 0,
+        world_size: int = 1,
+    ) -> None:
+        self._lengths = _checked_lengths(lengths)
+        max_frames = _whole("max_frames", max_frames, least=1)
+        self._seed, self._epoch = _whole("seed", seed), 0
+        self._rank, self._world_size = _whole("rank", rank), _whole("world_size", world_size, 1)
+        if rank >= world_size:
+            raise UsageError(f"rank is {rank}, but should be from 0 to {world_size - 1}.")
+        if too_long := np.count_nonzero(self._lengths > max_frames):
+            warn(
+                f"{too_long:,} item(s) are longer than max_frames, {max_frames:,}, so each is a "
+                f"batch of its own. The longest has {self._lengths.max():,} frames."
+            )
+        batch_sizes, self._bucket_sizes = _buckets(np.sort(self._lengths), max_frames)
+        batch_sizes = _split(batch_sizes, times=-len(batch_sizes) % world_size)
+        if repeats := -len(batch_sizes) % world_size:
+            warn(
+                f"{len(self._lengths):,} item(s) cannot make as many batches for each of "
+                f"{world_size} ranks, so an epoch has {repeats} more, which repeat some of them."
+            )
+        self._bounds = np.concatenate([[0], np.cumsum(batch_sizes)])
+
+    def set_epoch(self, epoch: int) -> None:
+        """Choose the shuffle. Call it on every rank before each epoch."""
+        self._epoch = _whole("epoch", epoch)
+
+    def __len__(self) -> int:
+        return -(-(len(self._bounds) - 1) // self._world_size)
+
+    def __iter__(self) -> Iterator[list[int]]:
+        random = np.random.default_rng([self._seed, self._epoch])
+        items = self._shuffled_in_buckets(random)
+        batches = np.resize(random.permutation(len(self._bounds) - 1), len(self) * self._world_size)
+        for batch in batches[self._rank :: self._world_size]:
+            yield items[self._bounds[batch] : self._bounds[batch + 1]].tolist()
+
+    def _shuffled_in_buckets(self, random: np.random.Generator) -> Counts:
+        """Return all indexes, from the bucket of the longest items to that of the shortest."""
+        # Items of one length may fill several buckets, so which goes where is drawn too.
+        items = random.permutation(len(self._lengths))
+        items = items[np.argsort(-self._lengths[items], kind="stable")]
+        for bucket in np.split(items, np.cumsum(self._bucket_sizes)[:-1]):
+            random.shuffle(bucket)
+        return items
+
+
+def _buckets(ascending: Counts, max_frames: int) -> tuple[Counts, Counts]:
+    """Return the sizes of the batches and of the buckets, from the longest items down.
+
+    A bucket is a whole number of batches, which stay within `max_frames` whichever of its items
+    they get. So only the very last batch is short, and no shuffle changes how many there are.
+    """
+    batch_sizes: list[int] = []
+    bucket_sizes: list[int] = []
+    left = len(ascending)
+    while left:
+        longest = max(1, int(ascending[left - 1]))
+        size = min(left, max(1, max_frames // longest))
+        alike = left - int(np.searchsorted(ascending, round(LIKE_LENGTH * longest)))
+        count = max(1, alike // size)
+        batch_sizes += [size] * count
+        bucket_sizes.append(size * count)
+        left -= size * count
+    return np.array(batch_sizes, np.int64), np.array(bucket_sizes, np.int64)
+
+
+def _split(sizes: Counts, times: int) -> Counts:
+    """Halve the batch with the most items, so many times or until each has only one."""
+    for _ in range(times):
+        largest = int(sizes.argmax())
+        if not (half := sizes[largest] // 2):
+            break
+        sizes = np.insert(sizes, largest, half)
+        sizes[largest + 1] -= half
+    return sizes
+
+
+def _checked_lengths(lengths: ArrayLike | None) -> Counts:
+    if lengths is None:
+        raise UsageError(
+            "lengths is None, as it is for pooled features. They need no padding, so give the "
+            "DataLoader a batch_size instead."
+        )
+    array = np.asarray(lengths)
+    if array.ndim != 1 or (array.size and array.dtype.kind not in "iu"):
+        raise UsageError(
+            f"lengths is {array.dtype.name} {list(array.shape)}, but should have a whole number "
+            "of frames for each item, as Dataset.lengths does."
+        )
+    if array.size and array.min() < 0:
+        raise UsageError(f"lengths[{array.argmin()}] is {array.min()}, but should be 0 or more.")
+    return array.astype(np.int64)
+
+
+def _whole(name: str, value: object, least: int = 0) -> int:
+    if not isinstance(value, Integral) or int(value) < least:
+        raise UsageError(f"{name} is {value!r}, but should be a whole number from {least}.")
+    return int(value)

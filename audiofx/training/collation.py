@@ -1,0 +1,90 @@
+"""From a list of items to one padded batch."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from audiofx.errors import UsageError
+from audiofx.spec import Block
+
+Item = dict[str, Any]
+
+
+def usual_time_axis(axes: int) -> int | None:
+    """Features are `[frames, ...]`, or `[dim]` if they are pooled."""
+    return 0 if axes > 1 else None
+
+
+def collate(items: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+    """Return a batch: `ids`, `features` padded with zeros, their `lengths`, and `labels` by name.
+
+    An item has an `id`, `features` and perhaps `labels`. Its `time_axis` says where time is, if
+    that is not the usual place.
+    """
+    if not (isinstance(items, Sequence) and items and all(map(_is_item, items))):
+        raise UsageError(
+            'collate takes a list of items, each a dict with "id" and "features", as a Dataset '
+            "gives them. A DataLoader needs a batch_sampler or a batch_size to make such lists."
+        )
+    ids, first = [item["id"] for item in items], items[0]
+    features: Any
+    lengths: Any
+    if isinstance(first["features"], Mapping):
+        features, lengths = {}, {}
+        for stage in first["features"]:
+            axis = first.get("time_axis", {}).get(stage, _axis_of(first["features"][stage]))
+            arrays = [item["features"][stage] for item in items]
+            features[stage], lengths[stage] = _padded(ids, arrays, axis)
+    else:
+        axis = first.get("time_axis", _axis_of(first["features"]))
+        features, lengths = _padded(ids, [item["features"] for item in items], axis)
+    return {"ids": ids, "features": features, "lengths": lengths, "labels": _labels(items)}
+
+
+def _is_item(item: object) -> bool:
+    return isinstance(item, Mapping) and "id" in item and "features" in item
+
+
+def _axis_of(features: ArrayLike) -> int | None:
+    return usual_time_axis(np.ndim(features))
+
+
+def _labels(items: Sequence[Mapping[str, Any]]) -> dict[str, list[Any]]:
+    each = [item.get("labels", {}) for item in items]
+    names = dict.fromkeys(name for labels in each for name in labels)
+    return {name: [labels.get(name) for labels in each] for name in names}
+
+
+def _padded(
+    ids: list[str], features: list[ArrayLike], time_axis: int | None
+) -> tuple[Block, NDArray[np.int64] | None]:
+    arrays = list(map(np.asarray, features))
+    _check_shapes(ids, arrays, time_axis)
+    if time_axis is None:
+        return np.stack(arrays), None
+    lengths = [array.shape[time_axis] for array in arrays]
+    longest = arrays[lengths.index(max(lengths))]
+    dtype = np.result_type(*{array.dtype for array in arrays})
+    # Zeroing only the padding touches each byte once.
+    batch = np.empty((len(arrays), *longest.shape), dtype)
+    for row, array, length in zip(batch.swapaxes(1, 1 + time_axis), arrays, lengths, strict=True):
+        row[:length] = array.swapaxes(0, time_axis)
+        row[length:] = 0
+    return batch, np.array(lengths, np.int64)
+
+
+def _check_shapes(ids: list[str], arrays: list[Block], time_axis: int | None) -> None:
+    def without_time(array: Block) -> list[int]:
+        return [size for axis, size in enumerate(array.shape) if axis != time_axis]
+
+    expected = without_time(arrays[0])
+    for item_id, array in zip(ids, arrays, strict=True):
+        if without_time(array) != expected:
+            time = "as pooled features" if time_axis is None else f"with time on axis {time_axis}"
+            raise UsageError(
+                f"'{item_id}' is {list(array.shape)} and '{ids[0]}' is {list(arrays[0].shape)}, "
+                f"which do not make a batch {time}. Give them the same channels and bins or, "
+                'if time is elsewhere, give each item a "time_axis".'
+            )

@@ -1,0 +1,148 @@
+"""One feature folder of a dataset."""
+
+from array import array
+from collections.abc import Iterator
+from os import PathLike
+from typing import NamedTuple
+
+import numpy as np
+
+from audiofx.errors import InputError, warn
+from audiofx.spec import Block
+from audiofx.storage.formats import read_into
+from audiofx.storage.manifest import MANIFEST, journals, read_rows
+from audiofx.storage.metadata import Metadata, read_metadata, row_shape
+from audiofx.storage.stored import HEADER, Stored, find_folder, open_stored
+from audiofx.training.collation import Item, usual_time_axis
+from audiofx.training.index import Entry, Index, Place
+
+
+class Form(NamedTuple):
+    """What the arrays of one output must share to be in one dataset."""
+
+    row_shape: tuple[int, ...]
+    timed: bool
+    channel_axis: bool
+
+    @property
+    def time_axis(self) -> int | None:
+        return int(self.channel_axis) if self.timed else None
+
+    @property
+    def is_usual(self) -> bool:
+        """Whether the number of axes tells `collate` where time is."""
+        axes = self.channel_axis + self.timed + len(self.row_shape)
+        return self.time_axis == usual_time_axis(axes)
+
+    def __str__(self) -> str:
+        leading = ["channels"] * self.channel_axis + ["frames"] * self.timed
+        return f"[{', '.join([*leading, *map(str, self.row_shape)])}]"
+
+
+class FolderItems:
+    """The finished items of a folder, by number in the manifest's order. No file stays open."""
+
+    def __init__(self, path: str | PathLike[str], stage: str | None) -> None:
+        self.path, self._header, stage = find_folder(path, stage)
+        self.stages: tuple[str, ...] = (stage,) if stage else tuple(self._header["stages"])
+        self._index, self._left_out = Index(), 0
+        self._by_rate: dict[int, list[Metadata]] = {}
+        """What the items of each sample rate share, for each output."""
+        self.forms: dict[tuple[Form, ...], str] = {}
+        """An id for each set of the outputs' forms. Each sample rate may have its own."""
+        self.lengths = array("q")
+        """Each item's frames, in the output that has most."""
+        self._read_manifest()
+        self._report_left_out()
+
+    def __len__(self) -> int:
+        return len(self._index)
+
+    def ids(self) -> Iterator[str]:
+        return (entry[0] for entry in self._index)
+
+    def item(self, number: int) -> Item:
+        try:
+            return self._read_item(self._index[number])
+        except InputError:
+            self._follow_manifest()
+            return self._read_item(self._index[number])
+
+    def _read_manifest(self) -> None:
+        time_axes: list[tuple[int, int]] = []
+        for entry in self._entries():
+            item_id, _, rate, places = entry
+            if rate not in self._by_rate:
+                time_axes = self._learn_rate(rate, item_id, places)
+            self._index.append(entry)
+            if time_axes:
+                self.lengths.append(max([places[output][2][axis] for output, axis in time_axes]))
+
+    def _entries(self) -> Iterator[Entry]:
+        for row in read_rows(self.path):
+            if row["status"] != "ok":
+                self._left_out += 1
+                continue
+            outputs = [row["outputs"][name] for name in self.stages] if "outputs" in row else [row]
+            places = [(each["file"], each.get("position"), each["shape"]) for each in outputs]
+            yield row["id"], row.get("labels", {}), row["sample_rate"], places
+
+    def _learn_rate(self, rate: int, item_id: str, places: list[Place]) -> list[tuple[int, int]]:
+        """Return the number of each timed output, with its time axis as it is stored."""
+        if str(rate) not in self._header["rates"]:  # A run is under way, and has just met it.
+            self._header = read_metadata(self.path / HEADER) or self._header
+        shared = self._by_rate[rate] = [self._header["rates"][str(rate)][s] for s in self.stages]
+        forms = tuple(
+            Form(row_shape(about | {"shape": shape}), about["timed"], about["channel_axis"])
+            for about, (_, _, shape) in zip(shared, places, strict=True)
+        )
+        self.forms.setdefault(forms, item_id)
+        return [
+            (output, -1 if about["layout"] == "feature-first" else int(about["channel_axis"]))
+            for output, about in enumerate(shared)
+            if about["timed"]
+        ]
+
+    def _report_left_out(self) -> None:
+        manifest, left_out = self.path / MANIFEST, self._left_out
+        if not len(self):
+            cause = f"Every item failed, and {manifest} says why." if left_out else ""
+            raise InputError(f"{self.path} holds no features. {cause or 'Extract some first.'}")
+        if journals(self.path):
+            warn(
+                f"A run into {self.path} has not finished. The dataset has the items that are done."
+            )
+        if left_out:
+            warn(
+                f"Left out {left_out:,} of {left_out + len(self):,} items, which failed or are "
+                f"missing. {manifest} says why."
+            )
+
+    def _read_item(self, entry: Entry) -> Item:
+        item_id, labels, rate, places = entry
+        arrays = list(map(self._read_array, places, self._by_rate[rate]))
+        features = arrays[0] if len(arrays) == 1 else dict(zip(self.stages, arrays, strict=True))
+        return {"id": item_id, "features": features, "labels": labels}
+
+    def _read_array(self, place: Place, about: Metadata) -> Block:
+        """Return it time first and restored, in writable memory of its own."""
+        name, position, shape = place
+        array = np.empty(shape, about["dtype"])
+        if not read_into(array, f"{self.path}/{name}", position, name.rpartition(".")[2]):
+            described = about | {"position": position, "shape": shape}
+            array[...] = open_stored(self.path / name, described).array
+        return np.ascontiguousarray(Stored(self.path, array, about).values())
+
+    def _follow_manifest(self) -> None:
+        """Learn where the items are now, as a later run may have moved them to other shards."""
+        header = read_metadata(self.path / HEADER) or self._header
+        if header.get("generation") != self._header.get("generation"):
+            raise InputError(f"{self.path} was extracted with other settings since it was opened.")
+        now = {item_id: places for item_id, _, _, places in self._entries()}
+        index = Index()
+        for item_id, labels, rate, places in self._index:
+            moved = now.get(item_id, places)
+            # The batches were made for the old lengths.
+            same_shapes = [place[2] for place in moved] == [place[2] for place in places]
+            index.append((item_id, labels, rate, moved if same_shapes else places))
+        self._index = index

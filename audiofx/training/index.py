@@ -1,0 +1,37 @@
+"""What a dataset knows of a folder's items, in a few Python objects however many there are.
+
+Merely reading an object writes its reference count. So a forked worker that went through a list
+of a million rows would, page by page, come to own a copy of them all.
+"""
+
+import marshal
+from array import array
+from collections.abc import Iterator
+from typing import Any
+
+Place = tuple[str, int | None, list[int]]
+"""An array's file, its position there, and its stored shape."""
+Entry = tuple[str, dict[str, Any], int, list[Place]]
+"""An item's id, its labels, its sample rate, and the place of each output."""
+
+
+class Index:
+    """A list of entries, packed into one buffer. Each is made anew when it is asked for."""
+
+    def __init__(self) -> None:
+        self._packed = bytearray()
+        self._bounds = array("q", [0])
+
+    def append(self, entry: Entry) -> None:
+        self._packed += marshal.dumps(entry)
+        self._bounds.append(len(self._packed))
+
+    def __len__(self) -> int:
+        return len(self._bounds) - 1
+
+    def __getitem__(self, number: int) -> Entry:
+        entry: Entry = marshal.loads(self._packed[self._bounds[number] : self._bounds[number + 1]])
+        return entry
+
+    def __iter__(self) -> Iterator[Entry]:
+        return map(self.__getitem__, range(len(self)))
