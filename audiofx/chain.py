@@ -119,7 +119,7 @@ class Chain:
             with np.errstate(all="ignore"):  # the tap reports overflow, once and by name
                 self._inlets[channel].push(self._pieces(channel, blocks), final)
         except StageError as error:
-            raise InputError(f"{self._label}: {error}") from None
+            raise type(error)(f"{self._label}: {error}") from error.__cause__
 
     def _pieces(self, channel: int, blocks: Iterable[Block]) -> Iterator[Block]:
         for block in blocks:

@@ -26,6 +26,10 @@ class StageError(InputError):
     """A recording that a stage cannot take. The chain puts the recording's name in front."""
 
 
+class UserStageFailure(StageError):
+    """The code of a user's stage raised an exception, or made NaN, on some input."""
+
+
 class ModelFailure(InputError):
     """onnxruntime could not run a user's model on some input."""
 

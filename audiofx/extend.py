@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from audiofx.errors import UsageError
 from audiofx.stages.keys import StageKeys
 from audiofx.stages.registry import find_user_stage
 from audiofx.stages.user import RowStage, WindowStage
@@ -32,6 +33,10 @@ def check_stage(
     from audiofx.contract import check_contract
     from audiofx.pipeline import Pipeline
 
+    if not isinstance(kind, str):
+        raise UsageError(f"check_stage takes the kind that a config names, not {kind!r:.60}.")
+    if isinstance(after, str | Mapping):
+        raise UsageError(f"after should be a list of stages, such as [{after!r:.60}].")
     takes = find_user_stage(kind).takes
     if after is None:
         after = () if takes == "samples" else _MEL_POWERS

@@ -13,7 +13,7 @@ import onnx
 from audiofx.audio import AudioOptions, audio_of_array
 from audiofx.chain import extract
 from audiofx.config import Config
-from audiofx.errors import InputError, OutputError, collected_warnings, warn
+from audiofx.errors import InputError, OutputError, UserStageFailure, collected_warnings, warn
 from audiofx.export.model import ModelOptions, lengths_name, output_name
 from audiofx.fusion import Unit
 from audiofx.plan import Plan
@@ -123,6 +123,8 @@ def _compare(plan: Plan, probe: str, samples: Block, actual: Outputs) -> Iterato
     try:
         expected = _numpy(plan, samples)
         nudged = [_numpy(_rounding_otherwise(plan, ties), _nudge(samples)) for ties in _TIE_FACTORS]
+    except UserStageFailure:
+        raise
     except InputError:  # a gate found no sound, and a model has no way to refuse
         return
     for name, rows in expected.items():

@@ -5,9 +5,7 @@ Reading entry points scans every installed package, so a config of built-in stag
 
 import inspect
 import re
-import sys
 from contextlib import suppress
-from functools import cache
 from typing import TYPE_CHECKING, NamedTuple
 
 from audiofx.errors import UsageError, describe_exception, suggest, warn
@@ -58,14 +56,14 @@ def find_user_stage(typed: str) -> type[UserStage]:
     if not claims and kind in STAGES:
         raise UsageError(f"'{kind}' is a built-in stage. Name a registered or installed one.")
     if not claims:
-        hint = suggest(kind, [*STAGES, *_user_kinds()])
-        if not hint.startswith("Did you mean"):
-            hint += " If it is a package's stage, install that package."
-        raise UsageError(f"unknown stage '{typed}'. {hint}")
+        raise UsageError(
+            f"unknown stage '{typed}'. {suggest(kind, [*STAGES, *_user_kinds()])} "
+            "If it is not built in, install its package or register it."
+        )
     cls, *others = set(claims.values())
     if others:
         raise UsageError(
-            f"the name of the stage '{kind}' is taken by {' and by '.join(sorted(claims))}. "
+            f"The name of the stage '{kind}' is taken by {' and by '.join(sorted(claims))}. "
             "Rename or uninstall one."
         )
     return cls
@@ -87,15 +85,11 @@ def _user_kinds() -> list[str]:
 
 
 def _offers() -> list[_Offer]:
-    return _scan(tuple(sys.path))
-
-
-@cache
-def _scan(search_path: tuple[str, ...]) -> list[_Offer]:
+    """Scan anew each time: a notebook may install a package between two configs."""
     from importlib.metadata import distributions
 
     by_package: dict[str, list[_Offer]] = {}
-    for package in distributions(path=list(search_path)):
+    for package in distributions():
         # `entry_points()` would fail as a whole on one package's damaged metadata.
         with suppress(Exception):
             if points := package.entry_points.select(group=GROUP):

@@ -7,7 +7,7 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
-from audiofx.errors import AudioFxError, InputError, UsageError, describe_exception
+from audiofx.errors import AudioFxError, UsageError, UserStageFailure, describe_exception
 from audiofx.graph import Graph, Value
 from audiofx.ops.finite import all_finite
 from audiofx.ops.short_time import frames_of
@@ -100,7 +100,7 @@ class UserAdapter(Stage):
         """Return what the user's `apply` makes of `x`, once that has been checked."""
         x = x.view()
         x.flags.writeable = False  # Other branches and later windows read the same memory.
-        with self._blamed("apply", InputError):
+        with self._blamed("apply", UserStageFailure):
             rows = self._user.apply(x)
         expected = (len(x), *self.shape_out)
         if not isinstance(rows, np.ndarray):
@@ -112,7 +112,7 @@ class UserAdapter(Stage):
             raise self._wrong("apply", rows.dtype.name, "Return float32, with astype.")
         rows = np.ascontiguousarray(rows)
         if not all_finite(rows) and np.isfinite(x).all():
-            raise InputError(
+            raise UserStageFailure(
                 f"Stage '{self.name}' returned NaN or infinity from apply. "
                 "Give its divisions and logarithms a floor."
             )

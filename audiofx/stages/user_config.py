@@ -4,7 +4,7 @@ import pickle
 import platform
 from collections.abc import Iterable
 from dataclasses import dataclass, field, fields
-from typing import Any
+from typing import Any, Self
 
 from audiofx.errors import UsageError, describe_exception
 from audiofx.stages.keys import StageConfig, StageKeys
@@ -16,6 +16,10 @@ class UserStageConfig(StageConfig):
     """It carries its class, so a worker only has to import that, and need not register it."""
 
     user_class: type[UserStage] = field(kw_only=True)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        """It is frozen, and a copy by way of `__reduce__` would lose a local class."""
+        return self
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Pickle the user's objects apart: a failure to unpickle would kill a pool's worker."""
