@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, get_type_hints
 
 import click
 
@@ -14,8 +14,6 @@ from audiofx.config.json_schema import json_schema
 
 PLAN_MEMBERS = ("min_samples", "outputs", "rows")
 """The docs name only these."""
-STAGE_MEMBERS = ("Keys", "takes", "output_width", "keeps_unit", "prepare", "apply", "export")
-"""What a user's stage inherits."""
 
 
 def public_names() -> list[str]:
@@ -36,11 +34,13 @@ def _python_names() -> Iterator[str]:
 def _extension_names() -> Iterator[str]:
     for name in audiofx.extend.__all__:
         thing, path = getattr(audiofx.extend, name), f"audiofx.extend.{name}"
-        if name == "StageKeys":  # Its members are pydantic's, or internal.
-            yield f"python {path}"
-        else:
+        if inspect.isfunction(thing):
             yield from _describe(path, thing)
-        yield from (f"python {path}.{each}" for each in STAGE_MEMBERS if hasattr(thing, each))
+            continue
+        yield f"python {path}"
+        if thing is not audiofx.extend.StageKeys:  # Its members are pydantic's, or internal.
+            members = {*dir(thing), *get_type_hints(thing)}
+            yield from (f"python {path}.{each}" for each in members if not each.startswith("_"))
 
 
 def _describe(name: str, thing: Any) -> Iterator[str]:

@@ -11,6 +11,7 @@ import pytest
 from audiofx import Pipeline
 from audiofx.config import parse_yaml
 from scripts.make_reference import pages
+from tests.packages import EXAMPLE, install, use_site
 from tests.support import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -27,9 +28,15 @@ def having(*languages):
     return pytest.mark.parametrize("page", found, ids=lambda page: page.stem)
 
 
+@pytest.fixture
+def example_package(tmp_path, monkeypatch):
+    """Stands in for the line of docs/extending.md that installs it."""
+    install(EXAMPLE, use_site(tmp_path / "site", monkeypatch))
+
+
 @having("sh", "python")
-def test_examples_run(page, tmp_path):
-    for name in ("samples", "configs"):
+def test_examples_run(page, tmp_path, example_package):
+    for name in ("samples", "configs", "examples"):
         (tmp_path / name).symlink_to(ROOT / name)
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     shell = SET_UP.sub("", "\n".join(blocks(page, "sh")))
@@ -41,7 +48,7 @@ def test_examples_run(page, tmp_path):
 
 
 @having("yaml")
-def test_configs_load(page):
+def test_configs_load(page, example_package):
     for block in blocks(page, "yaml"):
         assert Pipeline.from_dict(parse_yaml(block, page.name)).config.stages
 
