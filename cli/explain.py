@@ -53,6 +53,8 @@ def command(config: str, file: str | None, as_json: bool, **options: Any) -> Non
 
 def _describe(plan: "Plan", stage: "Stage", samples: int | None) -> dict[str, Any]:
     """In `shape`, None stands for a length that depends on the audio."""
+    from audiofx.stages.augment import Idle
+
     spec, name = stage.spec, stage.name
     unit = next((unit for unit in plan.units if any(each is stage for each in unit.stages)), None)
     return {
@@ -69,6 +71,7 @@ def _describe(plan: "Plan", stage: "Stage", samples: int | None) -> dict[str, An
         "fused": [each.name for each in unit.stages] if unit and len(unit.stages) > 1 else [],
         "output": name in plan.outputs,
         "used": stage in plan.needed,
+        "augments": isinstance(stage, Idle),
         "columns": column_names(spec.columns) if name in plan.outputs else None,
     }
 
@@ -82,6 +85,8 @@ def _kernels_of(stage: dict[str, Any]) -> str:
 def _row(stage: dict[str, Any], previous: str) -> tuple[object, ...]:
     unknown = "samples" if len(stage["shape"]) == 1 else "frames"
     remarks = ["output"] * stage["output"] + ["unused"] * (not stage["used"])
+    if stage["augments"]:
+        remarks.append("acts only under --augment")
     if not stage["exports"]:
         remarks.append("cannot be exported")
     if stage["inputs"] != [previous]:

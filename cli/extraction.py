@@ -27,7 +27,7 @@ from audiofx.storage.metadata import Metadata
 from audiofx.storage.options import OutputOptions
 from audiofx.storage.sound_formats import SOUND_FORMATS
 
-FOLDER_ONLY = ("prune", "shard", "scheduler", "root")
+FOLDER_ONLY = ("prune", "shard", "scheduler", "root", "augment")
 USEFUL_THREADS = 4
 """On one file, more threads wait for the decoder and only cost memory."""
 
@@ -46,7 +46,7 @@ def extract(
         return
     if not one_item:
         raise UsageError("Folders, lists, segments and several files need a folder: -o FOLDER.")
-    if given := [name for name in FOLDER_ONLY if options[name]]:
+    if given := [name for name in FOLDER_ONLY if _is_given(options, name)]:
         raise UsageError(f"--{given[0]} is for runs into a folder: -o FOLDER.")
     threads = options["threads"] or min(options["jobs"] or available_cpus(), USEFUL_THREADS)
     default = f"{stem_of(inputs[0])}.{command}.{pipeline.config.output.format}"
@@ -56,6 +56,11 @@ def extract(
         _to_pipe(pipeline, inputs[0], threads, options)
     else:
         _to_file(pipeline, inputs[0], Path(output or default), threads, options)
+
+
+def _is_given(options: dict[str, Any], name: str) -> bool:
+    """A flag that is off is not, but a 0 is. Only `run` has every option."""
+    return options.get(name) is not None and options[name] is not False
 
 
 def _is_folder(output: str, one_item: bool) -> bool:
@@ -158,7 +163,7 @@ def _to_folder(pipeline: Pipeline, inputs: list[str], path: Path, options: dict[
     if options["plot"]:
         raise UsageError("--plot is for one output file. For a folder's, use `audiofx plot`.")
     _check_subtype(pipeline.config.output.format, options)
-    given = {name: options[name] for name in RunOptions.__annotations__ if options[name]}
+    given = {name: options[name] for name in RunOptions.__annotations__ if _is_given(options, name)}
     settings = RunOptions(**{"jobs": available_cpus(), **given})
     began = time.monotonic()
     with progress_bar(options["quiet"]) as watch:

@@ -4,7 +4,16 @@ from typing import Any
 
 import click
 
-from audiofx.cli.options import complete_config, config_options, extraction_options, load_pipeline
+from audiofx.cli.options import (
+    complete_config,
+    config_options,
+    extraction_options,
+    load_pipeline,
+    option,
+)
+from audiofx.errors import UsageError
+
+MAX_COPIES = 1000
 
 
 @click.command(epilog="Example: audiofx run whisper recordings/ -o features/")
@@ -12,6 +21,13 @@ from audiofx.cli.options import complete_config, config_options, extraction_opti
 @click.argument("inputs", nargs=-1, metavar="[INPUT]...", type=click.Path(readable=False))
 @config_options
 @extraction_options
+@option(
+    "--augment",
+    type=click.IntRange(0, MAX_COPIES),
+    metavar="N",
+    help="Also store N augmented copies of each item, as ID/aug-1 and so on.",
+)
+@option("--seed", type=int, shown="0", help="The seed of --augment.")
 def command(config: str, inputs: tuple[str, ...], **options: Any) -> None:
     """Run a pipeline over files, folders or lists.
 
@@ -21,4 +37,6 @@ def command(config: str, inputs: tuple[str, ...], **options: Any) -> None:
     """
     from audiofx.cli.extraction import extract
 
+    if options["seed"] is not None and options["augment"] is None:
+        raise UsageError("--seed is the seed of the augmented copies. Add --augment N.")
     extract(load_pipeline(config, options), inputs, "run", options)

@@ -50,6 +50,10 @@ def _tell_rest(summary: "Summary", tense: str) -> None:
         "missing (the source is gone)": summary.missing - summary.pruned_missing,
         "missing (the source has changed: rerun with it as an input)": summary.altered,
         "no longer listed (--prune removes them)": summary.unlisted,
+        "copies not asked for (--augment N --prune removes those past N)": (
+            summary.spare_copies - summary.stale_copies
+        ),
+        "copies missing (the source has changed: rerun with --augment)": summary.stale_copies,
         f"{tense}replaced (the id has another source now)": summary.replaced,
         f"{tense}pruned": summary.pruned,
         **{f"passed over ({reason})": count for reason, count in summary.passed_over.items()},

@@ -84,6 +84,11 @@ def _stages_of(stored: Stored) -> list[Stage]:
             f"{stored.path} has no {stored.path.name}.json beside it, so its window, hop and "
             "sample rate are unknown. Extract it with audiofx, and keep the two files together."
         )
+    if any(drawn.get("factor", 1) != 1 for drawn in about.get("drawn", {}).values()):
+        raise InputError(
+            f"Cannot invert {stored.path}: it is a copy at another speed. To hear such copies, "
+            "store the output of the last stage that gives samples, with --format wav."
+        )
     used = Draft.of({"stages": about["config"]["stages"]}, "config").checked()
     used = replace(used, stages=used.stages_up_to([about["stage"]]))
     framed = False

@@ -23,16 +23,19 @@ def stored_header(folder: Folder) -> Metadata | None:
     stages: list[str] = []
     rates: Metadata = {}
     begun_by = __version__
+    copies: Metadata = {}
     for row in filter(outputs_of, rows):
         rates[str(row["sample_rate"])] = None
         stages = list(row.get("outputs", ()))
         if "fingerprint" not in row:
             begun_by = "0.1.0"
+        if "augment" in row:
+            copies = {"augmentation": {"seed": row["augment"]["seed"], "folders": {}}}
     header: Metadata = {"config": {}, "weights": {}, "stages": stages, "rates": rates}
     with suppress(UsageError):
         config = Draft.load(folder.path / CONFIG).checked()
         header |= {"config": config.to_dict(), "stages": list(config.output_names)}
-    return header | {"audiofx": begun_by, "rebuilt": True} if rates else None
+    return header | copies | {"audiofx": begun_by, "rebuilt": True} if rates else None
 
 
 def setting_changes(old: Metadata, new: Metadata) -> list[str]:
@@ -55,4 +58,6 @@ def setting_changes(old: Metadata, new: Metadata) -> list[str]:
 
 def tell_of_rebuilding(folder: Folder, header: Metadata) -> None:
     weights = " It is assumed that the weights have not changed." if header["weights"] else ""
-    warn(f"{folder.path / HEADER} was lost, and is rebuilt from {CONFIG}.{weights}")
+    has_copies = "augmentation" in header
+    sounds = " It is assumed that no folder of noises or responses has changed." * has_copies
+    warn(f"{folder.path / HEADER} was lost, and is rebuilt from {CONFIG}.{weights}{sounds}")

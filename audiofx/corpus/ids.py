@@ -110,7 +110,8 @@ class _Ids:
         self._by_origin: dict[Origin, str] = {}
         for key, record in records.items():
             row = first_row(record)
-            self._by_origin[_origin(row["source"], part_of(row))] = key
+            if "augment" not in row:
+                self._by_origin[_origin(row["source"], part_of(row))] = key
         self._taken: dict[str, Recording] = {}
 
     def give(self, recording: Recording, item_id: str) -> None:
@@ -160,6 +161,8 @@ class _Ids:
 
 
 def _is_same_recording(recording: Recording, row: Row) -> bool:
+    if "augment" in row:
+        return False
     if row["source"] == recording.source:
         # 0.1.0 did not read a list's channel, and its mean is to be replaced.
         return "fingerprint" not in row and part_of(row) == (*recording.part[:3], None)

@@ -6,6 +6,7 @@ from typing import Any
 from audiofx.audio import Audio
 from audiofx.chain import extract
 from audiofx.pipeline import Pipeline
+from audiofx.stages.augment import Seed
 from audiofx.stages.neural import Lstm
 from audiofx.storage.collect import Collector, Tensor
 from audiofx.storage.collect_sound import SoundCollector
@@ -45,18 +46,21 @@ def extract_item(
     output: OutputOptions,
     threads: int,
     progress: Callable[[int], None],
+    seed: Seed = (),
 ) -> tuple[Metadata, dict[str, tuple[Tensor, Metadata]]]:
     """Facts about the audio and, by stage, the features with facts about them."""
-    plan = pipeline.plan(audio.sample_rate)
+    plan = pipeline.plan(audio.sample_rate, augmenting=bool(seed))
     collector_class = SoundCollector if output.format in SOUND_FORMATS else Collector
     collector = collector_class(plan.outputs, output, audio.name)
-    chain = extract(plan, audio, collector, threads, progress)
-    about = {
+    chain = extract(plan, audio, collector, threads, progress, seed)
+    about: Metadata = {
         "sample_rate": audio.sample_rate,
         "start": audio.start,
         "samples": chain.samples,
         "duration": chain.samples / audio.sample_rate,
     }
+    if seed:
+        about["drawn"] = {stage: drawn for stage, drawn in chain.drawn.items() if drawn}
     outputs = {}
     for name in plan.outputs:
         tensor = collector.tensor(name, audio.channels)

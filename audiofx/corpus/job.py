@@ -157,7 +157,7 @@ class _BatchRun:
         rows = []
         try:
             for first, segment in segments(audio, pipeline.config.audio):
-                rows.append(self._item(recording, f"{recording.id}/{first}", segment))
+                rows.append(self._item(recording, recording.segment_id(first), segment))
         except Exception as error:
             rows.append(self._failure(recording, recording.id, error))
         return rows
@@ -171,8 +171,9 @@ class _BatchRun:
             self._flush_when_due()
 
         pipeline, threads = self._job.pipeline, self._job.threads
+        output, seed = pipeline.config.output, recording.seed_of(item_id)
         try:
-            about, outputs = extract_item(pipeline, audio, pipeline.config.output, threads, advance)
+            about, outputs = extract_item(pipeline, audio, output, threads, advance, seed)
             row = source_row(recording, item_id, "ok") | about
             if revision := self._revisions[audio.sample_rate]:
                 row["revision"] = revision

@@ -52,11 +52,13 @@ def _holds_audio(folder: Path, header: Metadata) -> bool:
 
 
 def _places_written(
-    folder: Path, header: Metadata, recordings: Iterable[Recording]
+    folder: Path, header: Metadata, recordings: Sequence[Recording]
 ) -> set[Identity]:
     """The folder and those of its items, as far as they exist. Links may put those anywhere."""
     is_segmented = header["config"]["audio"]["segment"]
     below = {each.id if is_segmented else each.id.rpartition("/")[0] for each in recordings}
+    if "augmentation" in header:
+        below |= {each.id for each in recordings}
     paths = (f"{folder}/{stage}{name}" for stage in subfolders_of(header) for name in below)
     return set(filter(None, map(_identity, (str(folder), *paths))))
 

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from audiofx.audio.selection import WHOLE, Selection
 from audiofx.corpus.labels import NO_LABELS, Labels
+from audiofx.stages.augment import Seed
 from audiofx.storage.fingerprint import fingerprint_of
 from audiofx.storage.manifest import Row
 from audiofx.storage.ownership import Written
@@ -19,6 +20,17 @@ Inode = tuple[int, int]
 differ from the recorded ones, it takes the fingerprint to know the file."""
 Part = tuple[float, float | None, bool, int | None]
 """What tells selections of one source apart: start, duration, their unit, and channel."""
+
+
+class Copy(NamedTuple):
+    """Which augmented copy of its original a recording is."""
+
+    number: int
+    seed: int
+
+    @property
+    def name(self) -> str:
+        return f"aug-{self.number}"
 
 
 @dataclass(slots=True)
@@ -44,6 +56,16 @@ class Recording:
     """Of the source. It is read only when it is needed."""
     earlier_files: Mapping[str, Written] | None = None
     """What an earlier run wrote for it, which may be replaced."""
+    copy: Copy | None = None
+
+    def segment_id(self, first_sample: int) -> str:
+        if not self.copy:
+            return f"{self.id}/{first_sample}"
+        return f"{original_of(self.id)}/{first_sample}/{self.copy.name}"
+
+    def seed_of(self, item_id: str) -> Seed:
+        """Return the seed of one of its items, which is empty unless they are copies."""
+        return (self.copy.seed, original_of(item_id), self.copy.number) if self.copy else ()
 
     @property
     def part(self) -> Part:
@@ -64,6 +86,10 @@ class Recording:
         if known is None and look_at(row["source"]).stamp == tuple(row["stamp"]):
             known = fingerprint_of(row["source"], self.stamp[0])
         return known is None or known == self.read_fingerprint()
+
+
+def original_of(copy_id: str) -> str:
+    return copy_id.rpartition("/")[0]
 
 
 class Look(NamedTuple):
@@ -96,6 +122,8 @@ def source_row(recording: Recording, item_id: str, status: str) -> Row:
         row["recording"] = recording.id
     if recording.labels and recording.labels != NO_LABELS:
         row["labels"] = json.loads(recording.labels)
+    if copy := recording.copy:
+        row["augment"] = {"of": original_of(item_id), "copy": copy.number, "seed": copy.seed}
     if selection.span:
         row["sample_span" if selection.in_samples else "span"] = selection.span
     if selection.channel is not None:

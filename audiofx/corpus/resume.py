@@ -34,6 +34,10 @@ class Backlog:
     """Listed ids that have features of another source."""
     outdated: int = 0
     """Recordings that keep results which this version would correct, as they are not in `todo`."""
+    spare: set[str] = field(default_factory=set)
+    """The augmented copies of this run's recordings that it does not ask for."""
+    stale_copies: int = 0
+    """Those of them that were made of other audio than their original now has."""
 
 
 @dataclass
@@ -81,6 +85,24 @@ class Review:
             surely_moved = moved and "fingerprint" in rows[0]
             if not (surely_moved or (same_place and part_of(rows[0]) == recording.part)):
                 self.backlog.replacing.add(key)
+
+    def add_spare(self, copy: Recording, source_is_gone: bool) -> None:
+        """Keep a copy that is not asked for in step with its original, but extract nothing."""
+        rows = self._relabel(copy, rows_of(self.records[copy.id]))
+        first = rows[0]
+        if source_is_gone:
+            self.backlog.missing[copy.id] = first
+            self._update(copy.id, rows, missing=True, lists=copy.lists)
+            return
+        self.backlog.spare.add(copy.id)
+        if not any(map(outputs_of, rows)):
+            self._update(copy.id, rows, missing=False, lists=copy.lists)
+        elif _has_same_audio(copy, list(filter(outputs_of, rows))):
+            place = self._place_of(copy, first)
+            self._update(copy.id, rows, missing=False, lists=copy.lists, **place)
+        else:
+            self.backlog.stale_copies += 1
+            self._update(copy.id, rows, missing=True, lists=copy.lists)
 
     def add_other(self, key: str) -> None:
         """Look after a recording that only earlier runs had."""
@@ -214,6 +236,16 @@ def _is_segment(row: Row) -> bool:
 
 def _status_of(row: Row) -> str:
     return "failed" if "error" in row else "unfinished" if "unfinished" in row else "ok"
+
+
+def _has_same_audio(recording: Recording, rows: list[Row]) -> bool:
+    row = rows[0]
+    if part_of(row) != recording.part or not _ends_where_asked(recording, rows):
+        return False
+    if not (recording.stamp and recording.inode):  # A command, or a source that cannot be read.
+        return bool(row["source"] == recording.source)
+    is_untouched = [row["stamp"], row.get("inode")] == [[*recording.stamp], [*recording.inode]]
+    return is_untouched or recording.has_content_of(row)
 
 
 def _was_altered(row: Row, stamp: Stamp, inode: Inode) -> bool:

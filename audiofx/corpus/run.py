@@ -8,6 +8,7 @@ from pathlib import Path
 
 from audiofx.config import dump_yaml
 from audiofx.corpus.batches import after_death, batches_of
+from audiofx.corpus.copies import Copies, augmentation_changes, describe_augmentation
 from audiofx.corpus.corrections import revision_of
 from audiofx.corpus.header import setting_changes, stored_header, tell_of_rebuilding
 from audiofx.corpus.id_root import IdRoot
@@ -52,6 +53,9 @@ class RunOptions:
     dry_run: bool = False
     allow_commands: bool = False
     root: str | None = None
+    augment: int | None = None
+    """How many augmented copies each item is to have. None leaves those that there are."""
+    seed: int = 0
 
 
 @dataclass
@@ -68,6 +72,10 @@ class Summary:
     """Recordings of earlier runs whose source now holds something else."""
     unlisted: int = 0
     """Recordings that have left their list, and are neither missing nor pruned."""
+    spare_copies: int = 0
+    """Augmented copies that were not asked for, and are kept."""
+    stale_copies: int = 0
+    """Those of them that are now missing, because their original has other audio."""
     pruned: int = 0
     pruned_missing: int = 0
     """Those of the pruned that are counted as missing."""
@@ -105,6 +113,9 @@ class CorpusRun:
         self._id_root = IdRoot(options.root) if options.root else None
         if self._id_root:
             self._header["id_root"] = self._id_root.path
+        if options.augment:
+            about = describe_augmentation(pipeline.config, options.seed, self._folder.path)
+            self._header["augmentation"] = about
         self._generation_with_other_ids: int | None = None
         """Set if `--force` is to clear the folder, because `--root` disagrees with its ids."""
         self._records: Records = {}
@@ -161,6 +172,8 @@ class CorpusRun:
                 raise
             self._records, self._generation_with_other_ids = {}, old.get("generation", 0)
             return self._review(old)
+        copies = Copies(self._options.augment or 0, self._options.seed, self._records)
+        copies.check_ids(recordings)
         refuse_overwriting(self._folder.path, old, self._header, recordings)
 
         rates = map(int, old["rates"]) if old and self._records else ()
@@ -175,8 +188,11 @@ class CorpusRun:
         for recording in recordings:
             if self._is_in_share(recording.id):
                 review.add_input(recording)
-        for key in self._records.keys() - {recording.id for recording in recordings}:
-            if self._is_in_share(key):
+                _review_copies(review, copies, recording)
+        inputs = {recording.id for recording in recordings}
+        for key in self._records.keys() - inputs:
+            original = copies.originals.get(key, key)
+            if original not in inputs and self._is_in_share(original):
                 review.add_other(key)
         backlog = review.backlog
         backlog.todo.sort(key=lambda recording: recording.source)
@@ -186,6 +202,8 @@ class CorpusRun:
                 "version of audiofx corrects. Rerun with their inputs to redo them."
             )
         prune = prunable(backlog, recordings) if self._options.prune else set()
+        if self._options.prune and self._options.augment is not None:
+            prune |= backlog.spare
         return backlog, prune, _summary_of(backlog, prune, finder.passed_over)
 
     def _assign_ids(self, recordings: list[Recording], old: Metadata | None) -> None:
@@ -216,6 +234,7 @@ class CorpusRun:
         if old.get("generation", 0) == self._generation_with_other_ids:
             return True
         changes = setting_changes(old, self._header)
+        changes += augmentation_changes(self._folder.path, old, self._header)
         rates = {*old["rates"], *self._header["rates"]}
         mixed = self._pipeline.config.audio.sample_rate is None and len(rates) > 1
         if self._options.force or not (changes or mixed):
@@ -245,7 +264,7 @@ class CorpusRun:
     def _continue(self, old: Metadata) -> None:
         """Carry over what the earlier header knows."""
         self._header["begun_by"] = old.get("begun_by", old["audiofx"])
-        for key in ("generation", "id_root"):
+        for key in ("generation", "id_root", "augmentation"):
             if key in old:
                 self._header.setdefault(key, old[key])
         for rate, outputs in old["rates"].items():
@@ -255,6 +274,8 @@ class CorpusRun:
             tell_of_rebuilding(self._folder, self._header)
 
     def _describe(self, sample_rate: int) -> Metadata:
+        # Some stages fit together only until those that augment act.
+        self._pipeline.plan(sample_rate, augmenting=bool(self._options.augment))
         return describe_outputs(self._pipeline, self._output, sample_rate)
 
     def _work(
@@ -302,6 +323,18 @@ class CorpusRun:
             self._folder.record(records, self._records, report.claims)
 
 
+def _review_copies(review: Review, copies: Copies, original: Recording) -> None:
+    """They take over the labels and lists that the review has given their original."""
+    is_gone = original.id in review.backlog.missing
+    for copy in copies.asked(original):
+        if not is_gone:
+            review.add_input(copy)
+        elif copy.id in review.records:
+            review.add_spare(copy, is_gone)
+    for copy in copies.spare(original):
+        review.add_spare(copy, is_gone)
+
+
 def _place_of(header: Metadata | None) -> Path | None:
     """Where the folder was at its last run."""
     path = header and header["config"].get("output", {}).get("path")
@@ -318,6 +351,8 @@ def _summary_of(backlog: Backlog, prune: set[str], passed_over: Mapping[str, int
         missing=len(backlog.missing),
         altered=backlog.altered,
         unlisted=len(backlog.unlisted.keys() - backlog.missing.keys() - prune),
+        spare_copies=len(backlog.spare - prune),
+        stale_copies=0 if backlog.spare <= prune else backlog.stale_copies,
         pruned=len(prune),
         pruned_missing=len(prune & backlog.missing.keys()),
     )

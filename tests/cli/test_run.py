@@ -320,3 +320,18 @@ def test_runs_at_the_same_time_share_a_folder():
     assert [process.wait() for process in processes] == [0, 0, 0]
     assert_complete("out")
     assert len(Path("out/feats.scp").read_text().splitlines()) == 100
+
+
+def test_augment_stores_copies_in_a_folder_only():
+    assert "--augment needs a config" in run("a.wav", "-o", "out", "--augment=1", status=2).stderr
+    Path("job.yaml").write_text("stages: [speed: {factors: 0.9}, stft: {n_fft: 64}]")
+    for output in (["-o", "a.npy"], ["-o", "-"], []):
+        assert "for runs into a folder" in run("a.wav", *output, "--augment=1", status=2).stderr
+    assert "Add --augment" in run("a.wav", "-o", "out", "--seed=0", status=2).stderr
+    run("a.wav", "-o", "out", "--augment=2", "--seed=4")
+    assert list(FeatureSet("out")) == ["a", "a/aug-1", "a/aug-2"]
+    assert "2 copies not asked for" in run("a.wav", "-o", "out").stderr
+    for name, code in [("a.npy", 0), ("a/aug-1.npy", 1)]:
+        result = CliRunner().invoke(cli, ["invert", f"out/{name}", "-o", "back.wav"])
+        assert result.exit_code == code and ("another speed" in result.stderr) == bool(code)
+    assert "2 pruned" in run("a.wav", "-o", "out", "--augment=0", "--prune").stderr

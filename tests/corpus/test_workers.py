@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import dask
 import distributed
+import numpy as np
 import pytest
 from threadpoolctl import threadpool_info
 
@@ -70,6 +71,17 @@ def test_a_cluster_that_loses_a_worker_gives_the_local_result(corpus, cluster):
     assert not corpus.run(scheduler=address, watch=kill_one).failures
     assert files_at_the_kill[0] < len(NAMES) / 2
     corpus.assert_right()
+
+
+def test_a_cluster_draws_the_same_copies(corpus, cluster):
+    address, _ = cluster
+    corpus.add(*NAMES[:4])
+    stages = ["speed", {"noise": {"folder": corpus.audio}}, "reverb"]
+    assert corpus.run(stages=stages, scheduler=address, augment=2, seed=9).written == 12
+    for key, row in corpus.manifest().items():
+        seed = (9, row["augment"]["of"], row["augment"]["copy"]) if "augment" in row else None
+        expected = corpus.pipeline(stages=stages).run(row["source"], augment=seed)
+        np.testing.assert_array_equal(np.load(corpus.out / f"{key}.npy"), expected)
 
 
 def test_a_clusters_workers_get_one_blas_thread(corpus, cluster):
