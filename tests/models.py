@@ -33,6 +33,9 @@ MODELS = {
         maps = Conv(x, filters)
         y = Flatten(maps)
     }""",
+    "smoother": """(float[batch, bins, time] x) => (float[batch, bins, steps] y) {
+        y = AveragePool <kernel_shape = [3], strides = [2], pads = [1, 1]> (x)
+    }""",
     "head": "(float[batch, 12] x) => (float[batch, 5] y) { y = MatMul(x, matrix) }",
     "waveform": """(float[batch, 1, time] x) => (float[batch, 4, steps] y) {
         y = Conv <strides = [20]> (x, taps)

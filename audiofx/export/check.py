@@ -4,6 +4,7 @@ import os
 from collections import defaultdict
 from collections.abc import Iterator
 from copy import copy
+from functools import partial
 from itertools import cycle
 from typing import Any, NamedTuple
 
@@ -19,6 +20,7 @@ from audiofx.fusion import Unit
 from audiofx.plan import Plan
 from audiofx.results import Results
 from audiofx.spec import Block, Spec
+from audiofx.stages.base import FLOAT32_LAST_BIT
 
 PEAK_SHARE = 1e-4
 ROUNDING_MARGIN = 10
@@ -164,11 +166,11 @@ def _tolerance(rows: Block, nudged: Block, actual: Block) -> float:
     return float(np.count_nonzero(rows != actual) <= on_an_edge)
 
 
-def _nudge(block: Block) -> Block:
+def _nudge(block: Block, last_bit: float = FLOAT32_LAST_BIT) -> Block:
     """Each value a last bit up or down."""
     if block.dtype.kind in "iu":
         return block
-    factors = np.array([1 - 2.0**-23, 1 + 2.0**-23], np.float32)
+    factors = np.array([1 - last_bit, 1 + last_bit], np.float32)
     return np.asarray(block * np.random.default_rng(0).choice(factors, block.shape))
 
 
@@ -178,7 +180,8 @@ def _rounding_otherwise(plan: Plan, tie_factor: float) -> Plan:
     def nudged(unit: Unit) -> Unit:
         stage = unit.stages[0].with_ties_moved(tie_factor)
         steps = unit.steps if stage is unit.stages[0] else stage.steps
-        return unit._replace(steps=lambda: [*steps(), _nudge])
+        nudge = partial(_nudge, last_bit=unit.stages[-1].last_bit)
+        return unit._replace(steps=lambda: [*steps(), nudge])
 
     rounding = copy(plan)
     rounding.units = list(map(nudged, plan.units))

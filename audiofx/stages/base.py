@@ -16,6 +16,7 @@ from audiofx.weights import Weights
 
 FEATURES: tuple[Form, ...] = ("frames", "windows", "pooled")
 REAL: tuple[Form, ...] = ("samples", *FEATURES)
+FLOAT32_LAST_BIT = 2.0**-23
 
 
 class Stage:
@@ -93,6 +94,11 @@ class Stage:
     def least_opset(self) -> int:
         """The oldest ONNX opset in which it can be exported."""
         return 0
+
+    @property
+    def last_bit(self) -> float:
+        """The share of a value by which its rounding may change it."""
+        return FLOAT32_LAST_BIT
 
     def infer(self) -> Spec:
         """Return the output's spec. Raises UsageError if the keys do not suit the input."""

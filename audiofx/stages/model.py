@@ -90,25 +90,34 @@ class Model(Stage):
     def least_opset(self) -> int:
         return self._session.opset
 
+    @property
+    def last_bit(self) -> float:
+        """onnxruntime skips roundings to float16 where it can, so not alike in every graph."""
+        return 2.0**-10 if self._session.has_float16_ports else super().last_bit
+
     def infer(self) -> Spec:
-        output, count = self._output, self._output.count
-        spec = self.source.mixed(output.width)
-        spec = spec.but(shape=(output.width,), fixed_rows=None, has_unvoiced_zeros=False)
-        if not self._input.has_time:
-            self._check_frames_are_apart()
-            return spec
-        if not self.waits:
-            if output.time_axis is None:
-                return spec.but(form="frames")
-            return spec.but(shape=(count(self.source.shape[0]), output.width))
-        if output.time_axis is None:
+        width = self._output.width
+        spec = self.source.mixed(width)
+        spec = spec.but(shape=(width,), fixed_rows=None, has_unvoiced_zeros=False)
+        return self._of_whole_file(spec) if self.waits else self._of_each_row(spec)
+
+    def _of_each_row(self, spec: Spec) -> Spec:
+        self._check_frames_are_apart()
+        if self._output.time_axis is None:
+            return spec.but(form="frames" if spec.timed else "pooled")
+        steps = self._output.count(self.source.shape[0])
+        return spec.but(form="windows", shape=(steps, *spec.shape))
+
+    def _of_whole_file(self, spec: Spec) -> Spec:
+        if self._output.time_axis is None:
             return spec.but(form="pooled", timed=False)
+        count = self._output.count
         spec = spec.but(
             time_step=spec.time_step * count.step,
             time_offset=spec.time_offset + spec.time_step * count.offset,
             window=spec.window if count.step == 1 else None,
         )
-        if self.source.form == "samples" and count.step == output.width == 1:
+        if self.source.form == "samples" and count.step == self._output.width == 1:
             return spec.but(shape=(), unit="samples")
         return spec.but(form="frames")
 

@@ -23,7 +23,8 @@ class ModelInput:
     example: Shape
     """As the pipeline has it, with any time first."""
     is_whole_file: bool
-    has_time: bool
+    has_time: bool = True
+    """False for a vector of features. A frame of samples has time."""
     is_transposed: bool = False
     channel_axis: int | None = None
     """Where the model has a further axis of length 1, as an image model does."""
@@ -83,12 +84,15 @@ def _ways_to_feed(source: Spec, layout: Layout, declared: Shape) -> Iterator[Mod
     """Yield the possible inputs, the usual one first."""
     is_transposed = layout == "feature-first" and source.form != "samples"
     if source.form == "windows":
-        yield from _with_channels(ModelInput(source.shape, False, True, is_transposed), declared)
+        window = ModelInput(source.shape, is_whole_file=False, is_transposed=is_transposed)
+        yield from _with_channels(window, declared)
     if source.form in ("samples", "frames"):
         example = (source.fixed_rows or source.form, *source.shape)
-        yield from _with_channels(ModelInput(example, True, True, is_transposed), declared)
+        file = ModelInput(example, is_whole_file=True, is_transposed=is_transposed)
+        yield from _with_channels(file, declared)
     if source.form in ("frames", "pooled"):
-        yield from _with_channels(ModelInput(source.shape, False, False), declared)
+        row = ModelInput(source.shape, is_whole_file=False, has_time=source.unit == "frames")
+        yield from _with_channels(row, declared)
 
 
 def _with_channels(plain: ModelInput, declared: Shape) -> Iterator[ModelInput]:

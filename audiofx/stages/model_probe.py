@@ -174,10 +174,12 @@ class Probe:
 
     def _refusal(self) -> UsageError:
         declared = self._session.input_shape
+        remedy = "Check layout, and give it the front end that it was trained on."
+        if self._feed.length is None:
+            remedy += " If it was traced at one length, put pad: {length: N} before it."
         return UsageError(
             f"{self._session.source} declares {shown(declared) if declared else 'no shape'}, but "
-            f"fails on {shown(self._feed.shape)}. Check layout, and give it the front end that it "
-            f"was trained on. {self._failure}"
+            f"fails on {shown(self._feed.shape)}. {remedy} {self._failure}"
         )
 
     def _noise(self, length: int, seed: int = 0) -> Block:

@@ -31,7 +31,9 @@ class ModelSession:
         self._check_types()
         self.opset = opset_of(model)
         self.has_sparse_tensors = bool(model.graph.sparse_initializer)
-        self.dtype = onnx.helper.tensor_dtype_to_np_dtype(self._input.type.tensor_type.elem_type)
+        types = [port.type.tensor_type.elem_type for port in (self._input, self._output)]
+        self.has_float16_ports = onnx.TensorProto.FLOAT16 in types
+        self._dtype = onnx.helper.tensor_dtype_to_np_dtype(types[0])
         self.input_shape: tuple[int | str, ...] | None = _declared_shape(self._input)
         """A name stands for any length. None if the file does not say."""
         self._session = _opened(model, self.source)
@@ -45,7 +47,7 @@ class ModelSession:
 
     def run(self, batch: Block) -> Block:
         """Return the output as float32. Raises ModelFailure."""
-        feeds = {self._input.name: np.ascontiguousarray(batch, self.dtype)}
+        feeds = {self._input.name: np.ascontiguousarray(batch, self._dtype)}
         try:
             (output,) = self._session.run(None, feeds)
         except Exception as error:  # onnxruntime's errors share no base class.

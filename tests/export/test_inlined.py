@@ -191,6 +191,17 @@ def test_other_types_are_cast(tmp_path):
     assert_exports(tmp_path, [model_stage(tmp_path, text)], lambda x: x.argmax(1, keepdims=True))
 
 
+@FORMS
+def test_a_float16_model_is_checked_at_its_own_precision(lengths, tmp_path):
+    text = """(float16[batch, time, 12] x) => (float16[batch, time, 5] y) {
+        half = Cast <to = 10> (matrix)
+        y = MatMul(x, half)
+    }"""
+    pipe = pipeline(*LOGMEL, model_stage(tmp_path, text))
+    exported = pipe.export_onnx(tmp_path / "joined.onnx", lengths=lengths)
+    assert exported.max_error <= 2**-9 * np.abs(pipe.run(speech())).max()
+
+
 def test_a_model_that_mixes_its_batch_gets_one_window_at_a_time(tmp_path):
     text = """(float[batch, time, 12] x) => (float[batch, time, 12] y) {
         peak = ReduceMax(x)

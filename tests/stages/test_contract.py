@@ -219,6 +219,11 @@ CASES = {
     "model-frames": [*LOGMEL, {"model": {"weights": "head.onnx"}}],
     "model-pooled": [*LOGMEL, "pool", {"model": {"weights": "head.onnx"}}],
     "model-samples": [{"model": {"weights": "waveform.onnx"}}],
+    "model-sample-frames": [
+        {"frame": {"frame_length": 200, "hop_length": 150}},
+        {"model": {"weights": "waveform.onnx"}},
+        "pool",
+    ],
     "model-gated": [
         *MEL,
         {"gate": {"margin": 1, "hold": 1, "range_db": 10}},

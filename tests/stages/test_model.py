@@ -72,6 +72,22 @@ def test_a_model_of_vectors_takes_each_row(before, tmp_path):
     assert_close(result, features(before) @ TENSORS["matrix"])
 
 
+def test_a_frame_of_samples_has_time(tmp_path):
+    framed = [{"frame": {"frame_length": 200, "hop_length": 150}}]
+    pieces = np.lib.stride_tricks.sliding_window_view(features(framed), 40, axis=1)[:, ::20]
+    result = features([*framed, model_stage(tmp_path, "waveform")])
+    assert_close(result, pieces @ TENSORS["taps"][:, 0].T)
+
+
+def test_a_model_traced_at_one_length_runs_once_padded(tmp_path):
+    text = """(float[batch, time, 12] x) => (float[batch, time, 12] y)
+    <int64[3] traced = {1, 50, 12}> { y = Reshape(x, traced) }"""
+    stage, padded = model_stage(tmp_path, text), [*LOGMEL, {"pad": {"length": 50}}]
+    with pytest.raises(UsageError, match="traced at one length, put pad"):
+        spec_of(*LOGMEL, stage)
+    np.testing.assert_array_equal(features([*padded, stage]), features(padded))
+
+
 def test_a_model_of_samples_may_give_samples(tmp_path):
     text = "(float[batch, time] x) => (float[batch, time] y) { y = Neg(x) }"
     stage = model_stage(tmp_path, text)

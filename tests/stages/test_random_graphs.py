@@ -3,12 +3,14 @@
 import os
 import random
 import warnings
+from contextlib import chdir
 from functools import cache
 
 import numpy as np
 import pytest
 
 from audiofx.errors import AudioFxWarning, UsageError
+from tests.models import save_models
 from tests.support import RATE, pipeline, speech, streamed
 
 GRAPHS = int(os.environ.get("AUDIOFX_TEST_GRAPHS", 64))
@@ -84,10 +86,20 @@ ON_FRAMES = {
     "tempo": {"ac_size": [0.3, 1]},
     "relu": {},
     "sigmoid": {},
+    "softmax": {},
+    "model": {"weights": ["smoother.onnx"], "layout": ["feature-first"]},
     "pool": {"mode": ["mean", "max", "last", "mean_std", ["median", "min"], ["var", "mean"]]},
     "l2_norm": {},
     "warp": {"axis": ["vtlp"], "factor": [0.9, 1.1]},
 }
+
+
+@pytest.fixture(scope="module", autouse=True)
+def beside_models(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("models")
+    save_models(folder)
+    with chdir(folder):
+        yield
 
 
 class RandomGraph:
