@@ -9,7 +9,8 @@ from torch import nn
 
 import audiofx
 from tests.front_ends import recordings
-from tests.support import RATE, assert_close, pipeline, speech
+from tests.support import RATE, ROOT, assert_close, pipeline, speech
+from tests.test_docs import blocks
 
 BINS = 40
 LOGMEL = [
@@ -132,6 +133,17 @@ def test_a_network_of_one_shape_on_windows(name, exporter, tmp_path):
     pipe.export_onnx(tmp_path / "plain.onnx")
     assert_close(run_file(tmp_path / "plain.onnx", audio=speech()[None])[0], expected, 1e-4)
     assert pipe.export_onnx(tmp_path / "live.onnx", streaming=True).max_error is not None
+
+
+def test_the_export_of_the_docs(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    network = nn.Linear(80, 3).requires_grad_(False)
+    (code,) = blocks(ROOT / "docs" / "models.md", "py")
+    exec(code, {"network": network})
+    stages = [{"model": {"weights": "tagger.onnx"}}]
+    pipe = audiofx.Pipeline.from_dict({"extends": "kaldi-fbank", "stages": stages})
+    features = audiofx.Pipeline.load("kaldi-fbank").run(speech())
+    assert_close(pipe.run(speech()), network(torch.tensor(features)).numpy())
 
 
 @pytest.fixture(scope="module")
