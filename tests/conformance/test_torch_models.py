@@ -180,4 +180,4 @@ def test_whispers_states_are_transformers(whisper, whisper_encoder, kind, reques
         for form, states in results.items():
             assert states.shape == expected.shape == (1500, 384)
             error = np.abs(states - expected).max() / np.abs(expected).max()
-            assert measured("Whisper tiny's hidden states", kind, form, error) <= 5e-4
+            assert measured("Whisper tiny's hidden states", kind, form, error) <= 2e-4
