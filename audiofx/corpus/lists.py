@@ -1,5 +1,6 @@
 """Lists of audio: plain text, CSV, TSV, JSON Lines, and Kaldi's wav.scp with its segments."""
 
+import json
 import os
 import re
 from collections.abc import Iterator
@@ -56,6 +57,9 @@ def _listed(path: Path) -> Iterator[Entry]:
     notify = _once_a_column()
     for row in _raven_selections(path, read_rows(path)):
         where = f"{path}, line {row.line}"
+        if _is_augmented_copy(row):
+            notify("augment", f"{path}: its augmented copies are left out. --augment makes them.")
+            continue
         if not (name := row.cell(row.columns.path)):
             raise InputError(f"{where} names no audio. Give it a 'path', or remove it.")
         source = _absolute(name, folder)
@@ -73,6 +77,14 @@ def _listed(path: Path) -> Iterator[Entry]:
         for column, warning in unused.items():
             notify(column, warning)
         yield Entry(source, item_id, selection, False, row.line, labels_of(row, unused))
+
+
+def _is_augmented_copy(row: ListRow) -> bool:
+    """As an input, such a row of a manifest would give plain features under a copy's id."""
+    text = row.json_text or ""
+    return (
+        row.columns.dialect == "manifest" and '"augment"' in text and "augment" in json.loads(text)
+    )
 
 
 def _raven_selections(path: Path, rows: Iterator[ListRow]) -> Iterator[ListRow]:

@@ -18,7 +18,7 @@ from audiofx.storage.metadata import Metadata, read_metadata, row_spans, row_tim
 
 HEADER = "audiofx.json"
 """A feature folder's settings, and what its items share."""
-_FOLDER_KEYS = ("stages", "rates", "outputs", "begun_by", "generation", "id_root")
+_FOLDER_KEYS = ("stages", "rates", "outputs", "begun_by", "generation", "id_root", "augmentation")
 
 
 @dataclass(frozen=True, eq=False)

@@ -211,6 +211,14 @@ def test_a_copy_never_takes_a_recordings_id_nor_the_reverse(aug, corpus):
             aug.run(None, inputs, augment=2)
 
 
+def test_a_manifest_as_a_list_gives_only_the_originals(aug, corpus):
+    aug.run(augment=2)
+    manifest, corpus.out = corpus.out / "manifest.jsonl", corpus.out.with_name("again")
+    with pytest.warns(AudioFxWarning, match="augmented copies are left out"):
+        aug.run(None, manifest, augment=1)
+    aug.assert_right(1)
+
+
 def test_a_config_that_cannot_augment_is_refused_before_any_work(aug, corpus):
     with pytest.raises(UsageError, match="--augment needs a config whose output"):
         corpus.run(augment=1)
