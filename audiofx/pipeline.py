@@ -37,7 +37,10 @@ class Pipeline:
 
     @classmethod
     def load(cls, config: str | PathLike[str], overrides: Mapping[str, Any] | None = None) -> Self:
-        """From a preset's name or a YAML file. `overrides` is like `{"mel.n_mels": 128}`."""
+        """From a preset's name, a YAML file, or a transformers model's files or `hf://` name.
+
+        `overrides` is like `{"mel.n_mels": 128}`.
+        """
         return cls(Draft.load(config).override(overrides or {}).checked())
 
     @classmethod

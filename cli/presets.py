@@ -1,9 +1,12 @@
 """`audiofx presets`."""
 
+import os
+
 import click
 
 from audiofx.cli.display import print_json, print_table
 from audiofx.cli.options import complete_config, json_option
+from audiofx.errors import UsageError
 
 
 @click.command(epilog="Example: audiofx presets kaldi-fbank > my-fbank.yaml")
@@ -11,18 +14,35 @@ from audiofx.cli.options import complete_config, json_option
 @click.option("--schema", is_flag=True, help="Print the JSON Schema of a config, for editors.")
 @json_option
 def command(name: str | None, schema: bool, as_json: bool) -> None:
-    """List the presets, or print one as YAML to edit."""
-    from audiofx.config import preset_path, presets, read_yaml
+    """List the presets, or print one as YAML to edit.
+
+    NAME may also be a transformers model: hf://owner/repo, its folder or its
+    preprocessor_config.json.
+    """
+    from audiofx.config import parse_yaml, presets
     from audiofx.config.json_schema import json_schema
     from audiofx.stages.registry import usable_user_stages
 
     if schema:
         print_json(json_schema(usable_user_stages()))
     elif name and as_json:
-        print_json(read_yaml(preset_path(name)))
+        print_json(parse_yaml(_yaml_of(name), name))
     elif name:
-        click.echo(preset_path(name).read_text("utf-8"), nl=False)
+        click.echo(_yaml_of(name), nl=False)
     else:
         first_lines = {n: path.read_text("utf-8").split("\n")[0] for n, path in presets().items()}
         summaries = {n: line.removeprefix("# ") for n, line in first_lines.items()}
         print_json(summaries) if as_json else print_table(summaries.items())
+
+
+def _yaml_of(name: str) -> str:
+    from audiofx.config import dump_yaml, preset_path, presets
+    from audiofx.config.sources import find_config
+
+    # A preset goes before a file here, as `presets whisper > whisper` has made that file already.
+    if name not in presets():
+        if (source := find_config(name)).summary:
+            return f"# {source.summary}\n{dump_yaml(source.data)}"
+        if os.path.exists(name):
+            raise UsageError(f"{name} is not a preset, and transformers did not save it.")
+    return preset_path(name).read_text("utf-8")

@@ -31,9 +31,10 @@ MAX_COPIES = 1000
 def command(config: str, inputs: tuple[str, ...], **options: Any) -> None:
     """Run a pipeline over files, folders or lists.
 
-    CONFIG is a YAML file or a preset's name. An INPUT is an audio file, a folder, a glob, a list
-    (text, CSV, TSV, JSON Lines or wav.scp) or - for stdin. Running it again does only what is
-    missing, has failed or has changed.
+    CONFIG is a YAML file, a preset's name, or a transformers model: hf://owner/repo, its folder or
+    its preprocessor_config.json. An INPUT is an audio file, a folder, a glob, a list (text, CSV,
+    TSV, JSON Lines or wav.scp) or - for stdin. Running it again does only what is missing, has
+    failed or has changed.
     """
     from audiofx.cli.extraction import extract
 

@@ -11,9 +11,8 @@ from pydantic import Field, field_validator
 
 from audiofx.audio.options import AudioOptions
 from audiofx.config.model import VERSION, Config
-from audiofx.config.presets import preset_path
+from audiofx.config.sources import find_config
 from audiofx.config.wiring import wired
-from audiofx.config.yaml_text import read_yaml
 from audiofx.errors import UsageError, describe_exception, suggest
 from audiofx.schema import Options, canonical
 from audiofx.stages import STAGES, StageConfig
@@ -124,18 +123,13 @@ class Draft:
 
     @classmethod
     def load(cls, source: str | PathLike[str], folder: Path = Path(), depth: int = 0) -> Self:
-        """A file if there is one of that name, else a preset."""
+        """Load a file, a preset, or a transformers model's extractor."""
         if not isinstance(source, str | PathLike):
             raise UsageError(
                 f"Expected a preset's name or a path, not {source!r:.60}. Give a dict to from_dict."
             )
-        label = os.fspath(source)
-        path = folder / os.path.expanduser(label)
-        if not path.suffix and len(Path(label).parts) <= 1 and not os.path.isfile(path):
-            path = preset_path(label)
-        elif depth:
-            label = str(path)
-        return cls.of(read_yaml(path), label, path.parent, depth)
+        found = find_config(os.fspath(source), folder, is_parent=depth > 0)
+        return cls.of(found.data, found.label, found.folder, depth)
 
     @classmethod
     def of(cls, data: Any, label: str, folder: Path = Path(), depth: int = 0) -> Self:

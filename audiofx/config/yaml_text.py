@@ -16,6 +16,10 @@ def parse_yaml(text: str | bytes, where: str) -> Any:
 
 
 def read_yaml(path: str | PathLike[str]) -> Any:
+    return parse_yaml(read_config_bytes(path), str(path))
+
+
+def read_config_bytes(path: str | PathLike[str]) -> bytes:
     try:
         with Path(path).open("rb") as file:
             text = file.read(MAX_BYTES + 1)
@@ -23,7 +27,7 @@ def read_yaml(path: str | PathLike[str]) -> Any:
         raise UsageError(f"Cannot read the config {path}: {error.strerror}.") from None
     if len(text) > MAX_BYTES:
         raise UsageError(f"{path} passes the limit of 1 MB for a config. Is it a YAML file?")
-    return parse_yaml(text, str(path))
+    return text
 
 
 def dump_yaml(data: Any) -> str:
