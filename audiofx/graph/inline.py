@@ -29,14 +29,17 @@ def inline(model: onnx.ModelProto, x: Value) -> Value:
     return result if result.dtype == np.float32 else result.astype(np.float32)
 
 
-def for_each(function: Callable[..., Value], *batches: Value) -> Value:
-    """Add a function for each example of the batches in turn. It gets batches of 1."""
+def for_each(function: Callable[..., Value], batches: list[Value], ranks: list[int]) -> Value:
+    """Add a function for each example of the batches in turn. It gets batches of 1.
+
+    `ranks` are those of one example of each batch. OpenVINO loads no Conv without them.
+    """
     outer = batches[0].builder
     body = Builder(outer.opset)
     body.scope, body.domains = f"{outer.scope}/each", outer.domains
     examples = [Value(body, f"{body.scope}/input_{n}", x.dtype) for n, x in enumerate(batches)]
     result = body.Squeeze(function(*(body.Unsqueeze(x, [0]) for x in examples)), [0])
-    graph = graph_proto(body, body.scope, map(_port, examples), [_port(result)])
+    graph = graph_proto(body, body.scope, map(_port, examples, ranks), [_port(result)])
     return outer.Scan(*batches, dtype=result.dtype, body=graph, num_scan_inputs=len(batches))
 
 
@@ -81,6 +84,7 @@ def _dtype_of(port: onnx.ValueInfoProto) -> np.dtype[np.generic]:
     return helper.tensor_dtype_to_np_dtype(port.type.tensor_type.elem_type)
 
 
-def _port(value: Value) -> onnx.ValueInfoProto:
+def _port(value: Value, rank: int | None = None) -> onnx.ValueInfoProto:
     element_type = helper.np_dtype_to_tensor_dtype(value.dtype)
-    return helper.make_tensor_value_info(value.name, element_type, None)
+    shape = None if rank is None else [None] * rank
+    return helper.make_tensor_value_info(value.name, element_type, shape)

@@ -180,7 +180,7 @@ class Model(Stage):
         error = self._probe.batch_error()
         if error is not None and error <= BATCH_ROUNDING:
             return self._export_run(examples)
-        return for_each(self._export_run, examples)
+        return for_each(self._export_run, [examples], [len(self._input.example)])
 
     def _export_ragged(self, graph: Graph, examples: Value, lengths: Value) -> Value:
         """Add `run` for each example without its padding, which the model would take for audio."""
@@ -194,8 +194,10 @@ class Model(Stage):
             return rows.builder.Pad(rows, rows.builder.integers(0, 0, 0, 0, missing, 0))
 
         missing = (count.shortest - examples.size(1)).at_least(0)
-        examples = graph.pad_time(examples, 0, missing, 1 + len(self._input.example))
-        return for_each(run_unpadded, examples, graph.Expand(lengths, examples.size(0)))
+        rank = len(self._input.example)
+        examples = graph.pad_time(examples, 0, missing, 1 + rank)
+        lengths = graph.Expand(lengths, examples.size(0))
+        return for_each(run_unpadded, [examples, lengths], [rank, 0])
 
     def _export_run(self, examples: Value) -> Value:
         from audiofx.graph.inline import inline
