@@ -12,6 +12,23 @@ from audiofx.spec import Block
 Item = dict[str, Any]
 
 
+class PaddedItems(list[Item]):
+    """Items whose features are the rows of a padded batch, which `collate` then need not copy."""
+
+    def __init__(self, items: list[Item], batch: Block) -> None:
+        super().__init__(items)
+        self.batch = batch
+        self._rows = [item["features"] for item in items]
+
+    def is_intact(self) -> bool:
+        """Whether no item was added, dropped, moved or given other features."""
+        return [id(item["features"]) for item in self] == list(map(id, self._rows))
+
+    def __reduce__(self) -> tuple[type, tuple[list[Item]]]:
+        """A copy's features are no longer rows of the batch, so it is a plain list."""
+        return list, (list(self),)
+
+
 def usual_time_axis(axes: int) -> int | None:
     """Features are `[frames, ...]`, or `[dim]` if they are pooled."""
     return 0 if axes > 1 else None
@@ -31,7 +48,10 @@ def collate(items: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
     ids, first = [item["id"] for item in items], items[0]
     features: Any
     lengths: Any
-    if isinstance(first["features"], Mapping):
+    if isinstance(items, PaddedItems) and items.is_intact():
+        features = items.batch
+        lengths = np.array([len(item["features"]) for item in items], np.int64)
+    elif isinstance(first["features"], Mapping):
         features, lengths = {}, {}
         for stage in first["features"]:
             axis = first.get("time_axis", {}).get(stage, _axis_of(first["features"][stage]))

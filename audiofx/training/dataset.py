@@ -2,7 +2,7 @@
 
 import operator
 from bisect import bisect_right
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate
 from os import PathLike
 from typing import Any, SupportsIndex
@@ -11,7 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from audiofx.errors import UsageError, warn
-from audiofx.training.collation import Item
+from audiofx.spec import Block
+from audiofx.training.collation import Item, PaddedItems
 from audiofx.training.folder import FolderItems, Form
 
 FolderName = str | PathLike[str]
@@ -33,12 +34,13 @@ class Dataset:
             raise UsageError("A Dataset needs a feature folder, and the list is empty.")
         self._folders = [FolderItems(each, stage) for each in paths]
         self._starts = [0, *accumulate(map(len, self._folders))]
-        forms = _shared_forms(self._folders)
+        forms = self._forms = _shared_forms(self._folders)
         self._time_axis = _time_axis_key(self._folders[0].stages, forms)
         self.lengths: NDArray[np.int64] | None = None
         """Each item's frames, from the manifest. None for pooled features."""
         if any(form.timed for form in forms):
             self.lengths = np.concatenate([folder.lengths for folder in self._folders])
+            self.lengths.flags.writeable = False
         if len(self._folders) > 1:
             _warn_of_repeated_ids(self._folders)
 
@@ -46,13 +48,32 @@ class Dataset:
         return self._starts[-1]
 
     def __getitem__(self, index: SupportsIndex) -> Item:
+        return self._item(self._checked(index))
+
+    def __getitems__(self, indexes: Sequence[SupportsIndex]) -> list[Item]:
+        """How a DataLoader asks for a batch. The items are read straight into their padded rows."""
+        numbers = list(map(self._checked, indexes))
+        form, *other_outputs = self._forms
+        if self.lengths is None or other_outputs or form.channel_axis or not numbers:
+            return list(map(self._item, numbers))
+        lengths = self.lengths[numbers].tolist()
+        batch = np.empty((len(numbers), max(lengths), *form.row_shape), form.dtype)
+        items = []
+        for number, row, length in zip(numbers, batch, lengths, strict=True):
+            items.append(self._item(number, row[:length]))
+            row[length:] = 0
+        return PaddedItems(items, batch)
+
+    def _checked(self, index: SupportsIndex) -> int:
         if isinstance(index, str):
             raise TypeError(f"A Dataset takes a number, not '{index}'. A FeatureSet takes ids.")
         if not -len(self) <= (number := operator.index(index)) < len(self):
             raise IndexError(f"There is no item {number} in a dataset of {len(self)}.")
-        number %= len(self)
+        return number % len(self)
+
+    def _item(self, number: int, room: Block | None = None) -> Item:
         folder = bisect_right(self._starts, number) - 1
-        return self._folders[folder].item(number - self._starts[folder]) | self._time_axis
+        return self._folders[folder].item(number - self._starts[folder], room) | self._time_axis
 
     def __iter__(self) -> Iterator[Item]:
         return map(self.__getitem__, range(len(self)))

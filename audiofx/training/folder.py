@@ -23,6 +23,8 @@ class Form(NamedTuple):
     row_shape: tuple[int, ...]
     timed: bool
     channel_axis: bool
+    dtype: str
+    """Once they are restored."""
 
     @property
     def time_axis(self) -> int | None:
@@ -36,7 +38,7 @@ class Form(NamedTuple):
 
     def __str__(self) -> str:
         leading = ["channels"] * self.channel_axis + ["frames"] * self.timed
-        return f"[{', '.join([*leading, *map(str, self.row_shape)])}]"
+        return f"{self.dtype} [{', '.join([*leading, *map(str, self.row_shape)])}]"
 
 
 class FolderItems:
@@ -61,12 +63,13 @@ class FolderItems:
     def ids(self) -> Iterator[str]:
         return (entry[0] for entry in self._index)
 
-    def item(self, number: int) -> Item:
+    def item(self, number: int, room: Block | None = None) -> Item:
+        """Read an item. If there is `room` for its only output, its features are put there."""
         try:
-            return self._read_item(self._index[number])
+            return self._read_item(self._index[number], room)
         except InputError:
             self._follow_manifest()
-            return self._read_item(self._index[number])
+            return self._read_item(self._index[number], room)
 
     def _read_manifest(self) -> None:
         time_axes: list[tuple[int, int]] = []
@@ -92,10 +95,7 @@ class FolderItems:
         if str(rate) not in self._header["rates"]:  # A run is under way, and has just met it.
             self._header = read_metadata(self.path / HEADER) or self._header
         shared = self._by_rate[rate] = [self._header["rates"][str(rate)][s] for s in self.stages]
-        forms = tuple(
-            Form(row_shape(about | {"shape": shape}), about["timed"], about["channel_axis"])
-            for about, (_, _, shape) in zip(shared, places, strict=True)
-        )
+        forms = tuple(map(_form_of, shared, places))
         self.forms.setdefault(forms, item_id)
         return [
             (output, -1 if about["layout"] == "feature-first" else int(about["channel_axis"]))
@@ -118,20 +118,34 @@ class FolderItems:
                 f"missing. {manifest} says why."
             )
 
-    def _read_item(self, entry: Entry) -> Item:
+    def _read_item(self, entry: Entry, room: Block | None) -> Item:
         item_id, labels, rate, places = entry
-        arrays = list(map(self._read_array, places, self._by_rate[rate]))
-        features = arrays[0] if len(arrays) == 1 else dict(zip(self.stages, arrays, strict=True))
+        shared = self._by_rate[rate]
+        features: Block | dict[str, Block]
+        if len(places) > 1:
+            features = dict(zip(self.stages, map(self._read_array, places, shared), strict=True))
+        elif room is None:
+            features = self._read_array(places[0], shared[0])
+        else:
+            features = room
+            if (shared[0]["layout"], shared[0]["dtype"]) == ("time-first", "float32"):
+                self._fill(room, places[0], shared[0])
+            else:
+                room[...] = self._read_array(places[0], shared[0])
         return {"id": item_id, "features": features, "labels": labels}
 
     def _read_array(self, place: Place, about: Metadata) -> Block:
         """Return it time first and restored, in writable memory of its own."""
+        array = np.empty(place[2], about["dtype"])
+        self._fill(array, place, about)
+        return np.ascontiguousarray(Stored(self.path, array, about).values())
+
+    def _fill(self, array: Block, place: Place, about: Metadata) -> None:
+        """Read an array as it is stored."""
         name, position, shape = place
-        array = np.empty(shape, about["dtype"])
         if not read_into(array, f"{self.path}/{name}", position, name.rpartition(".")[2]):
             described = about | {"position": position, "shape": shape}
             array[...] = open_stored(self.path / name, described).array
-        return np.ascontiguousarray(Stored(self.path, array, about).values())
 
     def _follow_manifest(self) -> None:
         """Learn where the items are now, as a later run may have moved them to other shards."""
@@ -146,3 +160,10 @@ class FolderItems:
             same_shapes = [place[2] for place in moved] == [place[2] for place in places]
             index.append((item_id, labels, rate, moved if same_shapes else places))
         self._index = index
+
+
+def _form_of(about: Metadata, place: Place) -> Form:
+    dtype = "float32" if about["quantization"] else np.promote_types(about["dtype"], "float32").name
+    return Form(
+        row_shape(about | {"shape": place[2]}), about["timed"], about["channel_axis"], dtype
+    )

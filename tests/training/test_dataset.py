@@ -43,7 +43,8 @@ def files_in(clips):
 def test_a_batch_is_what_the_pipeline_gives(extract, clips, case):
     folder, pipeline = extract(*CASES[case])
     data = pickle.loads(pickle.dumps(Dataset(folder)))
-    batch = collate(list(data))
+    batch = collate(data.__getitems__([0, 1, -1]))
+    np.testing.assert_equal(batch, collate(list(data)))
     features, lengths = pipeline.run_batch(files_in(clips))
     np.testing.assert_equal(batch["features"], features)
     np.testing.assert_equal(batch["lengths"], lengths)
@@ -66,6 +67,19 @@ def test_narrow_types_are_restored(extract, clips, stages, settings, tolerance):
         assert features.dtype == np.float32
         assert features.flags.writeable and features.flags.c_contiguous
         assert 0 < np.abs(features - expected["features"]).max() <= tolerance
+    np.testing.assert_equal(collate(narrow.__getitems__([0, 1, 2])), collate(list(narrow)))
+
+
+def test_a_batch_is_not_copied_unless_its_items_were_changed(extract):
+    data = Dataset(extract(MEL)[0])
+    items = data.__getitems__([0, 1, 2])
+    assert np.shares_memory(collate(items)["features"], items[0]["features"])
+    np.testing.assert_equal(collate(pickle.loads(pickle.dumps(items))), collate(items))
+    items.reverse()
+    np.testing.assert_equal(collate(items), collate([data[2], data[1], data[0]]))
+    items.reverse()
+    items[2]["features"] = items[2]["features"][:10]
+    assert collate(items)["features"].shape == (3, 71, 3)
 
 
 def test_items_are_numbered_as_in_a_list(extract):
@@ -106,12 +120,12 @@ def test_several_folders_may_be_stored_differently(extract):
         (MEL, {"mel.n_mels": 4}, r"\[frames, 4\]"),
         (POOLED, {}, r"\[3\]"),
         (MEL, EACH, r"\[channels, frames, 3\]"),
-        (MEL, {"output.stages": ["mel", "db"]}, r"mel \[frames, 3\] and db"),
+        (MEL, {"output.stages": ["mel", "db"]}, r"mel .* and db"),
     ],
 )
 def test_folders_of_other_shapes_are_refused(extract, stages, settings, shape):
     folders = [extract(MEL, name="first")[0], extract(stages, settings, name="second")[0]]
-    with pytest.raises(UsageError, match=rf"first is \[frames, 3\], and 'a' in .* is {shape}"):
+    with pytest.raises(UsageError, match=rf"first is float32 \[frames, 3\], and .*{shape}"):
         Dataset(folders)
 
 
