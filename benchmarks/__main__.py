@@ -11,6 +11,7 @@ PARTS = [
     "music",
     "models",
     "speech_detection",
+    "training",
     "processes",
     "pitch_accuracy",
     "speaker_accuracy",
