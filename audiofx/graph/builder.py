@@ -67,7 +67,7 @@ class Value:
         return self.builder.node("Slice", self, integers(start), integers(stop), [axis])
 
     def take(self, indices: Any, axis: int) -> Value:
-        return self.builder.node("Gather", self, indices, axis=axis)
+        return self.builder.take(self, indices, axis)
 
 
 class Node(NamedTuple):
@@ -128,6 +128,9 @@ class Builder:
             return self.constant(parts, np.int64)
         values = [part if isinstance(part, Value) else self.integers(part) for part in parts]
         return values[0] if len(values) == 1 else self.node("Concat", *values, axis=0)
+
+    def take(self, x: Value, indices: Any, axis: int) -> Value:
+        return self.node("Gather", x, indices, axis=axis)
 
     def arange(self, start: int | Value, stop: int | Value) -> Value:
         ends = [self.node("Squeeze", self.integers(end), [0]) for end in (start, stop)]

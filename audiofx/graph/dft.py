@@ -22,6 +22,7 @@ SMALL_KERNEL_BYTES = 350_000
 class Spectrum(NamedTuple):
     """Bins in the order that the transform left them. A filterbank can take them as they are."""
 
+    graph: Graph
     parts: Value
     """`[batch, 2, columns, frames]`: real and imaginary."""
     width: int
@@ -31,11 +32,9 @@ class Spectrum(NamedTuple):
     signs: NDArray[np.float64]
     """-1 where it is the mirror image, whose imaginary part has the other sign."""
 
-    def power(self) -> Value:
-        """`[batch, columns, frames]`."""
-        graph = self.parts.builder
-        real, imaginary = graph.outputs(2, "Split", self.parts * self.parts, [1, 1], axis=1)
-        return graph.Squeeze(real + imaginary, [1])
+    def power(self, bank: NDArray[np.float64] | None = None) -> Value:
+        """`[batch, columns, frames]`. A bank of `[bands, columns]` sums them into bands."""
+        return self.graph.power(self.parts, bank)
 
     def ordered(self, bins: int) -> Value:
         """`[batch, frames, bins, 2]`."""
@@ -49,7 +48,7 @@ def short_time_dft(graph: Graph, signal: Value, window: NDArray[np.float64], hop
     phases = 1 if graph.dft == "conv" else _best_phases(n_fft, hop, graph.dft == "factored")
     kernel_bytes = _kernel_bytes(n_fft, phases)
     if graph.dft == "native" or (graph.dft == "auto" and kernel_bytes > AUTO_KERNEL_BYTES):
-        return _native(graph, signal, window, hop)
+        return _located(graph, graph.stft(signal, window, hop), n_fft, n_fft)
     if kernel_bytes > MAX_KERNEL_BYTES:
         raise UsageError(
             f"--dft {graph.dft} would need {kernel_bytes >> 20} MB of weights at n_fft {n_fft}. "
@@ -92,23 +91,15 @@ def _factored(
         as_real = np.array([[outer.real, -outer.imag], [outer.imag, outer.real]])
         matrix = as_real.transpose(0, 2, 3, 1).reshape(2 * phases, 2 * phases)
         parts = graph.constant(matrix) @ parts.reshape(0, 2 * phases, -1)
-    return _located(parts.reshape(0, 2, phases * kept, -1), n_fft, inner)
+    return _located(graph, parts.reshape(0, 2, phases * kept, -1), n_fft, inner)
 
 
-def _native(graph: Graph, signal: Value, window: NDArray[np.float64], hop: int) -> Spectrum:
-    n_fft = len(window)
-    # In float32, onnxruntime's STFT is only exact at powers of two.
-    dtype = np.float32 if n_fft.bit_count() == 1 else np.float64
-    samples = graph.Unsqueeze(signal, [2]).astype(dtype)
-    bins = graph.STFT(samples, hop, graph.constant(window, dtype), n_fft, onesided=1)
-    return _located(bins.astype(np.float32).transpose(0, 3, 2, 1), n_fft, n_fft)
-
-
-def _located(parts: Value, n_fft: int, inner: int) -> Spectrum:
+def _located(graph: Graph, parts: Value, n_fft: int, inner: int) -> Spectrum:
     kept, bins = inner // 2 + 1, np.arange(n_fft)
     mirrored = bins % inner >= kept
     k2, k1 = np.divmod(np.where(mirrored, n_fft - bins, bins), inner)
-    return Spectrum(parts, n_fft // inner * kept, k2 * kept + k1, np.where(mirrored, -1.0, 1.0))
+    signs = np.where(mirrored, -1.0, 1.0)
+    return Spectrum(graph, parts, n_fft // inner * kept, k2 * kept + k1, signs)
 
 
 def inverse_dft(graph: Graph, bins: Value, n_fft: int) -> Value:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
-from numpy.typing import DTypeLike
+from numpy.typing import DTypeLike, NDArray
 
 from audiofx.graph.builder import Builder, Value
 
@@ -49,6 +49,30 @@ class Graph(Builder):
     ) -> Value:
         rest = [0] * (rank - 2)
         return self.Pad(x, self.integers(0, before, *rest, 0, after, *rest), float(value))
+
+    def masked(self, x: Value, lengths: Value, fill: float, rank: int) -> Value:
+        """Return `x` with `fill` in the rows past each length."""
+        is_real = self.arange(0, x.size(1)) < lengths.reshape(-1, 1)
+        return self.Where(is_real.reshape(0, 0, *[1] * (rank - 2)), x, self.constant(fill, x.dtype))
+
+    def longest(self, lengths: Value, bound: Value) -> Value:
+        """Return a number of rows that holds each of `lengths`. They are `bound` at most."""
+        return self.reduce("Max", lengths, [0]).at_least(1)
+
+    def stft(self, signal: Value, window: NDArray[np.float64], hop: int) -> Value:
+        """Return the runtime's own STFT of `[batch, samples]`, as `[batch, 2, bins, frames]`."""
+        n_fft = len(window)
+        # In float32, onnxruntime's STFT is only exact at powers of two.
+        dtype = np.float32 if n_fft.bit_count() == 1 else np.float64
+        samples = self.Unsqueeze(signal, [2]).astype(dtype)
+        bins = self.STFT(samples, hop, self.constant(window, dtype), n_fft, onesided=1)
+        return bins.astype(np.float32).transpose(0, 3, 2, 1)
+
+    def power(self, parts: Value, bank: NDArray[np.float64] | None) -> Value:
+        """Return the powers of `[batch, 2, bins, frames]`, summed into any `[bands, bins]` bank."""
+        real, imaginary = self.outputs(2, "Split", parts * parts, [1, 1], axis=1)
+        powers = self.Squeeze(real + imaginary, [1])
+        return powers if bank is None else self.constant(bank) @ powers
 
     def state(
         self, label: str, shape: tuple[int | str, ...], dtype: DTypeLike = np.float32

@@ -64,12 +64,9 @@ class Sequences:
 
     def masked(self, fill: float = 0.0) -> Value:
         """Return the values with `fill` in the rows past each length."""
-        graph, x = self.graph, self.values
         if self.lengths is None:
-            return x
-        real = graph.arange(0, x.size(1)) < self.lengths.reshape(-1, 1)
-        real = real.reshape(0, 0, *[1] * len(self.row_shape))
-        return graph.Where(real, x, graph.constant(fill, x.dtype))
+            return self.values
+        return self.graph.masked(self.values, self.lengths, fill, self.rank)
 
     def mean(self, axes: Sequence[int] = ()) -> Value:
         """Return the mean over each sequence's real rows, and over `axes` too."""
@@ -104,19 +101,16 @@ class Sequences:
         return self._slide_chunk(sliding) if self.graph.streaming else self._slide_whole(sliding)
 
     def _slide_whole(self, sliding: Sliding) -> Self:
-        graph, x = self.graph, self.values
+        x = self.values
         windows = sliding.count(x.size(1))
         if self.lengths is not None:  # Every sequence may be too short, and empty tensors fail.
             windows = windows.at_least(1)
         start, stop = sliding.start(0), sliding.stop(windows)
         if self.lengths is None and not sliding.pads:
             covered = x.slice(1, start, stop)
-        elif self.lengths is None or sliding.mode == "constant":
+        else:
             padded = self._padded(sliding, (stop - x.size(1)).at_least(1))
             covered = padded.slice(1, max(start, 0), stop + max(-start, 0))
-        else:
-            rows = self.lengths.at_least(1).reshape(-1, 1)
-            covered = graph.rows_at(x, sliding.source_of(graph.arange(start, stop), rows))
         return replace(self, values=covered, lengths=self.lengths and sliding.count(self.lengths))
 
     def _padded(self, sliding: Sliding, after: Value) -> Value:
@@ -125,12 +119,34 @@ class Sequences:
         if sliding.mode == "constant":
             masked = self.masked(sliding.value)
             return graph.pad_time(masked, before, after, self.rank, sliding.value)
+        if self.lengths is not None:
+            return self._padded_at_each_end(sliding, after, self.lengths)
 
         def edge(start: int | Value, stop: int | Value) -> Value:
             return x.take(sliding.source_of(graph.arange(start, stop), rows), axis=1)
 
         head = [edge(-before, 0)] if before else []
         return graph.Concat(*head, x, edge(rows, rows + after), axis=1)
+
+    def _padded_at_each_end(self, sliding: Sliding, after: Value, lengths: Value) -> Value:
+        """Gather only the padding, and write it in. Gathering all samples takes an FFT's time."""
+        graph, x = self.graph, self.values
+        before, rows = max(sliding.before, 0), lengths.at_least(1).reshape(-1, 1)
+        # No window of a sequence reads further than this past the sequence's end.
+        reach = max(sliding.after, sliding.stop(sliding.at_least) if sliding.at_least else 0, 1)
+
+        def edge(positions: Value) -> Value:
+            return graph.rows_at(x, sliding.source_of(positions, rows))
+
+        head = [edge(graph.arange(-before, 0))] if before else []
+        room = graph.Expand(0.0, graph.integers(x.size(0), after.at_least(reach), *self.row_shape))
+        ends = rows + graph.arange(0, reach)
+        places = graph.Expand(
+            (ends + before).reshape(0, 0, *[1] * len(self.row_shape)),
+            graph.integers(x.size(0), 1, *self.row_shape),
+        )
+        whole = graph.Concat(*head, x, room, axis=1)
+        return graph.ScatterElements(whole, places, edge(ends), axis=1)
 
     def _slide_chunk(self, sliding: Sliding) -> Self:
         """Always covers one window at least, as runtimes refuse empty tensors."""

@@ -38,7 +38,7 @@ def export_drop_rows(x: Sequences, keep: Value) -> Sequences:
     keep = keep.reshape(0, -1).astype(np.int64)
     # Each sequence's kept frames move to its front, in order, and its length says how many.
     lengths = graph.reduce("Sum", keep, [1], keep=False)
-    longest = graph.reduce("Max", lengths, [0]).at_least(1)
+    longest = graph.longest(lengths, frames)
     rank = graph.arange(0, frames) - keep * frames
     _, order = graph.outputs(2, "TopK", rank, longest, axis=1, largest=0)
     return x.holding(graph.rows_at(x.values, order)).with_lengths(lengths)

@@ -167,7 +167,7 @@ class PowerMel:
         spectrum, _ = self._stft.export_transform(graph, covered.values)
         bank = np.zeros((self._mel.filterbank.shape[1], spectrum.width))
         bank[:, spectrum.columns[: self._stft.bins]] = self._mel.filterbank.T
-        bands = (graph.constant(bank) @ spectrum.power()).transpose(0, 2, 1)
+        bands = spectrum.power(bank).transpose(0, 2, 1)
         return covered.holding(bands, self._mel.spec.shape)
 
 

@@ -158,7 +158,7 @@ class Trim(Stage):
         start = graph.reduce("Min", graph.Where(is_sound, numbers, frames), [1]) * hop
         stop = graph.reduce("Max", graph.Where(is_sound, numbers + 1, 0), [1]) * hop
         lengths = (stop.reshape(-1).at_most(x.real_rows()) - start.reshape(-1)).at_least(0)
-        longest = graph.reduce("Max", lengths, [0]).at_least(1)
+        longest = graph.longest(lengths, samples)
         kept = graph.rows_at(x.values, (start + graph.arange(0, longest)).at_most(samples - 1))
         return x.holding(kept).with_lengths(lengths)
 
