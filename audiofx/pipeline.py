@@ -23,6 +23,7 @@ from audiofx.weights import Weights
 
 if TYPE_CHECKING:
     from audiofx.export import Exported
+    from audiofx.torch_module.module import FeatureModule
 
 
 class Pipeline:
@@ -131,14 +132,23 @@ class Pipeline:
         options = ModelOptions.parse(
             {"dft": dft, "lengths": lengths, "streaming": streaming, "opset": opset}
         )
+        return export(self._model_config(sample_rate), self._load, options, path, check_with)
+
+    def to_torch(self, *, sample_rate: int | None = None) -> "FeatureModule":
+        """The exported graph as a torch module: `features, lengths = module(audio, lengths)`."""
+        from audiofx.torch_module import to_torch
+
+        return to_torch(self._model_config(sample_rate), self._load)
+
+    def _model_config(self, sample_rate: int | None) -> Config:
+        """Return the config at the rate of the samples that a model will get."""
         audio, rate = self.config.audio, _checked_rate(self._rate(sample_rate))
         if audio.target_rate not in (None, rate):
             warn(
                 f"A model does not resample, so at {rate} Hz its features are not those of the "
                 f"config at {audio.target_rate} Hz. Leave out sample_rate to keep them."
             )
-        config = replace(self.config, audio=audio.model_copy(update={"sample_rate": rate}))
-        return export(config, self._load, options, path, check_with)
+        return replace(self.config, audio=audio.model_copy(update={"sample_rate": rate}))
 
     def fetch(self) -> dict[str, str]:
         """Load the weights, downloading any that the cache lacks. Returns each stage's SHA-256."""

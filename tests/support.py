@@ -41,3 +41,12 @@ def assert_close(actual, expected, share=1e-5):
     """To a share of the expected peak, with the same shape."""
     assert actual.shape == expected.shape
     np.testing.assert_allclose(actual, expected, rtol=0, atol=share * np.abs(expected).max())
+
+
+def assert_same(actual, expected, share):
+    """The same, but that a few quantized values may round the other way."""
+    if expected.dtype.kind not in "iu":
+        assert_close(actual, expected, share)
+        return
+    np.testing.assert_allclose(actual * 1.0, expected, rtol=0, atol=1)
+    assert (actual != expected).mean() < 0.01

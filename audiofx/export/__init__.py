@@ -12,11 +12,12 @@ from audiofx.errors import OutputError, UsageError
 from audiofx.export.check import check
 from audiofx.export.model import ModelOptions, build, signature
 from audiofx.plan import Plan, WeightsLoader
+from audiofx.stages import StageConfig
 from audiofx.stages.fourier import Stft
 from audiofx.stages.user_adapter import UserAdapter
 from audiofx.storage.atomic import atomic_write
 
-__all__ = ["Exported", "ModelOptions", "export"]
+__all__ = ["Exported", "ModelOptions", "export", "exported_config"]
 
 CHECKED_SECONDS = 60
 MAX_PROBE_SAMPLES = 1 << 25
@@ -54,9 +55,7 @@ def export(
             inputs += [stage.weights_source, *load(stage).data_files]
     if any(source and path.resolve() == Path(source).expanduser().resolve() for source in inputs):
         raise UsageError(f"{path} is an input of this export. Write the model elsewhere.")
-    dithered = [s.name for s in config.stages if isinstance(s.keys, Stft.Keys) and s.keys.dither]
-    stages = tuple(s.with_keys(dither=0.0) if s.name in dithered else s for s in config.stages)
-    exact = replace(config, stages=stages, input=())
+    exact = exported_config(config)
     plan = Plan(replace(exact, audio=AudioOptions()), rate, load)  # A model takes mono samples.
     if plan.min_samples > MAX_PROBE_SAMPLES:
         raise UsageError(
@@ -82,8 +81,18 @@ def export(
         signature(model.graph.output),
         max_error=agreement.error if agreement else None,
         tolerance=agreement.tolerance if agreement else None,
-        dither_dropped=bool(dithered),
+        dither_dropped=any(map(_dithers, config.stages)),
     )
+
+
+def exported_config(config: Config) -> Config:
+    """Return the config without what a model leaves out: its inputs, and any dither."""
+    stages = tuple(s.with_keys(dither=0.0) if _dithers(s) else s for s in config.stages)
+    return replace(config, stages=stages, input=())
+
+
+def _dithers(stage: StageConfig) -> bool:
+    return isinstance(stage.keys, Stft.Keys) and stage.keys.dither > 0
 
 
 @contextmanager

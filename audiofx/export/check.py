@@ -2,7 +2,7 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from copy import copy
 from functools import partial
 from itertools import cycle
@@ -41,6 +41,10 @@ class Agreement(NamedTuple):
     tolerance: float
 
 
+class Disagreement(OutputError):
+    """A model does not give NumPy's result on some probe."""
+
+
 def check(
     model: bytes, plan: Plan, config: Config, options: ModelOptions, recordings: dict[str, Block]
 ) -> Agreement | None:
@@ -60,19 +64,16 @@ def check(
             "Install it (pip install onnxruntime) and export again."
         )
         return None
-    plan = copy(plan)
-    plan.units = plan.numpy_units
     for name, samples in recordings.items():
         _numpy(plan, samples, name)  # unlike a probe, the user's file must be usable
     quiet = onnxruntime.SessionOptions()
     quiet.log_severity_level = 4
-    agreements: list[Agreement] = []
     try:
         session = onnxruntime.InferenceSession(model, quiet, ["CPUExecutionProvider"])
         runner = Runner(session, plan, config, options)
-        for probe, rows in _probes(plan, options, recordings):
-            for samples, outputs in zip(rows, runner.run(rows), strict=True):
-                agreements += _compare(plan, probe, samples, outputs)
+        agreements = compare_on_probes(runner.run, plan, options, recordings)
+    except Disagreement as error:
+        raise OutputError(f"{error} It was not written. Try another --dft.") from None
     except Exception as error:
         if not type(error).__module__.startswith("onnxruntime"):  # its errors share no base
             raise
@@ -86,6 +87,23 @@ def check(
             "Export again with --check-with and a recording that passes the gate."
         )
     return max(agreements, key=lambda agreement: agreement.error, default=None)
+
+
+def compare_on_probes(
+    run: Callable[[list[Block]], list[Outputs]],
+    plan: Plan,
+    options: ModelOptions,
+    recordings: dict[str, Block],
+) -> list[Agreement]:
+    """Hold `run`, which takes a batch of clips, against NumPy. Raises Disagreement."""
+    plan = copy(plan)
+    plan.units = plan.numpy_units
+    return [
+        agreement
+        for probe, clips in _probes(plan, options, recordings)
+        for samples, outputs in zip(clips, run(clips), strict=True)
+        for agreement in _compare(plan, probe, samples, outputs)
+    ]
 
 
 def speech_like(samples: int, rate: int, seed: int = 0) -> Block:
@@ -121,7 +139,7 @@ def _numpy(plan: Plan, samples: Block, name: str = "the probe") -> Outputs:
 
 def _compare(plan: Plan, probe: str, samples: Block, actual: Outputs) -> Iterator[Agreement]:
     if not all(np.isfinite(rows).all() for rows in actual.values()):
-        raise OutputError(f"The model gives NaN or infinity on {probe}, so it was not written.")
+        raise Disagreement(f"The model gives NaN or infinity on {probe}.")
     try:
         expected = _numpy(plan, samples)
         nudged = [_numpy(_rounding_otherwise(plan, ties), _nudge(samples)) for ties in _TIE_FACTORS]
@@ -131,18 +149,17 @@ def _compare(plan: Plan, probe: str, samples: Block, actual: Outputs) -> Iterato
         return
     for name, rows in expected.items():
         if actual[name].shape != rows.shape:
-            raise OutputError(
+            raise Disagreement(
                 f"On {probe}, the model's '{name}' {actual[name].shape} differs from NumPy's "
-                f"{rows.shape} in shape. It was not written."
+                f"{rows.shape} in shape."
             )
         for columns in _columns_by_scale(plan.outputs[name]):
             wanted, given = rows[..., columns], actual[name][..., columns]
             tolerance = max(_tolerance(wanted, run[name][..., columns], given) for run in nudged)
             if (error := _distance(wanted, given)) > tolerance:
-                raise OutputError(
+                raise Disagreement(
                     f"On {probe}, the model's '{name}' {rows.shape} differs from NumPy's by "
-                    f"{error:.3g}, and the tolerance is {tolerance:.3g}. "
-                    "It was not written. Try another --dft."
+                    f"{error:.3g}, and the tolerance is {tolerance:.3g}."
                 )
             yield Agreement(error, tolerance)
 
@@ -192,6 +209,15 @@ def _distance(a: Block, b: Block) -> float:
     return float(np.abs(a * 1.0 - b).max())
 
 
+def padded_with_nan(clips: list[Block]) -> tuple[Block, Block]:
+    """Return a batch and its lengths. The padding would spoil a model that looked at it."""
+    lengths = np.array([len(samples) for samples in clips], np.int64)
+    audio = np.full((len(lengths), lengths.max()), np.nan, np.float32)
+    for row, samples in zip(audio, clips, strict=True):
+        row[: len(samples)] = samples
+    return audio, lengths
+
+
 class Runner:
     """Runs a model of any kind on recordings, and returns each one's outputs as NumPy would."""
 
@@ -200,11 +226,7 @@ class Runner:
         self._feature_first = config.output.layout == "feature-first"
 
     def run(self, recordings: list[Block]) -> list[Outputs]:
-        lengths = np.array([len(samples) for samples in recordings], np.int64)
-        # Padding that would spoil the result, were the model to look at it.
-        audio = np.full((len(lengths), lengths.max()), np.nan, np.float32)
-        for row, samples in zip(audio, recordings, strict=True):
-            row[: len(samples)] = samples
+        audio, lengths = padded_with_nan(recordings)
         if self._options.streaming:
             calls = list(self._chunks(audio))
         else:

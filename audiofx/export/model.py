@@ -1,6 +1,6 @@
 """From a plan to an ONNX model."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Annotated, NamedTuple, Self
 
@@ -11,6 +11,7 @@ from pydantic import Field, model_validator
 
 from audiofx.config import Config, dump_yaml
 from audiofx.errors import UsageError, describe_exception
+from audiofx.fusion import Unit
 from audiofx.graph import DftForm, Graph, Sequences
 from audiofx.graph.builder import Node, Value
 from audiofx.graph.join import side_by_side
@@ -56,9 +57,8 @@ def lengths_name(plan: Plan, stage: str) -> str:
 
 
 def build(plan: Plan, config: Config, options: ModelOptions) -> onnx.ModelProto:
+    refuse_obstacles(plan)
     for stage in plan.needed:
-        if obstacle := stage.export_obstacle:
-            raise UsageError(f"Stage '{stage.name}' cannot be exported: {obstacle}")
         if isinstance(stage, UserAdapter):
             _check_user_nodes(stage, options)
     if options.streaming and (waiting := [stage.name for stage in plan.needed if stage.waits]):
@@ -72,13 +72,10 @@ def build(plan: Plan, config: Config, options: ModelOptions) -> onnx.ModelProto:
     audio = Sequences(graph, inputs[0].value)
     if options.lengths:
         inputs.append(Port("lengths", Value(graph, "lengths", np.dtype(np.int64)), ("batch",)))
-        audio = audio.with_lengths(inputs[-1].value.at_most(audio.values.size(1)))
-        audio = audio.holding(audio.masked())
+        audio = without_padding(audio, inputs[-1].value)
     results, ports = {AUDIO: audio}, {}
     for unit in plan.numpy_units:
-        graph.scope = unit.name
-        rows = side_by_side([results[name] for name in unit.inputs])
-        results[unit.name] = unit.export(graph, rows, results.get(unit.guide or ""))
+        results[unit.name] = export_unit(graph, unit, results)
         if unit.name in plan.outputs:
             ports[unit.name] = _outputs(results[unit.name], plan, unit.name, config, options)
     outputs = [ports[name][0] for name in plan.outputs]
@@ -90,6 +87,26 @@ def build(plan: Plan, config: Config, options: ModelOptions) -> onnx.ModelProto:
     model = _assemble(graph, inputs, outputs)
     helper.set_model_props(model, _metadata(plan, config))
     return model
+
+
+def refuse_obstacles(plan: Plan) -> None:
+    """Raise UsageError for the first stage that cannot be exported."""
+    for stage in plan.needed:
+        if obstacle := stage.export_obstacle:
+            raise UsageError(f"Stage '{stage.name}' cannot be exported: {obstacle}")
+
+
+def without_padding(audio: Sequences, lengths: Value) -> Sequences:
+    """Return the audio with these lengths, and with zeros in place of whatever follows them."""
+    audio = audio.with_lengths(lengths.at_most(audio.values.size(1)))
+    return audio.holding(audio.masked())
+
+
+def export_unit(graph: Graph, unit: Unit, results: Mapping[str, Sequences]) -> Sequences:
+    """Add a unit's nodes, given the results of the units before it."""
+    graph.scope = unit.name
+    rows = side_by_side([results[name] for name in unit.inputs])
+    return unit.export(graph, rows, results.get(unit.guide or ""))
 
 
 def _check_user_nodes(stage: UserAdapter, options: ModelOptions) -> None:

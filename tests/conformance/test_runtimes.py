@@ -15,8 +15,8 @@ from audiofx.export.model import ModelOptions, build
 from tests.conformance.sessions import Runtime
 from tests.deployment_page import blocks, run_commands
 from tests.front_ends import TOLERANCES, preset, rate_of, recordings
-from tests.stages.test_contract import assert_same, pipe, weights  # noqa: F401
-from tests.support import RATE, speech
+from tests.stages.test_contract import pipe, weights  # noqa: F401
+from tests.support import RATE, assert_same, speech
 
 SERVERS = Path(__file__).parent / "runtimes"
 RUNTIMES = ["onnxruntime", "onnxruntime-1.17", "onnxruntime-web", "OpenVINO"]

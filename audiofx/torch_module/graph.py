@@ -1,0 +1,45 @@
+"""The graph that stages export into for a module."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from audiofx.export.model import ModelOptions
+from audiofx.graph import Graph, Value
+
+
+class TorchGraph(Graph):
+    """Where torch has a shorter way than ONNX, it adds one of the operators in `shortcuts`."""
+
+    def __init__(self) -> None:
+        super().__init__(ModelOptions().opset, "native", streaming=False)
+        self._transforms: dict[Value, tuple[Value, NDArray[np.float64], int]] = {}
+        """The signal, window and hop of each STFT."""
+
+    def stft(self, signal: Value, window: NDArray[np.float64], hop: int) -> Value:
+        parts: Value = self.TorchStft(signal, window, hop=hop)
+        self._transforms[parts] = signal, window, hop
+        return parts
+
+    def power(self, parts: Value, bank: NDArray[np.float64] | None) -> Value:
+        signal, window, hop = self._transforms[parts]
+        return self.TorchPower(signal, window, None if bank is None else bank.T, hop=hop)
+
+    def masked(self, x: Value, lengths: Value, fill: float, rank: int) -> Value:
+        return self.TorchMasked(x, lengths, self.constant(fill, x.dtype))
+
+    def longest(self, lengths: Value, bound: Value) -> Value:
+        """The host would have to wait for the device to learn the lengths."""
+        return bound
+
+    def take(self, x: Value, indices: Any, axis: int) -> Value:
+        """A slice copies nothing."""
+        if isinstance(indices, np.ndarray) and _is_a_run(indices):
+            return x.slice(axis, int(indices[0]), int(indices[-1]) + 1)
+        return super().take(x, indices, axis)
+
+
+def _is_a_run(indices: NDArray[Any]) -> bool:
+    is_vector = indices.ndim == 1 and indices.size > 0
+    return bool(is_vector and indices[0] >= 0 and (np.diff(indices) == 1).all())
