@@ -55,7 +55,9 @@ def speechbrain_fbank():
     sys.modules["torchaudio"] = mock.MagicMock(__version__="2.11.0")
     try:
         from speechbrain.lobes.features import Fbank
-    finally:
+    finally:  # Its lazy modules would fail in whatever looks through sys.modules later.
+        for name in [name for name in sys.modules if name.startswith("speechbrain")]:
+            del sys.modules[name]
         del sys.modules["torchaudio"]
     return lambda samples: Fbank(n_mels=80)(torch.tensor(samples)[None])[0].numpy()
 
