@@ -62,7 +62,10 @@ if TYPE_CHECKING:
 @quiet_option
 def command(config: str | None, output: str, as_json: bool, quiet: bool, **options: Any) -> None:
     """Write a pipeline as one ONNX model, checked against NumPy."""
-    if config and Path(config).resolve() == Path(output).resolve():
+    from audiofx.config.sources import SAVED_FILES
+
+    configs = [Path(config, file) for file in ("", *SAVED_FILES)] if config else []
+    if Path(output).resolve() in [path.resolve() for path in configs]:
         raise UsageError(f"{output} is the config. Write the model elsewhere.")
     if not config and not quiet:
         say(f"No config was given, so this exports '{EMBEDDING}', the default of embed.")

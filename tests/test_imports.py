@@ -109,6 +109,12 @@ def test_the_name_and_the_encoding_do_not_matter(encoding):
     assert bands("copy (1).txt") == 20
 
 
+def test_an_empty_file():
+    Path(PREPROCESSOR).touch()
+    with pytest.raises(UsageError, match="is empty"):
+        bands(".")
+
+
 def test_a_config_of_our_own_may_still_be_json():
     assert bands(write(PREPROCESSOR, {"extends": "whisper-v3"})) == 128
 
@@ -184,6 +190,12 @@ def test_the_commands(data):
     run(f"explain {PREPROCESSOR} talk.wav")
     run(f"run {PREPROCESSOR} talk.wav -o talk.npy")
     run(f"export-onnx {PREPROCESSOR} --lengths -o model.onnx")
+
+
+def test_the_export_does_not_replace_the_models_file():
+    file = write(f"model/{PREPROCESSOR}", saved())
+    assert "is the config" in run(f"export-onnx model -o {file}", 2).stderr
+    assert json.loads(Path(file).read_text()) == saved()
 
 
 def test_a_preset_prints_though_the_shell_has_made_a_file_of_its_name():

@@ -123,6 +123,8 @@ def _from_hub(name: str) -> Source:
 def _read(path: Path) -> Any:
     """YAML's parser reads nearly all JSON, but takes seconds over a saved filterbank."""
     text = read_config_bytes(path)
+    if path.name in SAVED_FILES and not text.strip():
+        raise UsageError(f"{path} is empty. Download or save it again.")
     with suppress(ValueError, RecursionError):
         if _is_saved_by_transformers(data := json.loads(text)):
             return data

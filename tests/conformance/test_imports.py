@@ -149,6 +149,12 @@ def test_ignored_keys_change_nothing_in_transformers(name, tmp_path):
     assert worst_error(tmp_path, changed, clips()[:2]) <= 1
 
 
+def test_speecht5_as_transformers_4_saved_it(tmp_path):
+    keys = transformers.SpeechT5FeatureExtractor().to_dict()
+    extractor = loaded(tmp_path, SPEECHT5, **keys, frame_signal_scale=1.0, reduction_factor=2)
+    assert worst_error(tmp_path, extractor, [speech()]) <= 1
+
+
 def test_whispers_dither_has_the_same_level(tmp_path):
     silence = np.zeros(RATE, np.float32)
     expected = extracted(loaded(tmp_path, WHISPER, dither=0.01), silence)
