@@ -1,8 +1,11 @@
 """An epoch through torch's DataLoader, beside lhotse."""
 
 import csv
+import json
+import pickle
 import tempfile
-from collections.abc import Iterator, Mapping
+import time
+from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -27,6 +30,7 @@ PRESET = "k2-fbank"
 BATCH_SECONDS, FRAMES_A_SECOND = 200, 100
 STORED_COPIES, ON_THE_FLY_COPIES = 4, 2
 """How many times an epoch has each recording."""
+LARGE = 1_000_000
 TEXT = "what was said"
 
 Sources = Mapping[str, Path]
@@ -77,7 +81,7 @@ def _cuts(sources: Sources) -> lhotse.CutSet:
     return lhotse.CutSet.from_cuts(cuts)
 
 
-def _epoch(loader: DataLoader) -> None:
+def _epoch(loader: Iterable[Any]) -> None:
     for _ in loader:
         pass
 
@@ -135,6 +139,25 @@ def _on_the_fly_rows(work: Path) -> Iterator[list[str]]:
         yield _row(workers, loaders, len(sources), rounds=3)
 
 
+def _large_row(folder: Path) -> list[str]:
+    """Its manifest is made long by listing the same features under further ids."""
+    manifest = folder / "manifest.jsonl"
+    rows = list(map(json.loads, manifest.read_text().splitlines()))
+    with manifest.open("w") as file:
+        for number in range(LARGE):
+            print(json.dumps(rows[number % len(rows)] | {"id": f"utterance-{number}"}), file=file)
+    start = time.perf_counter()
+    data = audiofx.Dataset(folder)
+    opened = time.perf_counter()
+    _epoch(audiofx.LengthBatches(data.lengths, BATCH_SECONDS * FRAMES_A_SECOND))
+    seconds = opened - start, time.perf_counter() - opened
+    return [
+        f"{len(data):,}",
+        *(f"{each:.1f} s" for each in seconds),
+        f"{len(pickle.dumps(data)) / 1e6:.0f} MB",
+    ]
+
+
 def main() -> None:
     torch.set_num_threads(1)  # as in a worker, and as lhotse advises
     with tempfile.TemporaryDirectory() as folder, threadpool_limits(1):
@@ -142,3 +165,5 @@ def main() -> None:
         table("Batches of stored features (µs an utterance)", header, _stored_rows(Path(folder)))
         header = ["Workers", "audiofx", "lhotse", "lhotse, `use_batch_extract=False`"]
         table("Batches from FLAC (µs an utterance)", header, _on_the_fly_rows(Path(folder)))
+        header = ["Items", "Opening a `Dataset`", "An epoch's `LengthBatches`", "The index"]
+        table("A large folder", header, [_large_row(Path(folder) / "ark")])

@@ -13,6 +13,8 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
+from pydantic_core import from_json
+
 from audiofx.errors import InputError
 from audiofx.storage.atomic import atomic_write
 from audiofx.storage.ownership import Written
@@ -36,7 +38,11 @@ def rows_of(record: str) -> list[Row]:
 
 
 def first_row(record: str) -> Row:
-    row: Row = json.loads(record.partition("\t")[0])
+    text = record.partition("\t")[0]
+    try:
+        row: Row = from_json(text)  # in half the time of the json module
+    except ValueError:
+        row = json.loads(text)  # Only this takes the lone surrogates of a name that is not UTF-8.
     return row
 
 

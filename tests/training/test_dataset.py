@@ -164,6 +164,13 @@ def test_a_file_that_is_cut_short_or_gone_is_named(extract, format):
         data[2]
 
 
+def test_an_id_that_is_not_utf_8(extract):
+    folder, _ = extract(MEL)
+    manifest = folder / "manifest.jsonl"
+    manifest.write_text(manifest.read_text().replace('"id": "a"', r'"id": "caf\udce9"'))
+    assert Dataset(folder)[0]["id"] == "caf\udce9"
+
+
 def test_a_damaged_manifest_is_named(extract):
     folder, _ = extract(MEL)
     with (folder / "manifest.jsonl").open("a") as manifest:
