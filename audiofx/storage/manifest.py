@@ -40,7 +40,7 @@ def rows_of(record: str) -> list[Row]:
 def first_row(record: str) -> Row:
     text = record.partition("\t")[0]
     try:
-        row: Row = from_json(text)  # in half the time of the json module
+        row: Row = from_json(text, cache_strings="keys")  # in half the time of the json module
     except ValueError:
         row = json.loads(text)  # Only this takes the lone surrogates of a name that is not UTF-8.
     return row
