@@ -72,7 +72,7 @@ def contenders(work: Work, n_fft: int, hop: int, mels: int) -> dict[str, Callabl
 def _rows() -> Iterator[list[str]]:
     for work in WORKS:
         for n_fft, hop, mels in SIZES:
-            seconds = race(contenders(work, n_fft, hop, mels), rounds=7, calls=work.calls)
+            seconds = race(contenders(work, n_fft, hop, mels), rounds=5, calls=work.calls)
             fastest_peer = min(time for name, time in seconds.items() if name != "audiofx")
             ratio = f"{seconds['audiofx'] / fastest_peer:.2f}"
             yield [work.title, f"{n_fft}/{hop}/{mels}", *cells(seconds, COLUMNS), ratio]

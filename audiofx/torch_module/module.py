@@ -71,6 +71,11 @@ class FeatureModule(torch.nn.Module):
 
         Pooled features have None for lengths. Several outputs give two dicts by stage name.
         """
+        if torch.jit.is_tracing():
+            raise UsageError(
+                "torch.jit.trace would fix this module to one length of audio. Use torch.export, "
+                "or export the network alone and join it to the pipeline with a model stage."
+            )
         self._check_audio(audio)
         if lengths is not None:
             lengths = _checked_lengths(lengths, audio)

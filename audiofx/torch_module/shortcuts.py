@@ -66,7 +66,7 @@ def _masked(x: Tensor, lengths: Tensor, fill: Tensor) -> Tensor:
 
 
 def _is_eager_cpu(x: Tensor) -> bool:
-    return bool(x.is_cpu) and not (torch.compiler.is_compiling() or torch.jit.is_tracing())
+    return bool(x.is_cpu) and not torch.compiler.is_compiling()
 
 
 def _randint(device: torch.device, shape: OnHost, *, high: int) -> Tensor:

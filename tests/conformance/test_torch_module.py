@@ -178,6 +178,17 @@ def test_torch_compile_takes_it_as_one_graph():
         torch.testing.assert_close(compiled(*batch(clips)), module(*batch(clips)))
 
 
+@pytest.mark.filterwarnings("ignore:`torch.jit.trace")
+def test_torch_export_keeps_the_sizes_open_and_a_trace_is_refused():
+    module, example = Pipeline.load("whisper").to_torch(), torch.zeros(2, 8000)
+    open_axes = dict.fromkeys([0, 1], torch.export.Dim.AUTO)
+    exported = torch.export.export(module, (example,), dynamic_shapes=[open_axes]).module()
+    audio = torch.tensor(speech()[:37_035]).reshape(3, -1)
+    torch.testing.assert_close(exported(audio), module(audio))
+    with pytest.raises(UsageError, match="one length of audio"):
+        torch.jit.trace(module, example)
+
+
 @pytest.mark.parametrize(
     ("audio", "lengths", "message"),
     [
