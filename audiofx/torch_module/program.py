@@ -1,7 +1,7 @@
 """The interpreter: turns a graph's nodes into calls once, and then runs the calls in order."""
 
 import inspect
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -13,6 +13,7 @@ from torch import Tensor
 from audiofx.errors import UsageError
 from audiofx.graph.builder import Node
 from audiofx.torch_module import arithmetic, indexing, layers, shortcuts
+from audiofx.torch_module.in_place import in_place, overwriting
 from audiofx.torch_module.sizes import SIZE_OPERATORS, OnHost, Sizes
 
 OPERATORS = arithmetic.OPERATORS | indexing.OPERATORS | layers.OPERATORS | shortcuts.OPERATORS
@@ -62,7 +63,7 @@ class Program:
     form, a call of its own converts the value first.
     """
 
-    def __init__(self, nodes: Iterable[Node], constants: Constants, results: list[str]) -> None:
+    def __init__(self, nodes: list[Node], constants: Constants, results: list[str]) -> None:
         self._constants, self._results = constants, results
         self._calls: list[Call] = []
         self._fixed: dict[str, Any] = {"": None}
@@ -70,6 +71,8 @@ class Program:
         self._sizes = {name for name, array in constants.arrays.items() if _may_be_sizes(array)}
         """The values that the host can have without asking the device."""
         self._converted: set[str] = set()
+        scalars = {name for name, array in constants.arrays.items() if not array.ndim}
+        self._overwriting = overwriting(nodes, scalars, kept=results)
         for node in nodes:
             self._add(node)
         _note_last_uses(self._calls, kept={*results, *self._sizes, *self._fixed, *constants.arrays})
@@ -102,6 +105,8 @@ class Program:
         else:
             function = _operator(node, len(given), stage)
             inputs = self._arguments(function, given, stage)
+            if node.outputs[0] in self._overwriting:
+                function = in_place(node.op, function)
             if node.op == "Shape":
                 self._sizes.update(node.outputs)
         if attributes := _attributes(node):

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from audiofx.torch_module.sizes import OnHost
 
-PIECE_VALUES = 1 << 19
+PIECE_VALUES = 1 << 18
 """On the CPU, a thread transforms frames of about so many samples in all before it sums them."""
 
 

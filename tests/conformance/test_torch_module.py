@@ -90,6 +90,18 @@ def test_several_outputs_are_dicts_and_pooled_ones_have_no_lengths():
     assert (frames["log"].tolist(), frames["pool"]) == (counts["log"].tolist(), None)
 
 
+def test_no_value_is_overwritten_while_another_stage_or_the_caller_needs_it():
+    stages = [*LOGMEL, {"gain": {"input": "mel", "factor": 3}}, {"gain": {"input": "audio"}}]
+    pipe = pipeline(*stages, outputs=["log", "gain", "gain_2"])
+    outputs = pipeline(*LOGMEL, outputs=["stft", "mel", "log"])
+    for each in (pipe, outputs):
+        audio = torch.tensor(CLIPS[0][None])
+        features, _ = each.to_torch()(audio)
+        np.testing.assert_array_equal(audio[0], CLIPS[0])
+        for name, expected in each.run(CLIPS[0]).items():
+            assert_close(features[name][0].numpy(), expected, 1e-4)
+
+
 def test_the_rate_is_the_configs_or_is_given():
     pipe = Pipeline.from_dict({"stages": LOGMEL})
     with pytest.raises(UsageError, match="Pass sample_rate"):
