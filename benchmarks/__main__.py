@@ -16,6 +16,7 @@ PARTS = [
     "processes",
     "pitch_accuracy",
     "speaker_accuracy",
+    "match_rate",
 ]
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"

@@ -118,7 +118,8 @@ def test_mistakes_are_named(load, text, message):
     [
         ("[mel, stft]", r"stage 1 \(mel\): it takes frames, but gets audio samples"),
         ("[stft, mel]", r"stage 2 \(mel\): .*spectrum: power"),
-        ("[frame, stft]", r"stage 2 \(stft\): it takes audio samples"),
+        ("[stft: {spectrum: power}, stft]", r"stage 2 \(stft\): it takes audio samples"),
+        ("[frame, stft]", r"stage 2 \(stft\): inside frames it needs spectrum"),
         ("[stft: {spectrum: db}, mel]", r"power or magnitude"),
         ("[stft: {spectrum: power}, istft]", r"spectrum: complex"),
         ("[stft: {spectrum: power}, mel: {f_max: 9000}]", r"9000 Hz, above half .* 16000 Hz"),

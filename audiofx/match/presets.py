@@ -1,0 +1,30 @@
+"""The presets as recipes. They are tried first, as some have stages that the search does not."""
+
+from collections.abc import Iterator
+
+from audiofx.config import Draft, presets
+from audiofx.match.evidence import Channels, Target
+from audiofx.match.recipe import Entry, Recipe
+from audiofx.stages import StageConfig
+
+WRITTEN_OUT = {"stft": {"pad_mode"}, "log": {"floor"}, "db": {"amin"}}
+"""Keys that are written even at their defaults, since a clip may leave them undecided."""
+
+
+def preset_recipes(target: Target) -> Iterator[Recipe]:
+    """Yield the presets that have a sample rate, and no weights to fetch."""
+    for name in presets():
+        config = Draft.load(name).checked()
+        rate = config.audio.target_rate
+        if rate and not any(stage.weights_source for stage in config.stages):
+            channels: Channels = "each" if target.has_channel_axis else "mean"
+            stages = tuple(map(_entry, config.stages))
+            yield Recipe(rate, channels, stages, target.is_feature_first, preset=name)
+
+
+def _entry(stage: StageConfig) -> Entry:
+    keys = stage.keys.model_dump(mode="json")
+    written = stage.keys.model_fields_set | WRITTEN_OUT.get(stage.kind, set())
+    written -= {"name"} if stage.name == stage.kind else set()
+    written -= set() if keys.get("center") else {"pad_mode"}
+    return Entry(stage.kind, {key: value for key, value in keys.items() if key in written})

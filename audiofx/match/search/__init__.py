@@ -1,0 +1,1 @@
+"""Fits a guess of the spectrogram, by a score that ignores each column's scale and offset."""

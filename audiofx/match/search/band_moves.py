@@ -1,0 +1,72 @@
+"""Other settings for what follows a guess's FFT: its spectrum, bands, floor and offset."""
+
+from collections.abc import Iterator
+from itertools import product
+from typing import get_args
+
+import numpy as np
+
+from audiofx.match.search.frame_moves import Choices, emphasised
+from audiofx.match.search.guess import UNREACHED, Guess
+from audiofx.ops.filterbanks import MelScale, to_hertz, to_mel
+
+USUAL_BAND_COUNTS = (13, 20, 23, 26, 30, 32, 40, 48, 56, 64, 72, 80, 96, 100, 128, 160, 256)
+
+
+def other_spectra(guess: Guess, _: Choices) -> Iterator[Guess]:
+    yield guess.but(spectrum="magnitude" if guess["spectrum"] == "power" else "power", epsilon=0.0)
+
+
+def other_scales(guess: Guess, _: Choices) -> Iterator[Guess]:
+    if guess.bands:
+        others = [scale for scale in get_args(MelScale) if scale != guess.bands.scale]
+        yield from (guess.but(scale=scale) for scale in others)
+
+
+def other_band_counts(guess: Guess, choices: Choices) -> Iterator[Guess]:
+    if guess.bands and guess.n_mfcc:
+        own = guess.bands.n_mels
+        nearby = [own + step for step in (-4, -2, -1, 1, 2, 4)]
+        counts = {guess.n_mfcc, *USUAL_BAND_COUNTS, *nearby} - {own}
+        # Magnitudes in few bands look much like powers in many.
+        for each in (guess, *other_spectra(guess, choices)):
+            yield from (each.but(n_mels=count) for count in sorted(counts) if count >= guess.n_mfcc)
+
+
+def toggled_energy(guess: Guess, _: Choices) -> Iterator[Guess]:
+    if guess.bands:
+        toggled = guess.but(energy=not guess.framing.energy)
+        yield toggled if guess.n_mfcc else _with_bands_below(toggled, 1 if guess["energy"] else -1)
+
+
+def _with_bands_below(guess: Guess, count: int) -> Guess:
+    """Return the guess with more bands at the bottom, or fewer, and the others where they were."""
+    n_mels, scale = guess["n_mels"], guess["scale"]
+    low, high = to_mel([guess["f_min"], guess["f_max"]], scale)
+    f_min = to_hertz(np.maximum(low - count * (high - low) / (n_mels + 1), 0), scale)
+    return guess.but(n_mels=n_mels + count, f_min=float(f_min))
+
+
+def other_limits(guess: Guess, _: Choices) -> Iterator[Guess]:
+    """A floor or an offset, with the norm and the pre-emphasis, which decide what reaches it."""
+    depths = range(10, 170, 10)
+    tilts = [guess]
+    if min(guess.floor, guess.offset) < 100 and not 0.94 < guess.framing.preemphasis < 0.99:
+        tilts.append(emphasised(guess, 0.97))
+    for tilted, norm in product(tilts, ("slaney", "none") if guess.bands else (None,)):
+        normed = tilted.but(norm=norm) if norm else tilted
+        yield from (normed.but(floor=depth, offset=UNREACHED) for depth in (UNREACHED, *depths))
+        yield from (normed.but(floor=UNREACHED, offset=depth) for depth in (-10, *depths))
+        yield normed.but(floor=guess.offset, offset=guess.floor)
+
+
+def second_limit(guess: Guess, _: Choices) -> Iterator[Guess]:
+    if guess.offset < UNREACHED:
+        yield from (guess.but(floor=guess.offset - rise) for rise in (1, 3, 10))
+    elif guess.floor < UNREACHED:
+        yield from (guess.but(offset=guess.floor + drop) for drop in (5, 15, 30))
+
+
+def other_epsilons(guess: Guess, _: Choices) -> Iterator[Guess]:
+    if guess.framing.spectrum == "magnitude":
+        yield from (guess.but(epsilon=value) for value in (0.0, 1e-12, 1e-9, 1e-8, 1e-6))

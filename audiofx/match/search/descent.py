@@ -1,0 +1,163 @@
+"""From a rough guess of each kind of features to one that explains them."""
+
+from collections.abc import Iterator
+from itertools import product
+from math import ceil, inf, log, log2
+
+import numpy as np
+
+from audiofx.match.evidence import Channels, Clip
+from audiofx.match.search.fitting import Fit, Scorer
+from audiofx.match.search.frame_moves import Choices, other_rates, retimed
+from audiofx.match.search.guess import UNREACHED, Bands, Framing, Guess, Sketcher
+from audiofx.match.search.moves import MOVES, RATES, STEEP_WINDOWS, Move, leaps
+from audiofx.match.search.timing import LONGEST_FRAME, Timing
+from audiofx.spec import Block
+
+FRAMES = 56
+"""How many frames a guess is judged on."""
+MOST_BANDS, MOST_COEFFICIENTS, LEAST_BINS = 512, 128, 17
+WORK = 1_600_000_000
+"""The search ends after computing this many values. Unlike a time limit, that gives the same result
+on every machine."""
+EXPLAINED = log(1e-8)
+"""Below this score, a guess is worth writing as a config."""
+ON_TRACK = log(1e-2)
+"""Below this score, the kind of features is surely right."""
+WORTH_NEW_LEAPS = 1.0
+"""After a gain in score of this much, the leaps start again from the new best guess."""
+LOW_RATE = 16000
+RIVALRY = 1.0
+"""A first guess whose score is this near to the best one's may still be the right kind."""
+
+
+class Search:
+    """Tries the moves in turn on each first guess, and keeps whatever lowers the score."""
+
+    def __init__(self, clip: Clip, rows: Block, timing: Timing, channels: list[Channels]) -> None:
+        """`rows` are the features, or their logarithms if they have none."""
+        frames = _telling_frames(rows, timing, clip.seconds)
+        self._sketcher = Sketcher(clip, frames)
+        self.scorer = Scorer(rows[frames], self._sketcher)
+        self._timing, self._columns = timing, rows.shape[1]
+        self._choices = Choices(timing.hops, channels, float(frames.mean()), clip.seconds / 2)
+
+    def first_guesses(self, are_sizes: bool, are_complex: bool) -> list[Fit]:
+        """Return the best rough guess of each kind that the features can be, the best first."""
+        families = [self._spectra()] if self._columns >= LEAST_BINS else []
+        for scale in ("slaney", "htk") if not are_complex else ():
+            if self._columns <= MOST_BANDS:
+                families.append(self._bands(scale, self._columns))
+            if not are_sizes and self._columns <= MOST_COEFFICIENTS:
+                families.append(self._bands(scale, max(self._columns, 48), self._columns))
+        rough = (fit.guess for family in families for fit in self.scorer.ranked(family)[:1])
+        if are_sizes:
+            rough = (guess.but(is_of_sizes=True, floor=UNREACHED) for guess in rough)
+        fits = [self.scorer.fit(guess, rounds=4) for guess in rough]
+        return sorted(fits, key=lambda fit: fit.score)
+
+    def improvements(self, firsts: list[Fit]) -> Iterator[Fit]:
+        """Yield each fit that is the best so far, until one explains the features."""
+        best = Fit(firsts[0].guess, inf)
+        rivals = [fit.guess for fit in firsts[1:] if fit.score < firsts[0].score + RIVALRY]
+        starts, leapt_from = [self._at_a_low_rate(firsts[0].guess)], inf
+        while starts and best.score > EXPLAINED and not self.is_spent:
+            for fit in self._descent(starts.pop(0)):
+                if fit.score < best.score:
+                    best = fit
+                    yield best
+            if best.score < leapt_from - WORTH_NEW_LEAPS:
+                leapt = list(filter(self._has_room_for, leaps(best.guess, self._choices)))
+                starts = leapt + rivals if best.score < ON_TRACK else rivals + leapt
+                rivals, leapt_from = [], best.score
+
+    def _at_a_low_rate(self, guess: Guess) -> Guess:
+        """Return the guess at the lowest rate that holds its bands, where it is quicker to try."""
+        lower = [
+            other
+            for other in other_rates(guess, self._choices)
+            if LOW_RATE <= other.framing.rate < guess.framing.rate and self._has_room_for(other)
+        ]
+        if not (guess.bands and lower):
+            return guess
+        lowest = min(other.framing.rate for other in lower)
+        return self.scorer.best(other for other in lower if other.framing.rate == lowest).guess
+
+    def _descent(self, first: Guess) -> Iterator[Fit]:
+        """Yield each better fit, until no move helps or the work is used up."""
+        best = self.scorer.fit(first)
+        yield best
+        while True:
+            if best.score > ON_TRACK and (steep := self._after(STEEP_WINDOWS, best.guess)):
+                best = min(best, steep, key=lambda fit: fit.score)
+            if best.guess.bands and best.guess.bands.f_max > 0.52 * best.guess.framing.rate:
+                best = self._after(RATES, best.guess) or best  # Only a higher rate has that range.
+            before = best.score
+            for move in MOVES:
+                if self.is_spent:
+                    return
+                fit = self._after(move, best.guess)
+                if fit and fit.score < best.score - move.least_gain:
+                    best = self.scorer.fit(fit.guess)
+                    yield best
+            if best.score == before:
+                return
+
+    @property
+    def is_spent(self) -> bool:
+        return self._sketcher.work > WORK
+
+    def _after(self, move: Move, guess: Guess) -> Fit | None:
+        """Return the best of a move's alternatives, once their other settings suit them."""
+        others = dict.fromkeys(move.alternatives(guess, self._choices))
+        usable = (other for other in others if other != guess and self._has_room_for(other))
+        leaders: dict[tuple[object, ...], Guess] = {}
+        for other, _ in self.scorer.ranked(usable):
+            leaders.setdefault(tuple(other[name] for name in move.groups), other)
+        likely = list(leaders.values())[: move.refits]
+        fits = [self.scorer.fit(other, move.fitted, rounds=3) for other in likely]
+        return min(fits, key=lambda fit: fit.score, default=None)
+
+    def _has_room_for(self, guess: Guess) -> bool:
+        framing = guess.framing
+        longest = max(framing.n_fft, framing.length)
+        return (
+            framing.n_fft >= 16
+            and framing.length >= 8
+            and longest <= self._choices.longest * framing.rate
+        )
+
+    def _first_framing(self) -> Framing:
+        hop = self._timing.hops[0]
+        length = min(3 * hop.length, self._choices.longest * hop.rate / 4)
+        n_fft = 2 ** ceil(log2(1.5 * length))
+        centre = self._timing.centre * hop.rate
+        return Framing(hop.rate, self._choices.channels[0], hop.length, centre, length, n_fft)
+
+    def _spectra(self) -> Iterator[Guess]:
+        n_fft = 2 * (self._columns - 1)
+        first = Guess(self._first_framing(), floor=100)
+        for hop, share in product(self._timing.hops, (1.0, 0.75, 0.5)):
+            guess = retimed(first, hop, self._choices).but(n_fft=n_fft, length=share * n_fft)
+            if self._has_room_for(guess):
+                yield guess
+
+    def _bands(self, scale: str, n_mels: int, n_mfcc: int | None = None) -> Iterator[Guess]:
+        """The range may pass half this rate, which then leads the search to a higher one."""
+        framing = self._first_framing()
+        highest = max(hop.rate for hop in self._timing.hops) / 2
+        first = Guess(framing, Bands(n_mels, 0, highest), n_mfcc, floor=90).but(scale=scale)
+        for f_min, f_max in product((0, 60, 250), np.geomspace(3000, highest, 36).tolist()):
+            yield first.but(f_min=f_min, f_max=f_max)
+
+
+def _telling_frames(rows: Block, timing: Timing, seconds: float) -> Block:
+    """Return frames from all over the clip, but none that hold padding or digital silence."""
+    numbers = np.arange(len(rows))
+    centres = timing.centre + numbers * timing.hops[0].seconds
+    margin = min(LONGEST_FRAME / 2, seconds / 6)
+    repeats = (rows[1:] == rows[:-1]).all(axis=1)
+    is_silent = np.append(repeats, False) | np.append(False, repeats)
+    usable = numbers[(centres > margin) & (centres < seconds - margin) & ~is_silent]
+    usable = usable if len(usable) >= 8 else numbers
+    return np.asarray(usable[np.unique(np.linspace(0, len(usable) - 1, FRAMES).astype(int))])

@@ -1,0 +1,203 @@
+"""Other framings for a guess: its rate, hop, FFT, window and steps before the window."""
+
+from collections.abc import Iterator
+from functools import cache
+from itertools import product
+from math import ceil, log2
+from typing import NamedTuple, get_args
+
+import numpy as np
+
+from audiofx.match.evidence import Channels
+from audiofx.match.search.guess import Framing, Guess
+from audiofx.match.search.timing import Hop
+from audiofx.ops.tapers import Taper, taper
+
+USUAL_FFT_SIZES = (200, 320, 400, 600, 640, 768, 800, 1200, 1536, *(2**n for n in range(7, 14)))
+USUAL_MILLISECONDS = (10, 16, 20, 25, 30, 32, 40, 50, 60, 64, 80, 100)
+
+
+class Choices(NamedTuple):
+    """What the clip and its timing leave open."""
+
+    hops: list[Hop]
+    channels: list[Channels]
+    middle_frame: float
+    longest: float
+    """The longest frame that the clip has room for, in seconds."""
+
+
+def other_fft_sizes(guess: Guess, choices: Choices) -> Iterator[Guess]:
+    framing = guess.framing
+    fills_frame = abs(framing.length - framing.n_fft) < 2
+    if not guess.bands:  # An even size and the odd one after it have as many bins.
+        size = framing.n_fft + (-1 if framing.n_fft % 2 else 1)
+        yield guess.but(n_fft=size, length=size if fills_frame else framing.length)
+        return
+    for step in (-16, -8, -4, -2, -1, 1, 2, 4, 8, 16):
+        size = framing.n_fft + step
+        yield guess.but(n_fft=size, length=size if fills_frame else framing.length)
+    yield from _at_likely_sizes(guess)
+
+
+def _at_likely_sizes(guess: Guess) -> Iterator[Guess]:
+    length = guess.framing.length
+    rounded = {round(length / step) * step for step in (1, 2, 10, 16, 50)}
+    for size in sorted({*rounded, 2 * round(length), *USUAL_FFT_SIZES}):
+        if 0.45 * length <= size <= 8 * length:
+            yield guess.but(n_fft=size)
+
+
+def other_hops(guess: Guess, choices: Choices) -> Iterator[Guess]:
+    """The other hops at this rate, and the usual ones of another length at any rate."""
+    framing = guess.framing
+    for hop in choices.hops:
+        is_another = hop.length * framing.rate != framing.hop * hop.rate
+        if hop.rate == framing.rate or (
+            hop.is_usual and is_another and _has_range(guess, hop.rate)
+        ):
+            yield retimed(guess, hop, choices)
+
+
+def other_rates(guess: Guess, choices: Choices) -> Iterator[Guess]:
+    """The same times and frequencies at each other rate."""
+    seconds = guess.framing.hop / guess.framing.rate
+    for rate in dict.fromkeys(hop.rate for hop in choices.hops):
+        if rate != guess.framing.rate and _has_range(guess, rate):
+            hops = (hop for hop in choices.hops if hop.rate == rate)
+            moved = retimed(guess, min(hops, key=lambda hop: abs(hop.seconds - seconds)), choices)
+            yield moved
+            yield from _at_likely_sizes(moved) if guess.bands else ()
+
+
+def _has_range(guess: Guess, rate: int) -> bool:
+    return not guess.bands or guess.bands.f_max < 0.55 * rate
+
+
+def retimed(guess: Guess, hop: Hop, choices: Choices) -> Guess:
+    """Return the guess with another hop, and the middle frame where it was."""
+    framing = guess.framing
+    ratio = hop.rate / framing.rate
+    middle = (framing.centre + choices.middle_frame * framing.hop) * ratio
+    return guess.but(
+        rate=hop.rate,
+        hop=hop.length,
+        centre=middle - choices.middle_frame * hop.length,
+        length=framing.length * ratio,
+        n_fft=round(framing.n_fft * ratio) if guess.bands else framing.n_fft,
+        preemphasis=framing.preemphasis ** (1 / ratio),
+    )
+
+
+def other_windows(guess: Guess, _: Choices) -> Iterator[Guess]:
+    """Each window, as long as makes it about as wide, or at a usual length near that."""
+    framing = guess.framing
+    for window in get_args(Taper):
+        length = framing.length * width_of(framing.window) / width_of(window)
+        yield guess.but(window=window, length=length)
+        for usual in _usual_lengths(length, framing):
+            power_of_two = 2 ** ceil(log2(usual))
+            sizes = (framing.n_fft, usual, power_of_two) if guess.bands else (framing.n_fft,)
+            for size in dict.fromkeys(size for size in sizes if size >= usual):
+                yield _at_usual_centre(guess.but(window=window, length=usual, n_fft=size))
+
+
+def usual_frames(guess: Guess, _: Choices) -> Iterator[Guess]:
+    """This window where a library would put it, with each of the steps that act on its ends."""
+    framing = guess.framing
+    lengths = _usual_lengths(framing.length, framing, share=0.02)
+    for length, periodic, removes, in_frames in product(lengths, *[(False, True)] * 3):
+        if framing.preemphasis or not in_frames:
+            steps = {"remove_dc_offset": removes, "preemphasis_in_frames": in_frames}
+            yield _at_usual_centre(guess.but(length=length, periodic=periodic, **steps))
+
+
+def _at_usual_centre(guess: Guess) -> Guess:
+    """Return the guess with its window where a library would put it, if that is near."""
+    framing = guess.framing
+    nearest = min(_usual_centres(framing), key=lambda centre: abs(centre - framing.centre))
+    is_near = abs(nearest - framing.centre) < 0.06 * framing.length
+    return _centred(guess, nearest) if is_near else guess
+
+
+def _usual_centres(framing: Framing) -> tuple[float, ...]:
+    return 0, framing.hop // 2, framing.length / 2, framing.n_fft // 2
+
+
+def _centred(guess: Guess, centre: float) -> Guess:
+    """Return the guess with its first window about this centre, and starting on a sample."""
+    half = guess.framing.length / 2
+    return guess.but(centre=ceil(centre - half) + half)
+
+
+def _usual_lengths(
+    length: float, framing: Framing, share: float = 0.12, most: int = 2
+) -> list[int]:
+    """Return the nearest lengths that people choose, within a share of this one."""
+    lengths = {int(framing.rate * time / 1000) for time in USUAL_MILLISECONDS}
+    lengths |= {*USUAL_FFT_SIZES, 2 * framing.hop, 4 * framing.hop}
+    nearest = sorted(lengths, key=lambda usual: abs(log2(usual / length)))[:most]
+    return [usual for usual in nearest if abs(usual - length) < share * length]
+
+
+def steep_windows(guess: Guess, choices: Choices) -> Iterator[Guess]:
+    """Rectangles as libraries place them. What one leaks fits only with both its ends exact."""
+    hops = [hop for hop in choices.hops if hop.is_usual][:3]
+    for moved in (retimed(guess, hop, choices) for hop in hops):
+        framing = moved.framing
+        width = framing.length * width_of(framing.window) / width_of("rectangular")
+        for length in _usual_lengths(1.3 * width, framing, share=1, most=10):
+            n_fft = 2 ** ceil(log2(length)) if guess.bands else framing.n_fft
+            rectangle = moved.but(window="rectangular", length=length, n_fft=n_fft)
+            for centre in _usual_centres(rectangle.framing):
+                if abs(centre - framing.centre) < length / 2:
+                    yield _centred(rectangle, centre)
+
+
+@cache
+def width_of(window: Taper) -> float:
+    """Return the deviation in time of a window's energy, as a share of its length."""
+    energies = taper(window, 101, periodic=False) ** 2
+    return float(np.sqrt(np.average(np.linspace(-0.5, 0.5, 101) ** 2, weights=energies)))
+
+
+def kaldis_steps(guess: Guess, _: Choices) -> Iterator[Guess]:
+    coefficients = {0.0, 0.5, 0.9, 0.97, guess.framing.preemphasis}
+    for coefficient, removes, in_frames in product(sorted(coefficients), *[(False, True)] * 2):
+        if coefficient or not in_frames:
+            yield emphasised(guess, coefficient).but(
+                remove_dc_offset=removes, preemphasis_in_frames=in_frames
+            )
+
+
+def emphasised(guess: Guess, coefficient: float) -> Guess:
+    """Return the guess with this pre-emphasis, and its window moved by the filter's delay."""
+    before, after = (each / (1 + each) for each in (guess.framing.preemphasis, coefficient))
+    return guess.but(preemphasis=coefficient, centre=guess.framing.centre + after - before)
+
+
+def other_channels(guess: Guess, choices: Choices) -> Iterator[Guess]:
+    yield from (guess.but(channels=each) for each in choices.channels if each != guess["channels"])
+
+
+def window_ends(guess: Guess, _: Choices) -> Iterator[Guess]:
+    """A window with steep ends leaks by the very samples there, which no slope leads to."""
+    if guess.framing.window in ("rectangular", "hamming"):
+        start, stop = round(guess.framing.start), round(guess["start"] + guess["length"])
+        reach = min(round(guess.framing.length / 20), 64)
+        for step in range(-reach, reach + 1):
+            yield between(guess, start + step, stop)
+            yield between(guess, start, stop + step)
+
+
+def whole_samples(guess: Guess, _: Choices | None = None) -> Iterator[Guess]:
+    """Yield the windows nearby that start and end on a sample."""
+    start, stop = round(guess.framing.start), round(guess["start"] + guess["length"])
+    for periodic, before, after in product((True, False), (0, -1, 1), (0, -1, 1)):
+        yield between(guess.but(periodic=periodic), start + before, stop + after)
+
+
+def between(guess: Guess, start: int, stop: int) -> Guess:
+    """Return the guess with its first window on these samples, as far as the FFT has room."""
+    length = min(max(stop - start, 8), guess.framing.n_fft)
+    return guess.but(centre=start + length / 2, length=length)

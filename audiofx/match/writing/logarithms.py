@@ -1,0 +1,85 @@
+"""A logarithm with a measured floor and offset, written as stages."""
+
+from math import log
+from typing import Any, NamedTuple
+
+from audiofx.match.numbers import ROUND_DIGITS, Number, simplest
+from audiofx.match.recipe import Entry
+from audiofx.match.search.guess import Guess
+from audiofx.match.writing.framing import is_like_kaldi
+from audiofx.match.writing.limits import Limit, Limits
+
+KALDI_FLOOR, VOCODER_FLOOR, USUAL_FLOOR, LOWEST_FLOOR = 1.1920929e-07, 1e-5, 1e-10, 1e-30
+USUAL_TOP_DB = 80
+BASES = ("e", "db", 10, 2)
+
+Base = str | int
+
+
+class Written(NamedTuple):
+    stages: list[Entry]
+    cost: int
+
+
+class Span(NamedTuple):
+    """The least and the largest value that the logarithm takes, with its offset and floor."""
+
+    least: float
+    largest: float
+
+
+def units_a_neper(base: Base, guess: Guess) -> float:
+    """Return what the natural logarithm is multiplied by to give this one."""
+    if base == "db":
+        return guess.framing.decibels_a_decade / log(10)
+    return 1.0 if isinstance(base, str) else 1 / log(base)
+
+
+def logarithm(
+    base: Base, limits: Limits, span: Span, scale: float, reference: Any
+) -> Written | None:
+    """Return the stages for an input that is `scale` times the measured one, if there are any."""
+    guess = limits.fit.guess
+    units = units_a_neper(base, guess)
+    power = 2 if base == "db" and guess.framing.spectrum == "magnitude" else 1
+    offset, floor = _scaled(limits.offset, scale), _scaled(limits.floor, scale, power)
+    depth = None
+    if limits.floor and floor:
+        # Whichever is the rounder was written: the floor, or its distance from the maximum.
+        depth = simplest(units * log(span.largest / span.least), units * limits.floor.share)
+        is_relative = depth.digits < ROUND_DIGITS and depth.digits <= floor.digits
+        depth, floor = (depth, None) if is_relative else (None, floor)
+    cost = sum(number.digits for number in (offset, floor, depth) if number)
+    lowest = (
+        floor.value
+        if floor
+        else _unreached_floor(base, guess, (span.least * scale) ** power, offset)
+    )
+    if base != "db":
+        keys = {"base": base, **({"offset": offset.value} if offset else {}), "floor": lowest}
+        clamp = [Entry("clamp", {"below_max": depth.value})] if depth else []
+        return Written([Entry("log", keys), *clamp], cost + len(clamp))
+    if offset:
+        return None
+    keys = {"ref_value": reference, "amin": lowest}
+    if depth or units * log(span.largest / span.least) < USUAL_TOP_DB:
+        keys["top_db"] = depth.value if depth else USUAL_TOP_DB
+    return Written([Entry("db", keys)], cost)
+
+
+def _scaled(limit: Limit | None, scale: float, power: int = 1) -> Number | None:
+    if limit is None:
+        return None
+    value = (limit.value * scale) ** power
+    return simplest(value, power * limit.share * value)
+
+
+def _unreached_floor(base: Base, guess: Guess, least: float, offset: Number | None) -> float:
+    """Return the default of the likeliest library, among those that this clip stays above."""
+    floors = [USUAL_FLOOR, 1e-20]
+    if base == "e" and not offset and guess.framing.spectrum == "magnitude":
+        floors.insert(0, VOCODER_FLOOR)
+    if base == "e" and not offset and is_like_kaldi(guess):
+        floors.insert(0, KALDI_FLOOR)
+    least = offset.value if offset else least
+    return next((floor for floor in floors if floor <= least), LOWEST_FLOOR)
