@@ -100,6 +100,8 @@ def test_speaker_gives_zeros_for_no_sound(runtime, form):
 
 
 def test_stages(runtime, pipe):  # noqa: F811
+    if any(stage.export_obstacle for stage in pipe.plan(RATE).needed):
+        pytest.skip("it is refused by name, as the contract test shows")
     shortest = pipe.plan(RATE).min_samples
     for form in list(FORMS)[: 2 + streams(pipe)]:
         run = loaded(runtime, pipe, **FORMS[form])
