@@ -15,7 +15,8 @@ from huggingface_hub import hf_hub_download
 
 import audiofx
 from audiofx.errors import InputError
-from audiofx.weights import ge2e, load_weights, lstm_layers
+from audiofx.weights import load_weights, lstm_layers
+from audiofx.weights.published import PUBLISHED
 
 pytestmark = pytest.mark.filterwarnings("error::audiofx.errors.AudioFxWarning")
 
@@ -156,9 +157,9 @@ def test_pyannote_segmentation_from_the_hub(samples):
 
 def test_the_fetched_encoder_is_what_torch_reads(tmp_path, monkeypatch):
     monkeypatch.setenv("AUDIOFX_CACHE", str(tmp_path))
-    published = distribution("resemblyzer").locate_file(ge2e.CHECKPOINT)
+    published = distribution("resemblyzer").locate_file(PUBLISHED["ge2e"].member)
     state = torch.load(published, map_location="cpu", weights_only=True)["model_state"]
     expected = {name: values.numpy() for name, values in state.items() if "." in name}
     for weights in load_weights("ge2e"), load_weights(str(published)):
         np.testing.assert_equal(weights.tensors, expected)
-        assert weights.sha256 == ge2e.TENSORS_SHA256
+        assert weights.sha256 == PUBLISHED["ge2e"].tensors_sha256
