@@ -22,7 +22,8 @@ def mel(samples, rate):
 
 
 def mfcc(samples, rate):
-    return paddle.audio.features.MFCC(sr=rate)(samples)
+    """In float32, Paddle is itself 1.4e-2 off on the chirp, whose far bands hold only rounding."""
+    return paddle.audio.features.MFCC(sr=rate, dtype="float64")(samples.astype("float64"))
 
 
 COMMANDS = {

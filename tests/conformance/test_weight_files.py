@@ -124,7 +124,10 @@ def test_paddle_converted_as_the_error_says(tmp_path, run, monkeypatch, directio
     assert_matches(run({"lstm": file}, {"linear": file})[1], head(states).numpy())
 
 
-def test_paddle_cells(tmp_path, run):
+def test_paddle_cells(tmp_path, run, monkeypatch):
+    # These cells add up float32's rounding over the silence: the compiled kernels are 1.3e-5 off,
+    # about as far as Paddle's own. The layout is under test, so the definition runs.
+    monkeypatch.setenv("AUDIOFX_KERNELS", "numpy")
     paddle.seed(0)
     model = paddle.nn.BiRNN(*(paddle.nn.LSTMCell(MELS, HIDDEN) for _ in range(2)))
     state = {name: values.numpy() for name, values in model.state_dict().items()}
