@@ -172,7 +172,7 @@ def test_an_archive_is_not_one_recording(encode, speech, tmp_path):
 
 def test_ffmpeg_is_handed_no_descriptor_and_no_name(save, encode, speech, monkeypatch):
     """On Windows its C runtime does not know Python's descriptors."""
-    path, real_open, handed = save(encode(speech, "mp3", "mp3")), av.open, []
+    path, real_open, handed = save(encode(speech, "ogg", "flac")), av.open, []
 
     def spying_open(file, *arguments, **options):
         handed.append((file, options["container_options"]))
