@@ -50,6 +50,7 @@ def command(
     from audiofx.storage import load_features
     from audiofx.storage.atomic import atomic_write
 
+    output = None if output == Path("-") else output  # It is printed anyway.
     if output:
         _check_output(output, [Path(audio), features])
     stored = load_features(features)

@@ -11,6 +11,7 @@ from audiofx.storage import Stored
 
 MAX_SECONDS = 600
 MAX_VALUES = 1 << 27
+MAX_SIZE = 1e30
 LEAST_PADDING = 4
 """So many equal rows at the end may be padding."""
 
@@ -95,6 +96,10 @@ def _checked_values(stored: Stored) -> Block:
         raise InputError(
             f"{stored.path} holds NaN or infinite values, as from the logarithm of digital "
             "silence. Use a clip that has none."
+        )
+    if float(np.abs(values).max()) > MAX_SIZE:
+        raise InputError(
+            f"{stored.path} holds values above {MAX_SIZE:g}, which no front end gives."
         )
     if values.size > 1 and (values == values.flat[0]).all():
         raise InputError(f"All the values in {stored.path} are equal, so they show no settings.")

@@ -50,8 +50,9 @@ def test_other_files_and_json(name):
     np.savetxt("a.csv", features.T, delimiter=",")
     np.save("half.npy", features.astype(np.float16))
     np.savez("a.npz", mel=features.astype(np.float64))
-    result = audiofx(f"match a.wav {name} --json --quiet")
+    result = audiofx(f"match a.wav {name} -o - --json --quiet")
     facts = json.loads(result.stdout)
+    assert not Path("-").exists()
     assert (facts["match"], facts["undecided"], result.stderr) == (
         True,
         ["db.amin", "db.top_db"],

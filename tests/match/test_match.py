@@ -145,6 +145,7 @@ def test_nearly_is_no_match(clips, front_end):
     [
         (np.zeros((80, 200)), "are equal"),
         (np.full((80, 200), np.nan), "NaN"),
+        (np.eye(80) * 1e60, "values above"),
         (np.zeros((0, 80)), "holds 0 values"),
         (np.random.default_rng(0).random((4, 80, 200)), "more than one clip's"),
         (np.random.default_rng(0).random((400, 411)), "all of this audio"),
