@@ -144,7 +144,7 @@ def _searched(clip: Clip, reading: Reading, report: Report) -> Iterator[Recipe]:
             reported = fit.score
     # Among fits at the level of rounding, the last may have won by chance.
     runners_up = [fit for fit in fits[-3:-1] if fit.score < EXPLAINED]
-    for guess, _ in [fits[-1], *reversed(runners_up)]:
+    for guess, _ in [*search.at_likelier_rates(fits[-1].guess), fits[-1], *reversed(runners_up)]:
         windows = rounded_windows(guess, search.scorer)
         if are_sizes:
             yield from Writer(clip, target, rows, is_linear=True).recipes(windows)

@@ -97,6 +97,14 @@ def test_digital_silence_shows_the_floor():
     assert (found.is_match, keys_of(found)["log"]["floor"]) == (True, 1e-14)
 
 
+@pytest.mark.parametrize("rate", [16000, 22050])
+def test_bands_that_fit_a_multiple_of_the_rate_too_get_the_rate_itself(clips, rate):
+    samples = librosa.load(clips[0], sr=rate)[0]
+    bands = librosa.feature.melspectrogram(y=samples, sr=rate, fmin=64, fmax=6500, n_mels=40)
+    found = matched(clips[0], librosa.power_to_db(bands))
+    assert (found.is_match, found.recipe.rate) == (True, rate)
+
+
 def test_a_preset_is_named(clips):
     assert found_on_both(kaldi_fbank, clips).recipe.preset == "kaldi-fbank"
 

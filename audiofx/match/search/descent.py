@@ -1,7 +1,7 @@
 """From a rough guess of each kind of features to one that explains them."""
 
 from collections.abc import Iterator
-from itertools import product
+from itertools import product, takewhile
 from math import ceil, inf, log, log2
 
 import numpy as np
@@ -11,7 +11,7 @@ from audiofx.match.search.fitting import Fit, Scorer
 from audiofx.match.search.frame_moves import Choices, other_rates, retimed
 from audiofx.match.search.guess import UNREACHED, Bands, Framing, Guess, Sketcher
 from audiofx.match.search.moves import MOVES, RATES, STEEP_WINDOWS, Move, leaps
-from audiofx.match.search.timing import LONGEST_FRAME, Timing
+from audiofx.match.search.timing import LONGEST_FRAME, Hop, Timing
 from audiofx.spec import Block
 
 FRAMES = 56
@@ -71,6 +71,18 @@ class Search:
                 starts = leapt + rivals if best.score < ON_TRACK else rivals + leapt
                 rivals, leapt_from = [], best.score
 
+    def at_likelier_rates(self, guess: Guess) -> Iterator[Fit]:
+        """Yield the guess at each rate before its own that explains the features too.
+
+        Bands that lie well below half of two rates are the same at both, but for the clip's ends.
+        """
+        own = Hop(guess.framing.rate, guess.framing.hop)
+        for hop in takewhile(lambda hop: hop != own, self._choices.hops) if guess.bands else ():
+            if hop.seconds == own.seconds:
+                fit = self.scorer.fit(retimed(guess, hop, self._choices))
+                if fit.score < EXPLAINED:
+                    yield fit
+
     def _at_a_low_rate(self, guess: Guess) -> Guess:
         """Return the guess at the lowest rate that holds its bands, where it is quicker to try."""
         lower = [
@@ -78,7 +90,7 @@ class Search:
             for other in other_rates(guess, self._choices)
             if LOW_RATE <= other.framing.rate < guess.framing.rate and self._has_room_for(other)
         ]
-        if not (guess.bands and lower):
+        if not (guess.bands and lower and guess.framing.rate >= 2 * LOW_RATE):
             return guess
         lowest = min(other.framing.rate for other in lower)
         return self.scorer.best(other for other in lower if other.framing.rate == lowest).guess

@@ -51,11 +51,12 @@ def _at_likely_sizes(guess: Guess) -> Iterator[Guess]:
 def other_hops(guess: Guess, choices: Choices) -> Iterator[Guess]:
     """The other hops at this rate, and the usual ones of another length at any rate."""
     framing = guess.framing
+    lengths_seen = {framing.hop / framing.rate}
     for hop in choices.hops:
-        is_another = hop.length * framing.rate != framing.hop * hop.rate
-        if hop.rate == framing.rate or (
-            hop.is_usual and is_another and _has_range(guess, hop.rate)
-        ):
+        # Of the hops of one length, the first has the likeliest rate.
+        is_new = hop.is_usual and hop.seconds not in lengths_seen and _has_range(guess, hop.rate)
+        if is_new or hop.rate == framing.rate:
+            lengths_seen.add(hop.seconds)
             yield retimed(guess, hop, choices)
 
 
@@ -71,7 +72,7 @@ def other_rates(guess: Guess, choices: Choices) -> Iterator[Guess]:
 
 
 def _has_range(guess: Guess, rate: int) -> bool:
-    return not guess.bands or guess.bands.f_max < 0.55 * rate
+    return not guess.bands or guess.bands.f_max < 0.52 * rate
 
 
 def retimed(guess: Guess, hop: Hop, choices: Choices) -> Guess:
