@@ -12,7 +12,7 @@ from benchmarks.harness import speech_folder, table
 from tests.match.recipes import LIBRARIES
 from tests.match.trials import cut, trial
 
-SEEDS = range(2000, 2025)
+SEEDS = range(3000, 3025)
 OUTCOMES = ("right", "undecided", "missed", "false")
 
 

@@ -11,6 +11,7 @@ from audiofx.match.verdict import judge
 from audiofx.spec import Block
 
 OTHER_VALUES: dict[tuple[str, str], Callable[[Any], Any]] = {
+    ("gain", "factor"): lambda factor: 2 * factor,
     ("stft", "pad_mode"): lambda mode: "reflect" if mode == "constant" else "constant",
     ("pad", "mode"): lambda mode: "reflect" if mode == "constant" else "constant",
     ("mel", "norm"): lambda norm: "none" if norm == "slaney" else "slaney",

@@ -36,7 +36,11 @@ def other_band_counts(guess: Guess, choices: Choices) -> Iterator[Guess]:
 def toggled_energy(guess: Guess, _: Choices) -> Iterator[Guess]:
     if guess.bands:
         toggled = guess.but(energy=not guess.framing.energy)
-        yield toggled if guess.n_mfcc else _with_bands_below(toggled, 1 if guess["energy"] else -1)
+        if not guess.n_mfcc:
+            toggled = _with_bands_below(toggled, 1 if guess["energy"] else -1)
+        # Kaldi's energy comes before its pre-emphasis and after its DC removal, and shows both.
+        for removes in (False, True):
+            yield toggled.but(preemphasis_in_frames=True, remove_dc_offset=removes)
 
 
 def _with_bands_below(guess: Guess, count: int) -> Guess:

@@ -120,6 +120,8 @@ class Scalings:
             fitted = [("normalize", key) for key in ending.fitted]
             fitted += [("db", "ref_value")] if reference.cost > ROUND_DIGITS else []
             cost = written.cost + reference.cost + reference.gain.cost + ending.cost
+            if reference.gain is INT16 and is_like_kaldi(self._guess):
+                cost -= INT16.cost + 1  # Where the clip cannot tell, Kaldi's own range is likelier.
             stages = [*written.stages, *columns.stages, *normalize]
             yield _scaling(cost, reference.gain, stages, tuple(fitted))
 
