@@ -1,11 +1,11 @@
-"""Builds the optional C kernels. Everything else about the package is in pyproject.toml."""
+"""Finds the packages, and builds the optional C kernels. The rest is in pyproject.toml."""
 
 import os
 import sys
 import sysconfig
 from pathlib import Path
 
-from setuptools import Extension, setup
+from setuptools import Extension, find_packages, setup
 from setuptools.command.build_ext import build_ext
 
 SOURCES = Path("audiofx/kernels/c")
@@ -54,10 +54,19 @@ kernels = Extension(
     optional=not os.environ.get("AUDIOFX_REQUIRE_KERNELS"),
 )
 
+# cli/ and configs/ install inside audiofx, as `package-dir` in pyproject.toml maps them.
+packages = [
+    *find_packages(include=["audiofx*"], exclude=["audiofx.cli*"]),
+    *(f"audiofx.{name}" for name in find_packages(include=["cli*"])),
+    "audiofx.configs",
+    "audiofx.configs.examples",
+]
+
 if sysconfig.get_config_var("Py_GIL_DISABLED"):  # Free-threaded Python has no stable ABI.
-    setup()
+    setup(packages=packages)
 else:
     setup(
+        packages=packages,
         ext_modules=[kernels],
         cmdclass={"build_ext": BuildKernels},
         options={"bdist_wheel": {"py_limited_api": "cp311"}},

@@ -16,16 +16,16 @@ from audiofx.cli.display import bracketed, is_terminal, print_json, say
 from audiofx.cli.progress import progress_bar, span
 from audiofx.cli.startup import before_long_work
 from audiofx.cli.summary import tell_dry_run, tell_problems, tell_result
-from audiofx.corpus.cpus import available_cpus
-from audiofx.corpus.inputs import is_one_file
 from audiofx.corpus.single import stem_of, write_file, write_pipe
+from audiofx.corpus.workers.cpus import available_cpus
 from audiofx.errors import UsageError
+from audiofx.inputs.finder import is_one_file
 from audiofx.pipeline import Pipeline
 from audiofx.storage import load_features
 from audiofx.storage.formats import ALL_FORMATS, format_of
+from audiofx.storage.formats.sound import SOUND_FORMATS
 from audiofx.storage.metadata import Metadata
 from audiofx.storage.options import OutputOptions
-from audiofx.storage.sound_formats import SOUND_FORMATS
 
 FOLDER_ONLY = ("prune", "shard", "scheduler", "root", "augment")
 USEFUL_THREADS = 4

@@ -10,7 +10,7 @@ from rich.filesize import decimal
 
 from audiofx.cli.display import counted, say, warn
 from audiofx.cli.progress import span
-from audiofx.storage.manifest import MANIFEST, Row
+from audiofx.storage.folder.manifest import MANIFEST, Entry
 
 if TYPE_CHECKING:
     from audiofx.corpus.run import Summary
@@ -62,12 +62,12 @@ def _tell_rest(summary: "Summary", tense: str) -> None:
         say(", ".join(f"{count:,} {label}" for label, count in counts.items() if count) + ".")
 
 
-def tell_by_cause(rows: list[Row], key: str, tell: Callable[[str], None]) -> None:
+def tell_by_cause(entries: list[Entry], key: str, tell: Callable[[str], None]) -> None:
     """Messages that differ only in the file and the numbers have one cause."""
     causes: dict[str, list[str]] = defaultdict(list)
-    for row in rows:
-        text = row[key] if row["source"] in row[key] else f"{row['source']}: {row[key]}"
-        causes[re.sub(r"\d[\d,.]*", "#", text.replace(row["source"], ""))].append(text)
+    for entry in entries:
+        text = entry[key] if entry["source"] in entry[key] else f"{entry['source']}: {entry[key]}"
+        causes[re.sub(r"\d[\d,.]*", "#", text.replace(entry["source"], ""))].append(text)
     commonest = sorted(map(sorted, causes.values()), key=lambda texts: (-len(texts), texts[0]))
     for texts in commonest[:SHOWN_CAUSES]:
         for text in texts[:SHOWN_OF_A_CAUSE]:

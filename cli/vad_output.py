@@ -8,10 +8,10 @@ from typing import Any
 
 from audiofx.cli.display import printable
 from audiofx.cli.vad import FORMATS
-from audiofx.corpus.inputs import is_one_file
-from audiofx.corpus.recording import Recording
 from audiofx.corpus.single import is_source
 from audiofx.errors import UsageError
+from audiofx.inputs.finder import is_one_file
+from audiofx.inputs.recording import Recording
 from audiofx.storage.atomic import atomic_write, check_writable, writing
 from audiofx.vad.search import STDIN
 

@@ -18,7 +18,7 @@ from audiofx.cli.progress import progress_bar, span
 from audiofx.cli.startup import before_long_work
 from audiofx.cli.summary import tell_by_cause
 from audiofx.cli.vad_output import check_format, check_picture, check_target, output_of, write_lines
-from audiofx.corpus.cpus import available_cpus
+from audiofx.corpus.workers.cpus import available_cpus
 from audiofx.errors import UsageError
 from audiofx.pipeline import Pipeline
 from audiofx.storage.spool import spools_in

@@ -11,8 +11,8 @@ from audiofx.audio import probe
 from audiofx.config import parse_yaml
 from audiofx.errors import InputError
 from audiofx.storage import FeatureSet, Stored, load_features
+from audiofx.storage.folder.manifest import entries_of, files_of, journals, outputs_of, read_records
 from audiofx.storage.formats import format_of
-from audiofx.storage.manifest import files_of, journals, outputs_of, read_records, rows_of
 from audiofx.storage.metadata import stored_columns
 from audiofx.storage.runs import runs_of
 
@@ -73,8 +73,8 @@ def _folder(features: FeatureSet) -> Facts:
     examples: dict[int, str] = {}  # an id for each sample rate
     seconds = 0.0
     for record in read_records(features.path).values():
-        files.update(files_of(rows_of(record)))
-        for row in rows_of(record):
+        files.update(files_of(entries_of(record)))
+        for row in entries_of(record):
             statuses[row["status"]] += 1
             if row["status"] == "ok":
                 seconds += row["duration"]

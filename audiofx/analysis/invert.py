@@ -25,8 +25,8 @@ from audiofx.stages.synthesis import Istft
 from audiofx.stages.temporal import Pad, Preemphasis
 from audiofx.storage import Stored
 from audiofx.storage.atomic import atomic_write
+from audiofx.storage.formats.wav import write_wav
 from audiofx.storage.runs import runs_of
-from audiofx.storage.wav import write_wav
 from audiofx.streams import Scan, Step, Stream, through
 
 RUN_SAMPLES = 1 << 18

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from audiofx.corpus.inputs import Finder
 from audiofx.errors import InputError, UsageError, warn
+from audiofx.inputs.finder import Finder
 from audiofx.pipeline import Pipeline
 from audiofx.spec import Block
 from audiofx.storage import FeatureSet, Stored, load_features

@@ -11,8 +11,8 @@ from audiofx.corpus.progress import Progress, Watcher
 from audiofx.corpus.single import stem_of
 from audiofx.errors import InputError, UsageError, warn
 from audiofx.spec import Block
+from audiofx.storage.folder.manifest import MANIFEST, entries_of, journals, read_records
 from audiofx.storage.formats import format_of
-from audiofx.storage.manifest import MANIFEST, journals, read_records, rows_of
 from audiofx.storage.metadata import Metadata, read_metadata, row_shape, row_times, stored_columns
 from audiofx.storage.runs import runs_of
 from audiofx.storage.scan import open_for_scan
@@ -104,7 +104,7 @@ class _Folder:
         self._features = FeatureSet(path)
         self.ids = list(self._features)
         records = read_records(self._features.path).values()
-        self.left_out = sum(row["status"] != "ok" for each in records for row in rows_of(each))
+        self.left_out = sum(row["status"] != "ok" for each in records for row in entries_of(each))
         manifest = self._features.path / MANIFEST
         if not self.ids:
             cause = f"Every item failed, and {manifest} says why." if self.left_out else ""

@@ -14,7 +14,7 @@ from audiofx.analysis.table_labels import Cell
 from audiofx.corpus.progress import Watcher
 from audiofx.errors import UsageError, import_extra
 from audiofx.storage.atomic import atomic_write
-from audiofx.storage.manifest import files_of, read_records, rows_of
+from audiofx.storage.folder.manifest import entries_of, files_of, read_records
 from audiofx.storage.metadata import read_metadata
 from audiofx.storage.spool import spools_in
 from audiofx.storage.stored import HEADER, sidecar_of
@@ -66,7 +66,7 @@ def _is_in_a_manifest(path: Path) -> bool:
         # Some file systems ignore case.
         name = path.relative_to(folder).as_posix().casefold()
         for record in read_records(folder).values():
-            if name in map(str.casefold, files_of(rows_of(record))):
+            if name in map(str.casefold, files_of(entries_of(record))):
                 return True
     return False
 

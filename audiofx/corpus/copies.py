@@ -6,13 +6,20 @@ from dataclasses import replace
 from pathlib import Path
 
 from audiofx.config import Config
-from audiofx.corpus.labels import NO_LABELS
-from audiofx.corpus.recording import Copy, Recording
 from audiofx.errors import UsageError
+from audiofx.inputs.lists.labels import NO_LABELS
+from audiofx.inputs.recording import Copy, Recording
 from audiofx.stages.augment.sounds import SoundFolder
-from audiofx.storage.manifest import Records, first_row, journals, outputs_of, read_records, rows_of
+from audiofx.storage.folder.manifest import (
+    Records,
+    entries_of,
+    first_entry,
+    journals,
+    outputs_of,
+    read_records,
+)
+from audiofx.storage.formats.sound import SOUND_FORMATS
 from audiofx.storage.metadata import Metadata
-from audiofx.storage.sound_formats import SOUND_FORMATS
 
 _COPY_ID = re.compile(r"(?P<original>.+)/aug-(?P<number>[1-9]\d*)", re.DOTALL)
 
@@ -26,7 +33,7 @@ class Copies:
         self.originals: dict[str, str] = {}
         """The id of the original of each stored copy."""
         for key, record in records.items():
-            if (match := _COPY_ID.fullmatch(key)) and (about := first_row(record).get("augment")):
+            if (match := _COPY_ID.fullmatch(key)) and (about := first_entry(record).get("augment")):
                 self.originals[key] = original = match["original"]
                 self._stored.setdefault(original, []).append(Copy(about["copy"], about["seed"]))
         self._records = records
@@ -107,5 +114,5 @@ def _may_hold_copies(folder: Path) -> bool:
     """A run that has not ended may be writing some."""
     if journals(folder):
         return True
-    rows = (row for record in read_records(folder).values() for row in rows_of(record))
-    return any("augment" in row and outputs_of(row) for row in rows)
+    entries = (entry for record in read_records(folder).values() for entry in entries_of(record))
+    return any("augment" in entry and outputs_of(entry) for entry in entries)

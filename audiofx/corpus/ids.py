@@ -10,10 +10,17 @@ from functools import lru_cache
 from itertools import count
 
 from audiofx.audio import probe
-from audiofx.corpus.labels import merged
-from audiofx.corpus.recording import Part, Recording, look_at, part_of
 from audiofx.errors import InputError, UsageError, collected_warnings, warn
-from audiofx.storage.manifest import Records, Row, first_row, outputs_of, rows_of, stays_inside
+from audiofx.inputs.lists.labels import merged
+from audiofx.inputs.recording import Part, Recording, look_at, part_of
+from audiofx.storage.folder.manifest import (
+    Entry,
+    Records,
+    entries_of,
+    first_entry,
+    outputs_of,
+    stays_inside,
+)
 
 Origin = str | tuple[str, Part]
 WHOLE_FILE: Part = (0.0, None, False, None)
@@ -42,7 +49,7 @@ def without_repeats(found: Iterable[Recording], passed_over: Counter[str]) -> li
     for name, source in disputes.items():
         warn(
             f"{source} is listed again with another {name!r:.60}, and the first is kept. "
-            "To keep both, give each row an id."
+            "To keep both, give each entry an id."
         )
     return list(distinct.values())
 
@@ -96,7 +103,7 @@ def _check_is_derived(recording: Recording, name: str) -> None:
         )
 
 
-def shard_of(item_id: str, count: int) -> int:
+def share_of(item_id: str, count: int) -> int:
     digest = hashlib.sha256(item_id.encode(errors="surrogatepass")).digest()
     return int.from_bytes(digest[:8]) % count
 
@@ -109,9 +116,9 @@ class _Ids:
         self._recorded = {key.casefold(): key for key in records}
         self._by_origin: dict[Origin, str] = {}
         for key, record in records.items():
-            row = first_row(record)
-            if "augment" not in row:
-                self._by_origin[_origin(row["source"], part_of(row))] = key
+            entry = first_entry(record)
+            if "augment" not in entry:
+                self._by_origin[_origin(entry["source"], part_of(entry))] = key
         self._taken: dict[str, Recording] = {}
 
     def give(self, recording: Recording, item_id: str) -> None:
@@ -146,11 +153,11 @@ class _Ids:
             if name.casefold() in self._taken:
                 continue
             recorded = self._recorded.get(name.casefold())
-            rows = rows_of(self._records[recorded]) if recorded else []
-            if recorded and _is_same_recording(recording, rows[0]):
+            entries = entries_of(self._records[recorded]) if recorded else []
+            if recorded and _is_same_recording(recording, entries[0]):
                 self.give(recording, recorded)
                 return False
-            if not any(map(outputs_of, rows)):
+            if not any(map(outputs_of, entries)):
                 free.append((rank, recorded or name))
                 # Pruning may have freed the plain id, so look one further for its own.
                 if len(free) > 1 or not self._records:
@@ -160,14 +167,14 @@ class _Ids:
         return rank > 0
 
 
-def _is_same_recording(recording: Recording, row: Row) -> bool:
-    if "augment" in row:
+def _is_same_recording(recording: Recording, entry: Entry) -> bool:
+    if "augment" in entry:
         return False
-    if row["source"] == recording.source:
+    if entry["source"] == recording.source:
         # 0.1.0 did not read a list's channel, and its mean is to be replaced.
-        return "fingerprint" not in row and part_of(row) == (*recording.part[:3], None)
+        return "fingerprint" not in entry and part_of(entry) == (*recording.part[:3], None)
     recording.stamp = look_at(recording.source).stamp
-    return part_of(row) == recording.part and recording.has_content_of(row)
+    return part_of(entry) == recording.part and recording.has_content_of(entry)
 
 
 def _possible_ids(recording: Recording, has_siblings: bool) -> Iterator[str]:

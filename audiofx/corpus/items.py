@@ -10,9 +10,9 @@ from audiofx.stages.augment import Seed
 from audiofx.stages.neural import Lstm
 from audiofx.storage.collect import Collector, Tensor
 from audiofx.storage.collect_sound import SoundCollector
+from audiofx.storage.formats.sound import SOUND_FORMATS
 from audiofx.storage.metadata import VERSION, Metadata, describe_output, describe_timing
 from audiofx.storage.options import OutputOptions
-from audiofx.storage.sound_formats import SOUND_FORMATS
 from audiofx.version import __version__
 
 

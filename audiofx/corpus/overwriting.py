@@ -8,12 +8,12 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
-from audiofx.corpus.recording import Recording
 from audiofx.errors import UsageError
-from audiofx.storage.folder import subfolders_of
-from audiofx.storage.manifest import files_of, read_records, rows_of
+from audiofx.inputs.recording import Recording
+from audiofx.storage.folder.manifest import entries_of, files_of, read_records
+from audiofx.storage.folder.writing import subfolders_of
+from audiofx.storage.formats.sound import SOUND_FORMATS
 from audiofx.storage.metadata import Metadata
-from audiofx.storage.sound_formats import SOUND_FORMATS
 
 Identity = tuple[int, int]
 """A folder's device and inode, which neither a link nor another letter case disguises."""
@@ -47,7 +47,9 @@ def _holds_audio(folder: Path, header: Metadata) -> bool:
     if header["config"]:
         return header["config"]["output"]["format"] in SOUND_FORMATS
     # The settings are lost, so only the manifest tells.
-    names = (name for record in read_records(folder).values() for name in files_of(rows_of(record)))
+    names = (
+        name for record in read_records(folder).values() for name in files_of(entries_of(record))
+    )
     return any(name.rpartition(".")[2] in SOUND_FORMATS for name in names)
 
 

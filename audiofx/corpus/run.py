@@ -7,23 +7,20 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from audiofx.config import dump_yaml
-from audiofx.corpus.batches import after_death, batches_of
 from audiofx.corpus.copies import Copies, augmentation_changes, describe_augmentation
-from audiofx.corpus.corrections import revision_of
-from audiofx.corpus.header import setting_changes, stored_header, tell_of_rebuilding
-from audiofx.corpus.id_root import IdRoot
-from audiofx.corpus.ids import OtherIds, assign_ids, shard_of, without_repeats
-from audiofx.corpus.inputs import Finder
+from audiofx.corpus.ids import OtherIds, assign_ids, share_of, without_repeats
 from audiofx.corpus.items import describe_outputs, describe_run
-from audiofx.corpus.job import Batch, Job, MixedRates, Report, by_source, weight_of
-from audiofx.corpus.moves import with_lists_moved
 from audiofx.corpus.overwriting import refuse_overwriting
 from audiofx.corpus.progress import Progress, Watcher
-from audiofx.corpus.prune import prunable
-from audiofx.corpus.recording import Recording
-from audiofx.corpus.resume import Backlog, Review, keeping_earlier
+from audiofx.corpus.resume.corrections import revision_of
+from audiofx.corpus.resume.header import setting_changes, stored_header, tell_of_rebuilding
+from audiofx.corpus.resume.moves import with_lists_moved
+from audiofx.corpus.resume.prune import prunable
+from audiofx.corpus.resume.review import Backlog, Review, keeping_earlier
 from audiofx.corpus.survey import survey
-from audiofx.corpus.workers import Death, Events, run_locally
+from audiofx.corpus.workers.batches import after_death, batches_of
+from audiofx.corpus.workers.job import Batch, Job, MixedRates, Report, by_source, weight_of
+from audiofx.corpus.workers.local import Death, Events, run_locally
 from audiofx.errors import (
     AudioFxError,
     InputError,
@@ -32,14 +29,24 @@ from audiofx.errors import (
     import_extra,
     warn,
 )
+from audiofx.inputs.finder import Finder
+from audiofx.inputs.id_root import IdRoot
+from audiofx.inputs.recording import Recording
 from audiofx.pipeline import Pipeline
-from audiofx.storage.folder import Folder
+from audiofx.storage.folder.item_files import Destination
+from audiofx.storage.folder.manifest import (
+    Entry,
+    Records,
+    entries_of,
+    outputs_of,
+    read_records,
+    to_record,
+)
+from audiofx.storage.folder.writing import Folder
 from audiofx.storage.formats import ALL_FORMATS
-from audiofx.storage.item_files import Destination
-from audiofx.storage.manifest import Records, Row, outputs_of, read_records, rows_of, to_record
 from audiofx.storage.metadata import Metadata
 
-QUICK_MANIFEST_ROWS = 20_000
+QUICK_MANIFEST_ENTRIES = 20_000
 
 
 @dataclass(frozen=True)
@@ -85,17 +92,17 @@ class Summary:
     written: int = 0
     """Items. A recording that is cut into segments gives several."""
     audio_seconds: float = 0
-    failures: list[Row] = field(default_factory=list)
-    warnings: list[Row] = field(default_factory=list)
+    failures: list[Entry] = field(default_factory=list)
+    warnings: list[Entry] = field(default_factory=list)
 
-    def count(self, row: Row) -> None:
-        origin = {"id": row["id"], "source": row["source"]}
-        if "error" in row:
-            self.failures.append(origin | {"error": row["error"]})
+    def count(self, entry: Entry) -> None:
+        origin = {"id": entry["id"], "source": entry["source"]}
+        if "error" in entry:
+            self.failures.append(origin | {"error": entry["error"]})
         else:
             self.written += 1
-            self.audio_seconds += row["duration"]
-        self.warnings.extend(origin | {"warning": text} for text in row.get("warnings", ()))
+            self.audio_seconds += entry["duration"]
+        self.warnings.extend(origin | {"warning": text} for text in entry.get("warnings", ()))
 
 
 class CorpusRun:
@@ -148,7 +155,7 @@ class CorpusRun:
                     self._work(backlog, destination, summary, watch)
             except (KeyboardInterrupt, AudioFxError):
                 # The journal has it all, so a manifest that would keep the user waiting can wait.
-                if len(self._records) + summary.written < QUICK_MANIFEST_ROWS:
+                if len(self._records) + summary.written < QUICK_MANIFEST_ENTRIES:
                     with suppress(OutputError):
                         self._folder.end(prune=())
                 raise
@@ -216,7 +223,7 @@ class CorpusRun:
 
     def _is_in_share(self, recording_id: str) -> bool:
         index, count = self._options.shard
-        return count == 1 or shard_of(recording_id, count) == index
+        return count == 1 or share_of(recording_id, count) == index
 
     def _learn_rates(self, todo: Batch, summary: Summary) -> None:
         """Find what no recording could pass now, before anything is written."""
@@ -302,23 +309,23 @@ class CorpusRun:
         job = Job(self._pipeline, destination, rate, self._options.threads)
         if not self._options.scheduler:
             return run_locally(job, queue, self._options.jobs)
-        from audiofx.corpus.cluster import run_on_cluster
+        from audiofx.corpus.workers.cluster import run_on_cluster
 
         return run_on_cluster(job, queue, self._options.scheduler, self._options.jobs)
 
     def _record(self, report: Report, backlog: Backlog, summary: Summary) -> None:
         records = dict(report.records)
         for key, record in report.records.items():
-            rows = rows_of(record)
-            for row in rows:
-                summary.count(row)
-                if (rate := row.get("sample_rate")) and str(rate) not in self._header["rates"]:
+            entries = entries_of(record)
+            for entry in entries:
+                summary.count(entry)
+                if (rate := entry.get("sample_rate")) and str(rate) not in self._header["rates"]:
                     self._header["rates"][str(rate)] = self._describe(rate)
                     self._folder.add_rate(rate, self._header["rates"][str(rate)])
-            if key in backlog.replacing and any(map(outputs_of, rows)):
+            if key in backlog.replacing and any(map(outputs_of, entries)):
                 summary.replaced += 1
             if key in self._records:
-                records[key] = to_record(keeping_earlier(rows, rows_of(self._records[key])))
+                records[key] = to_record(keeping_earlier(entries, entries_of(self._records[key])))
         if records or report.claims:
             self._folder.record(records, self._records, report.claims)
 

@@ -6,13 +6,13 @@ from dataclasses import dataclass, field
 from math import ceil, prod
 
 from audiofx.audio import Audio
-from audiofx.corpus.job import Batch, by_source, open_spans, weight_of
+from audiofx.corpus.workers.job import Batch, by_source, open_spans, weight_of
 from audiofx.errors import collected_warnings
 from audiofx.pipeline import Pipeline
 from audiofx.spec import Spec
 from audiofx.storage.collect import stored_dtype, stored_shape
+from audiofx.storage.formats.wav import SAMPLE_BYTES
 from audiofx.storage.options import OutputOptions
-from audiofx.storage.wav import SAMPLE_BYTES
 
 SAMPLED_FILES = 64
 CSV_BYTES_A_VALUE = 12

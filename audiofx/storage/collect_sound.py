@@ -10,8 +10,8 @@ import numpy as np
 from audiofx.errors import warn
 from audiofx.spec import Block, Spec
 from audiofx.storage.collect import Collector, Sound, Tensor
+from audiofx.storage.formats.sound import BLOCK_VALUES, SOUND_FORMATS
 from audiofx.storage.options import OutputOptions
-from audiofx.storage.sound_formats import BLOCK_VALUES, SOUND_FORMATS
 from audiofx.storage.spool import Spool
 
 FULL_SCALE = 1 + 2**-16

@@ -12,8 +12,8 @@ from audiofx.errors import InputError, UsageError
 from audiofx.spec import Spec, Timing
 from audiofx.storage.collect import stored_dtype, stored_shape
 from audiofx.storage.formats import ALL_FORMATS
+from audiofx.storage.formats.sound import SOUND_FORMATS
 from audiofx.storage.options import OutputOptions
-from audiofx.storage.sound_formats import SOUND_FORMATS
 
 VERSION = 1
 """Of sidecars, of feature folders and of statistics."""

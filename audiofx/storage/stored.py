@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 
 from audiofx.errors import InputError, UsageError, suggest
 from audiofx.spec import Block
+from audiofx.storage.folder.manifest import Entry, entries_of, outputs_of, read_records
 from audiofx.storage.formats import read_array
-from audiofx.storage.manifest import Row, outputs_of, read_records, rows_of
 from audiofx.storage.metadata import Metadata, read_metadata, row_spans, row_times
 
 HEADER = "audiofx.json"
@@ -77,7 +77,7 @@ class FeatureSet(Mapping[str, Any]):
         self.stages: tuple[str, ...] = tuple(header["stages"])
         self._stage = self._named(stage) if stage or len(self.stages) == 1 else None
         self._restore = restore
-        self._rows = _ok_rows(self.path)
+        self._rows = _ok_entries(self.path)
 
     def __len__(self) -> int:
         return len(self._rows)
@@ -142,7 +142,7 @@ class FeatureSet(Mapping[str, Any]):
         header = read_metadata(self.path / HEADER) or self.metadata
         if header.get("generation") != self.metadata.get("generation"):
             raise InputError(f"{self.path} was extracted with other settings since it was opened.")
-        self.metadata, rows = header, _ok_rows(self.path)
+        self.metadata, rows = header, _ok_entries(self.path)
         self._rows.update((key, rows[key]) for key in self._rows.keys() & rows.keys())
 
     def _load(self, item_id: str, stage: str) -> Block:
@@ -180,7 +180,7 @@ def _check_stage(folder: Path, header: Metadata, stage: str | None) -> None:
         raise UsageError(f"{folder} has no output '{stage}'. {suggest(stage, header['stages'])}")
 
 
-def _ok_rows(folder: Path) -> dict[str, str]:
+def _ok_entries(folder: Path) -> dict[str, str]:
     """By id, as JSON text."""
     lines = (line for record in read_records(folder).values() for line in record.split("\t"))
     return {row["id"]: line for line in lines if (row := json.loads(line))["status"] == "ok"}
@@ -213,7 +213,7 @@ def open_stored(path: Path, about: Metadata | None) -> Stored:
     return Stored(path, array, about)
 
 
-def _describe(header: Metadata, row: Row, stage: str) -> Metadata:
+def _describe(header: Metadata, row: Entry, stage: str) -> Metadata:
     """For an item of a folder, what a sidecar says."""
     shared = header["rates"][str(row["sample_rate"])][stage]
     own = row["outputs"][stage] if "outputs" in row else {}
@@ -233,7 +233,7 @@ def described_by_folder(path: Path) -> Metadata | None:
         _describe(header, row, stage)
         for record in read_records(folder).values()
         if quoted in record
-        for row in rows_of(record)
+        for row in entries_of(record)
         for stage, output in zip(header["stages"], outputs_of(row), strict=False)
         if output["file"] == name
     ]

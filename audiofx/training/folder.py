@@ -9,12 +9,12 @@ import numpy as np
 
 from audiofx.errors import InputError, warn
 from audiofx.spec import Block
+from audiofx.storage.folder.manifest import MANIFEST, journals, read_entries
 from audiofx.storage.formats import read_into
-from audiofx.storage.manifest import MANIFEST, journals, read_rows
 from audiofx.storage.metadata import Metadata, read_metadata, row_shape
 from audiofx.storage.stored import HEADER, Stored, find_folder, open_stored
 from audiofx.training.collation import Item, usual_time_axis
-from audiofx.training.index import Entry, Index, Place
+from audiofx.training.index import Index, Indexed, Place
 
 
 class Form(NamedTuple):
@@ -81,8 +81,8 @@ class FolderItems:
             if time_axes:
                 self.lengths.append(max([places[output][2][axis] for output, axis in time_axes]))
 
-    def _entries(self) -> Iterator[Entry]:
-        for row in read_rows(self.path):
+    def _entries(self) -> Iterator[Indexed]:
+        for row in read_entries(self.path):
             if row["status"] != "ok":
                 self._left_out += 1
                 continue
@@ -118,7 +118,7 @@ class FolderItems:
                 f"missing. {manifest} says why."
             )
 
-    def _read_item(self, entry: Entry, room: Block | None) -> Item:
+    def _read_item(self, entry: Indexed, room: Block | None) -> Item:
         item_id, labels, rate, places = entry
         shared = self._by_rate[rate]
         features: Block | dict[str, Block]

@@ -11,7 +11,7 @@ from typing import Any
 
 Place = tuple[str, int | None, list[int]]
 """An array's file, its position there, and its stored shape."""
-Entry = tuple[str, dict[str, Any], int, list[Place]]
+Indexed = tuple[str, dict[str, Any], int, list[Place]]
 """An item's id, its labels, its sample rate, and the place of each output."""
 
 
@@ -22,16 +22,18 @@ class Index:
         self._packed = bytearray()
         self._bounds = array("q", [0])
 
-    def append(self, entry: Entry) -> None:
+    def append(self, entry: Indexed) -> None:
         self._packed += marshal.dumps(entry)
         self._bounds.append(len(self._packed))
 
     def __len__(self) -> int:
         return len(self._bounds) - 1
 
-    def __getitem__(self, number: int) -> Entry:
-        entry: Entry = marshal.loads(self._packed[self._bounds[number] : self._bounds[number + 1]])
+    def __getitem__(self, number: int) -> Indexed:
+        entry: Indexed = marshal.loads(
+            self._packed[self._bounds[number] : self._bounds[number + 1]]
+        )
         return entry
 
-    def __iter__(self) -> Iterator[Entry]:
+    def __iter__(self) -> Iterator[Indexed]:
         return map(self.__getitem__, range(len(self)))

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 
-from audiofx.corpus.recording import Recording
+from audiofx.inputs.recording import Recording
 from audiofx.vad.names import FileNames
 from audiofx.vad.search import Speech
 

@@ -8,12 +8,19 @@ from dataclasses import dataclass
 
 from audiofx.audio import Audio
 from audiofx.chain import extract
-from audiofx.corpus.job import REPORT_SECONDS, Batch, Report, by_source, open_spans, weight_of
-from audiofx.corpus.recording import Recording
+from audiofx.corpus.workers.job import (
+    REPORT_SECONDS,
+    Batch,
+    Report,
+    by_source,
+    open_spans,
+    weight_of,
+)
 from audiofx.errors import AudioFxError, OutputError, collected_warnings
+from audiofx.inputs.recording import Recording
 from audiofx.pipeline import Pipeline
 from audiofx.spec import Block
-from audiofx.storage.manifest import Row, to_record
+from audiofx.storage.folder.manifest import Entry, to_record
 from audiofx.vad.spans import RATE, Rules, SpanFinder
 
 
@@ -64,7 +71,7 @@ class _BatchSearch:
                 self._unweighed = weight
                 self._finish(recording, _failure(recording, error))
 
-    def _row(self, recording: Recording, audio: Audio) -> Row:
+    def _row(self, recording: Recording, audio: Audio) -> Entry:
         finders: dict[int, SpanFinder] = defaultdict(lambda: SpanFinder(self._job.rules))
 
         def sink(name: str, channel: int, probabilities: Block) -> None:
@@ -104,7 +111,7 @@ class _BatchSearch:
 
         return advance
 
-    def _finish(self, recording: Recording, row: Row) -> None:
+    def _finish(self, recording: Recording, row: Entry) -> None:
         self._warnings.clear()
         self._report.records[recording.id] = to_record([row])
         self._report.files += 1
@@ -117,7 +124,7 @@ class _BatchSearch:
             self._report, self._reported_at = Report(), time.monotonic()
 
 
-def _failure(recording: Recording, error: Exception) -> Row:
+def _failure(recording: Recording, error: Exception) -> Entry:
     """Return the row of a recording that failed. A full disk is raised: all others would fail."""
     if isinstance(error, OutputError):
         raise error

@@ -7,8 +7,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import count
 from pathlib import Path
 
-from audiofx.corpus.lists import is_list, kaldi_recordings
-from audiofx.corpus.recording import Recording
+from audiofx.inputs.lists.reading import is_list, kaldi_recordings
+from audiofx.inputs.recording import Recording
 from audiofx.vad.search import STDIN
 
 _NOT_IN_A_WORD = re.compile(r"[\s\x00-\x1f\x7f-\x9f\ud800-\udfff]")

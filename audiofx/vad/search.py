@@ -8,15 +8,15 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
-from audiofx.corpus.batches import after_death, batches_of
 from audiofx.corpus.ids import without_repeats
-from audiofx.corpus.inputs import Finder
-from audiofx.corpus.job import Batch, Report, by_source, weight_of
 from audiofx.corpus.progress import Progress, Watcher
-from audiofx.corpus.recording import Recording, look_at
-from audiofx.corpus.workers import Death, run_locally
+from audiofx.corpus.workers.batches import after_death, batches_of
+from audiofx.corpus.workers.job import Batch, Report, by_source, weight_of
+from audiofx.corpus.workers.local import Death, run_locally
 from audiofx.errors import InputError, UsageError
-from audiofx.storage.manifest import Records, Row, first_row, to_record
+from audiofx.inputs.finder import Finder
+from audiofx.inputs.recording import Recording, look_at
+from audiofx.storage.folder.manifest import Entry, Records, first_entry, to_record
 from audiofx.vad.job import SpeechJob
 from audiofx.vad.spans import RATE
 
@@ -41,10 +41,10 @@ class Summary:
     spans: int = 0
     speech_seconds: float = 0
     audio_seconds: float = 0
-    failures: list[Row] = field(default_factory=list)
-    warnings: list[Row] = field(default_factory=list)
+    failures: list[Entry] = field(default_factory=list)
+    warnings: list[Entry] = field(default_factory=list)
 
-    def count(self, source: str, row: Row) -> None:
+    def count(self, source: str, row: Entry) -> None:
         if "error" in row:
             self.failures.append({"source": source, "error": row["error"]})
             return
@@ -126,9 +126,9 @@ class Search:
         )
         return sorted(numbered, key=lambda recording: recording.source)
 
-    def _rows(self) -> Iterator[tuple[Recording, Row]]:
+    def _rows(self) -> Iterator[tuple[Recording, Entry]]:
         for place, recording in enumerate(self.recordings):
-            yield recording, first_row(self._records[str(place)])
+            yield recording, first_entry(self._records[str(place)])
 
 
 def _run_on_workers(

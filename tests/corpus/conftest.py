@@ -56,7 +56,7 @@ class Corpus:
             raise Killed
 
         with pytest.MonkeyPatch.context() as patch, suppress(Killed):
-            patch.setattr("audiofx.storage.item_files.commit", commit_and_die)
+            patch.setattr("audiofx.storage.folder.item_files.commit", commit_and_die)
             patch.setattr("audiofx.corpus.run.after_death", die)
             self.run(*arguments, **options)
 

@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 from threadpoolctl import threadpool_info
 
-from audiofx.corpus import job
+from audiofx.corpus.workers import job
 from audiofx.errors import AudioFxError, UsageError, collected_warnings, warn
 
 NAMES = [f"{number:02}.wav" for number in range(40)]
@@ -117,7 +117,8 @@ def test_a_faulty_cluster_is_not_blamed_on_the_file(corpus, cluster, fault, mess
     address, _ = cluster
     corpus.add("a.wav")
     with distributed.Client(address) as client:
-        client.run(exec, f"from audiofx.corpus import job, recording; {fault}", {})
+        imports = "from audiofx.corpus.workers import job; from audiofx.inputs import recording"
+        client.run(exec, f"{imports}; {fault}", {})
         client.run_on_scheduler(
             lambda dask_scheduler: setattr(dask_scheduler, "allowed_failures", 0)
         )
@@ -141,7 +142,7 @@ def test_threads_keep_their_warnings_apart():
 
 
 def test_an_absent_scheduler_is_named(corpus, monkeypatch):
-    monkeypatch.setattr("audiofx.corpus.cluster.CONNECT_SECONDS", 0.1)
+    monkeypatch.setattr("audiofx.corpus.workers.cluster.CONNECT_SECONDS", 0.1)
     corpus.add("a.wav")
     with socket.socket() as unheard:
         unheard.bind(("127.0.0.1", 0))

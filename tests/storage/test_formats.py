@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 
 from audiofx.errors import InputError, UsageError
 from audiofx.storage import load_features
-from audiofx.storage.archives import Parquet
 from audiofx.storage.collect import Tensor
 from audiofx.storage.formats import FORMATS, read_array
+from audiofx.storage.formats.archives import Parquet
 
 
 def in_chunks(array, size):

@@ -7,7 +7,7 @@ import soundfile
 
 from audiofx import read_audio
 from audiofx.errors import AudioFxWarning, OutputError, UsageError
-from audiofx.storage.wav import wav_header, write_wav
+from audiofx.storage.formats.wav import wav_header, write_wav
 
 pytestmark = pytest.mark.filterwarnings("error")
 

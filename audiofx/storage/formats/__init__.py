@@ -17,10 +17,10 @@ import numpy as np
 
 from audiofx.errors import InputError, UsageError
 from audiofx.spec import Block
-from audiofx.storage.archives import Ark, Parquet
 from audiofx.storage.collect import Tensor
-from audiofx.storage.format import Format, mapped, write_tensor
-from audiofx.storage.sound_formats import SOUND_FORMATS
+from audiofx.storage.formats.archives import Ark, Parquet
+from audiofx.storage.formats.base import Format, mapped, write_tensor
+from audiofx.storage.formats.sound import SOUND_FORMATS
 
 ARRAY_NAME = "features"
 

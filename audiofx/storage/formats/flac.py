@@ -7,10 +7,10 @@ from contextlib import suppress
 from typing import IO
 
 from audiofx.spec import Block
+from audiofx.storage.formats.wav import SAMPLE_BYTES, pcm_steps
 from audiofx.storage.libsndfile import open_sound
 from audiofx.storage.nameless import open_nameless
 from audiofx.storage.spool import spool_folder, spool_writes
-from audiofx.storage.wav import SAMPLE_BYTES, pcm_steps
 
 
 def write_flac(

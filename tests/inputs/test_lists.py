@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from audiofx.audio.selection import Selection
-from audiofx.corpus.lists import Entry, is_list, read_list
 from audiofx.errors import InputError, UsageError
+from audiofx.inputs.lists.reading import Listed, is_list, read_list
 
 
 @pytest.fixture
@@ -108,8 +108,8 @@ def test_kaldi_paths_start_from_the_current_folder(tmp_path, monkeypatch):
     (tmp_path / "data").mkdir()
     (tmp_path / "data/wav.scp").write_text("r1 audio/a b.wav\r\nr2\tflac -dc b.flac |\n")
     assert list(read_list("data/wav.scp", allow_commands=True)) == [
-        Entry(str(tmp_path / "audio/a b.wav"), "r1", Selection(from_kaldi=True), False, 1),
-        Entry("flac -dc b.flac", "r2", Selection(from_kaldi=True), True, 2),
+        Listed(str(tmp_path / "audio/a b.wav"), "r1", Selection(from_kaldi=True), False, 1),
+        Listed("flac -dc b.flac", "r2", Selection(from_kaldi=True), True, 2),
     ]
     with pytest.raises(UsageError, match=r"line 2 .*--allow-commands"):
         list(read_list("data/wav.scp", allow_commands=False))

@@ -12,8 +12,15 @@ from audiofx.errors import AudioFxError
 from audiofx.storage.atomic import commit, discard, open_draft, writing
 from audiofx.storage.collect import Tensor
 from audiofx.storage.fingerprint import fingerprint
-from audiofx.storage.manifest import CLAIMS_SUFFIX, WORK, Row, claims_files, files_of, read_claims
-from audiofx.storage.ownership import Written, has_same_values, is_copy, is_cut_short
+from audiofx.storage.folder.manifest import (
+    CLAIMS_SUFFIX,
+    WORK,
+    Entry,
+    claims_files,
+    files_of,
+    read_claims,
+)
+from audiofx.storage.folder.ownership import Written, has_same_values, is_copy, is_cut_short
 from audiofx.storage.writers import write_item
 
 
@@ -34,7 +41,7 @@ class Destination:
     after_crash: bool
     """Another run has not ended, so a power cut may have lost its claims."""
     has_unclaimed_files: bool
-    """0.1.0 wrote no claims, so an interrupted run of it left files that no row names."""
+    """0.1.0 wrote no claims, so an interrupted run of it left files that no entry names."""
 
 
 class FileWriter:
@@ -48,44 +55,44 @@ class FileWriter:
 
     def add(
         self,
-        row: Row,
-        outputs: Sequence[tuple[Tensor, Row]],
+        entry: Entry,
+        outputs: Sequence[tuple[Tensor, Entry]],
         earlier: Mapping[str, Written],
     ) -> None:
-        """Write an item. Each tensor comes with the part of `row` that is to say where it is."""
+        """Write an item. Each tensor comes with the part of `entry` that is to say where it is."""
         drafts: dict[str, BinaryIO] = {}
         try:
             for subfolder, (tensor, place) in zip(self._to.subfolders, outputs, strict=True):
-                name = f"{subfolder}{row['id']}.{self._to.format}"
+                name = f"{subfolder}{entry['id']}.{self._to.format}"
                 with writing(path := f"{self._folder}/{name}"):
                     draft = drafts[path] = open_draft(self._work)
-                    write_item(draft, self._to.format, row["id"], tensor)
+                    write_item(draft, self._to.format, entry["id"], tensor)
                     size = draft.tell()
                     place.update(file=name, file_size=size)
                     place["file_fingerprint"] = fingerprint(draft, size)
                     draft.close()
                     if os.path.lexists(path):
                         self._check_is_ours(path, draft.name, Written.of(place), earlier.get(name))
-            self._put_in_place(row, drafts)
+            self._put_in_place(entry, drafts)
         except BaseException:
             for draft in drafts.values():
                 discard(draft)
             raise
 
     def finish(self) -> str | None:
-        """Returns the claims file, if it is of no more use once the items' rows are recorded."""
+        """Returns the claims file, if it is of no more use once the items' entries are recorded."""
         return self._claims.name if self._claims and not self._claims_pending else None
 
     def close(self) -> None:
         if self._claims:
             self._claims.close()
 
-    def _put_in_place(self, row: Row, drafts: Mapping[str, BinaryIO]) -> None:
+    def _put_in_place(self, entry: Entry, drafts: Mapping[str, BinaryIO]) -> None:
         with writing(self._to.folder):
             if self._claims is None:
                 name = f"{self._to.journal}-{os.urandom(8).hex()}{CLAIMS_SUFFIX}"
                 self._claims = open(f"{self._work}/{name}", "xb", buffering=0)  # noqa: SIM115
-            line = f"{json.dumps(row)}\n".encode()
+            line = f"{json.dumps(entry)}\n".encode()
             while line:
                 line = line[self._claims.write(line) :]
         was_pending, self._claims_pending = self._claims_pending, True

@@ -1,7 +1,8 @@
 """The configs whose results an earlier version got wrong.
 
-Such a config has a revision above 0, which goes into each row. A rerun redoes the rows of a lower
-one, so that a folder does not mix old values and new. docs/upgrading.md lists the corrections.
+Such a config has a revision above 0, which goes into each entry. A rerun redoes the entries of a
+lower one, so that a folder does not mix old values and new.
+docs/upgrading.md lists the corrections.
 """
 
 from audiofx.plan import Plan

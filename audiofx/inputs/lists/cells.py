@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from audiofx.audio.options import MAX_CHANNELS
 from audiofx.audio.selection import LEAST_SAMPLE_NUMBER, WHOLE, Selection, StatedDuration
-from audiofx.corpus.list_columns import TimeUnit
-from audiofx.corpus.list_rows import ListRow
 from audiofx.errors import InputError
+from audiofx.inputs.lists.columns import TimeUnit
+from audiofx.inputs.lists.rows import ListRow
 
 Notify = Callable[[str, str], None]
 """Takes the name of a column whose cell is not used, and a warning to give once for it."""

@@ -4,10 +4,10 @@ import os
 from collections.abc import Iterable
 from functools import cache
 
-from audiofx.corpus.recording import Recording
-from audiofx.corpus.resume import Backlog
+from audiofx.corpus.resume.review import Backlog
 from audiofx.errors import warn
-from audiofx.storage.manifest import Row
+from audiofx.inputs.recording import Recording
+from audiofx.storage.folder.manifest import Entry
 
 
 def prunable(backlog: Backlog, inputs: Iterable[Recording]) -> set[str]:
@@ -15,11 +15,11 @@ def prunable(backlog: Backlog, inputs: Iterable[Recording]) -> set[str]:
     return _without_source(backlog.missing) | _without_row(backlog.unlisted, inputs)
 
 
-def _without_source(missing: dict[str, Row]) -> set[str]:
+def _without_source(missing: dict[str, Entry]) -> set[str]:
     has_entries = cache(_has_entries)
     doubts: dict[str, str] = {}
-    for key, row in missing.items():
-        for place in (row["root"], _nearest_existing(row["source"])):
+    for key, entry in missing.items():
+        for place in (entry["root"], _nearest_existing(entry["source"])):
             if not has_entries(place):
                 doubts.setdefault(key, place)
     if doubts:

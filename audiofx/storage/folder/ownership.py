@@ -1,6 +1,6 @@
 """Which files in a feature folder are audiofx's own, and so may be replaced or removed.
 
-A name proves nothing, since a user may put any file there. The content must be what a row of the
+A name proves nothing, since a user may put any file there. The content must be what an entry of the
 manifest, or a claim of an unfinished run, says that audiofx wrote.
 """
 

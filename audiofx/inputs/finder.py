@@ -9,10 +9,10 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from audiofx.audio import AUDIO_EXTENSIONS
-from audiofx.corpus.id_root import IdRoot
-from audiofx.corpus.lists import is_list, items_file, read_list
-from audiofx.corpus.recording import Recording
 from audiofx.errors import InputError, warn
+from audiofx.inputs.id_root import IdRoot
+from audiofx.inputs.lists.reading import is_list, items_file, read_list
+from audiofx.inputs.recording import Recording
 
 RAW_EXTENSIONS = frozenset({".raw", ".pcm"})
 

@@ -1,4 +1,4 @@
-"""The unit of work, and how a manifest's row records where it came from."""
+"""The unit of work, and how a manifest's entry records where it came from."""
 
 import json
 import os
@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from audiofx.audio.selection import WHOLE, Selection
-from audiofx.corpus.labels import NO_LABELS, Labels
+from audiofx.inputs.lists.labels import NO_LABELS, Labels
 from audiofx.stages.augment import Seed
 from audiofx.storage.fingerprint import fingerprint_of
-from audiofx.storage.manifest import Row
-from audiofx.storage.ownership import Written
+from audiofx.storage.folder.manifest import Entry
+from audiofx.storage.folder.ownership import Written
 
 Stamp = tuple[int, int]
 """A file's size, and its modification time in nanoseconds."""
@@ -77,14 +77,14 @@ class Recording:
             self.fingerprint = fingerprint_of(self.source, self.stamp[0])
         return self.fingerprint
 
-    def has_content_of(self, row: Row) -> bool:
-        """Whether its source is the file that `row` was made of, wherever that lay."""
-        if not (self.stamp and row["stamp"]) or self.stamp[0] != row["stamp"][0]:
+    def has_content_of(self, entry: Entry) -> bool:
+        """Whether its source is the file that `entry` was made of, wherever that lay."""
+        if not (self.stamp and entry["stamp"]) or self.stamp[0] != entry["stamp"][0]:
             return False
         # 0.1.0 kept no fingerprint. Unless its source is still there, the size has to do.
-        known = row.get("fingerprint")
-        if known is None and look_at(row["source"]).stamp == tuple(row["stamp"]):
-            known = fingerprint_of(row["source"], self.stamp[0])
+        known = entry.get("fingerprint")
+        if known is None and look_at(entry["source"]).stamp == tuple(entry["stamp"]):
+            known = fingerprint_of(entry["source"], self.stamp[0])
         return known is None or known == self.read_fingerprint()
 
 
@@ -109,34 +109,34 @@ def look_at(source: str) -> Look:
     return Look((status.st_size, status.st_mtime_ns), (status.st_ino, status.st_ctime_ns), False)
 
 
-def part_of(row: Row) -> Part:
-    start, duration = row.get("span") or row.get("sample_span") or (0.0, None)
-    return start, duration, "sample_span" in row, row.get("channel")
+def part_of(entry: Entry) -> Part:
+    start, duration = entry.get("span") or entry.get("sample_span") or (0.0, None)
+    return start, duration, "sample_span" in entry, entry.get("channel")
 
 
-def source_row(recording: Recording, item_id: str, status: str) -> Row:
-    """The part of a manifest's row that tells where an item came from."""
+def source_entry(recording: Recording, item_id: str, status: str) -> Entry:
+    """The part of a manifest's entry that tells where an item came from."""
     selection = recording.selection
-    row: Row = {"id": item_id, "source": recording.source, "status": status}
+    entry: Entry = {"id": item_id, "source": recording.source, "status": status}
     if item_id != recording.id:
-        row["recording"] = recording.id
+        entry["recording"] = recording.id
     if recording.labels and recording.labels != NO_LABELS:
-        row["labels"] = json.loads(recording.labels)
+        entry["labels"] = json.loads(recording.labels)
     if copy := recording.copy:
-        row["augment"] = {"of": original_of(item_id), "copy": copy.number, "seed": copy.seed}
+        entry["augment"] = {"of": original_of(item_id), "copy": copy.number, "seed": copy.seed}
     if selection.span:
-        row["sample_span" if selection.in_samples else "span"] = selection.span
+        entry["sample_span" if selection.in_samples else "span"] = selection.span
     if selection.channel is not None:
-        row["channel"] = selection.channel
+        entry["channel"] = selection.channel
     if selection.stated and selection.stated.cuts:
-        row["cut_at"] = [selection.stated.seconds, selection.stated.precision]
+        entry["cut_at"] = [selection.stated.seconds, selection.stated.precision]
     if recording.lists:
-        row["lists"] = list(recording.lists)
-    row |= {"root": recording.root, "stamp": recording.stamp and list(recording.stamp)}
+        entry["lists"] = list(recording.lists)
+    entry |= {"root": recording.root, "stamp": recording.stamp and list(recording.stamp)}
     if recording.fingerprint and recording.inode:
-        row |= {"inode": list(recording.inode), "fingerprint": recording.fingerprint}
-    return row
+        entry |= {"inode": list(recording.inode), "fingerprint": recording.fingerprint}
+    return entry
 
 
-def failed_row(recording: Recording, item_id: str, error: str) -> Row:
-    return source_row(recording, item_id, "failed") | {"error": error}
+def failed_entry(recording: Recording, item_id: str, error: str) -> Entry:
+    return source_entry(recording, item_id, "failed") | {"error": error}

@@ -4,8 +4,8 @@ from contextlib import suppress
 
 from audiofx.config import Draft, differences
 from audiofx.errors import UsageError, warn
-from audiofx.storage.folder import CONFIG, Folder, LostHeader
-from audiofx.storage.manifest import outputs_of, read_records, rows_of
+from audiofx.storage.folder.manifest import entries_of, outputs_of, read_records
+from audiofx.storage.folder.writing import CONFIG, Folder, LostHeader
 from audiofx.storage.metadata import Metadata
 from audiofx.storage.stored import HEADER
 from audiofx.version import __version__
@@ -19,18 +19,20 @@ def stored_header(folder: Folder) -> Metadata | None:
     """
     with suppress(LostHeader):
         return folder.header()
-    rows = (row for record in read_records(folder.path).values() for row in rows_of(record))
+    entries = (
+        entry for record in read_records(folder.path).values() for entry in entries_of(record)
+    )
     stages: list[str] = []
     rates: Metadata = {}
     begun_by = __version__
     copies: Metadata = {}
-    for row in filter(outputs_of, rows):
-        rates[str(row["sample_rate"])] = None
-        stages = list(row.get("outputs", ()))
-        if "fingerprint" not in row:
+    for entry in filter(outputs_of, entries):
+        rates[str(entry["sample_rate"])] = None
+        stages = list(entry.get("outputs", ()))
+        if "fingerprint" not in entry:
             begun_by = "0.1.0"
-        if "augment" in row:
-            copies = {"augmentation": {"seed": row["augment"]["seed"], "folders": {}}}
+        if "augment" in entry:
+            copies = {"augmentation": {"seed": entry["augment"]["seed"], "folders": {}}}
     header: Metadata = {"config": {}, "weights": {}, "stages": stages, "rates": rates}
     with suppress(UsageError):
         config = Draft.load(folder.path / CONFIG).checked()

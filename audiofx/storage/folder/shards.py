@@ -9,19 +9,19 @@ from typing import BinaryIO
 
 from audiofx.storage.atomic import commit, discard, open_draft, writing
 from audiofx.storage.collect import Tensor
-from audiofx.storage.format import Format
-from audiofx.storage.formats import FORMATS, read_array
-from audiofx.storage.item_files import Destination
-from audiofx.storage.manifest import (
+from audiofx.storage.folder.item_files import Destination
+from audiofx.storage.folder.manifest import (
     WORK,
+    Entry,
     Records,
-    Row,
+    entries_of,
     outputs_of,
-    rows_of,
     stays_inside,
     to_record,
 )
-from audiofx.storage.ownership import Written
+from audiofx.storage.folder.ownership import Written
+from audiofx.storage.formats import FORMATS, read_array
+from audiofx.storage.formats.base import Format
 
 SHARD_NAME = re.compile(r"shard-[0-9a-f]{16}-(?P<items>\d+)\.(ark|parquet)")
 """The name counts the items, which tells when some of them are no longer in use."""
@@ -32,10 +32,10 @@ class Shard:
 
     def __init__(self, folder: Path, subfolder: str, format: str) -> None:
         self._folder, self._subfolder, self._format = folder, subfolder, format
-        self._places: list[Row] = []
+        self._places: list[Entry] = []
         self._open: tuple[BinaryIO, Format] | None = None
 
-    def add(self, item_id: str, tensor: Tensor, place: Row) -> None:
+    def add(self, item_id: str, tensor: Tensor, place: Entry) -> None:
         """Write an item. By the end of `finish`, `place` says where it is."""
         with writing(self._folder):
             if self._open is None:
@@ -71,12 +71,12 @@ class ShardWriter:
 
     def add(
         self,
-        row: Row,
-        outputs: Sequence[tuple[Tensor, Row]],
+        entry: Entry,
+        outputs: Sequence[tuple[Tensor, Entry]],
         earlier: Mapping[str, Written],
     ) -> None:
         for shard, (tensor, place) in zip(self._shards, outputs, strict=True):
-            shard.add(row["id"], tensor, place)
+            shard.add(entry["id"], tensor, place)
 
     def finish(self) -> None:
         for shard in self._shards:
@@ -98,8 +98,8 @@ def repack(folder: Path, format: str, records: Records) -> set[str]:
     """Copy the items of `records` out of shards that hold others too. Returns those in use."""
     recordings: dict[str, list[str]] = defaultdict(list)
     for key, record in records.items():
-        for row in rows_of(record):
-            for output in outputs_of(row):
+        for entry in entries_of(record):
+            for output in outputs_of(entry):
                 recordings[output["file"]].append(key)
     in_use = set()
     for shard, keys in recordings.items():
@@ -113,12 +113,12 @@ def repack(folder: Path, format: str, records: Records) -> set[str]:
 
 def _copy_items(folder: Path, old: str, new: Shard, keys: set[str], records: Records) -> str:
     """Copy the items of some recordings, and return the name of the shard that then holds them."""
-    rows = {key: rows_of(records[key]) for key in sorted(keys)}
+    entries = {key: entries_of(records[key]) for key in sorted(keys)}
     places = [
-        (row["id"], output)
-        for recording in rows.values()
-        for row in recording
-        for output in outputs_of(row)
+        (entry["id"], output)
+        for recording in entries.values()
+        for entry in recording
+        for output in outputs_of(entry)
         if output["file"] == old
     ]
     _, first_place = places[0]
@@ -127,5 +127,5 @@ def _copy_items(folder: Path, old: str, new: Shard, keys: set[str], records: Rec
     for item_id, place in places:
         new.add(item_id, Tensor.of(read_array(folder / old, place["position"])), place)
     new.finish(sync=True)  # The old shard is about to be deleted.
-    records.update((key, to_record(recording)) for key, recording in rows.items())
+    records.update((key, to_record(recording)) for key, recording in entries.items())
     return str(first_place["file"])

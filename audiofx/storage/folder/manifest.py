@@ -1,10 +1,10 @@
 """A feature folder's list of items.
 
-The rows that one recording gave are one record: several if it was cut into segments. The manifest
-has a row a line. Until a run ends, what it has done is in two kinds of file:
+The entries that one recording gave are one record: several if it was cut into segments. The
+manifest has an entry a line. Until a run ends, what it has done is in two kinds of file:
 
-- Its journal has a record a line, with tabs between the rows.
-- A claims file has a row a line. A worker writes it just before it puts that item's files in
+- Its journal has a record a line, with tabs between the entries.
+- A claims file has an entry a line. A worker writes it just before it puts that item's files in
   place, so that they are known as audiofx's own even if the record never reaches the journal.
 """
 
@@ -17,47 +17,53 @@ from pydantic_core import from_json
 
 from audiofx.errors import InputError
 from audiofx.storage.atomic import atomic_write
-from audiofx.storage.ownership import Written
+from audiofx.storage.folder.ownership import Written
 
 MANIFEST = "manifest.jsonl"
 WORK = ".audiofx"
 """The subfolder for journals, claims, locks and unfinished files."""
 CLAIMS_SUFFIX = ".claims"
 
-Row = dict[str, Any]
+Entry = dict[str, Any]
 Records = dict[str, str]
 """By the recording's id. They stay JSON text, which takes a quarter of the memory."""
 
 
-def to_record(rows: Iterable[Row]) -> str:
-    return "\t".join(map(json.dumps, rows))
+def to_record(entries: Iterable[Entry]) -> str:
+    return "\t".join(map(json.dumps, entries))
 
 
-def rows_of(record: str) -> list[Row]:
+def entries_of(record: str) -> list[Entry]:
     return [json.loads(line) for line in record.split("\t")]
 
 
-def first_row(record: str) -> Row:
+def first_entry(record: str) -> Entry:
     text = record.partition("\t")[0]
     try:
-        row: Row = from_json(text, cache_strings="keys")  # in half the time of the json module
+        entry: Entry = from_json(text, cache_strings="keys")  # in half the time of the json module
     except ValueError:
-        row = json.loads(text)  # Only this takes the lone surrogates of a name that is not UTF-8.
-    return row
+        entry = json.loads(text)  # Only this takes the lone surrogates of a name that is not UTF-8.
+    return entry
 
 
-def recording_of(row: Row) -> str:
-    return str(row.get("recording", row["id"]))
+def recording_of(entry: Entry) -> str:
+    return str(entry.get("recording", entry["id"]))
 
 
-def outputs_of(row: Row) -> list[Row]:
-    """The parts of a row that each describe a stored array."""
-    return list(row["outputs"].values()) if "outputs" in row else [row] if "file" in row else []
+def outputs_of(entry: Entry) -> list[Entry]:
+    """The parts of an entry that each describe a stored array."""
+    return (
+        list(entry["outputs"].values())
+        if "outputs" in entry
+        else [entry]
+        if "file" in entry
+        else []
+    )
 
 
-def files_of(rows: Iterable[Row]) -> dict[str, Written]:
+def files_of(entries: Iterable[Entry]) -> dict[str, Written]:
     """By name."""
-    return {output["file"]: Written.of(output) for row in rows for output in outputs_of(row)}
+    return {output["file"]: Written.of(output) for entry in entries for output in outputs_of(entry)}
 
 
 def stays_inside(name: str) -> bool:
@@ -81,7 +87,7 @@ def claims_files(folder: Path, journal: str = "*") -> list[Path]:
     return sorted((folder / WORK).glob(f"{journal}-*{CLAIMS_SUFFIX}"))
 
 
-def read_claims(paths: Iterable[Path]) -> list[Row]:
+def read_claims(paths: Iterable[Path]) -> list[Entry]:
     return [json.loads(text) for path in paths for _, text in _read(path, unfinished=True)]
 
 
@@ -97,17 +103,17 @@ def read_records(folder: Path) -> Records:
     for key, text in _read(folder / MANIFEST, unfinished=False):
         if records.setdefault(key, text) is not text:
             segments.setdefault(key, [records[key]]).append(text)
-    records.update((key, "\t".join(rows)) for key, rows in segments.items())
+    records.update((key, "\t".join(entries)) for key, entries in segments.items())
     for claims, journal in runs:
         records.update(journal)
         _add_claims(records, claims, folder)
     return records
 
 
-def read_rows(folder: Path) -> Iterator[Row]:
-    """The rows of `read_records`. Those of a finished folder are parsed once, and not all held."""
+def read_entries(folder: Path) -> Iterator[Entry]:
+    """The entries of `read_records`. A finished folder's are parsed once, and not all held."""
     if journals(folder):
-        return (row for record in read_records(folder).values() for row in rows_of(record))
+        return (entry for record in read_records(folder).values() for entry in entries_of(record))
     path = folder / MANIFEST
     return (_parsed(text, path, number) for number, text in _lines(path, unfinished=False))
 
@@ -118,22 +124,24 @@ def write_manifest(folder: Path, records: Records) -> None:
             file.write(records[key].replace("\t", "\n").encode() + b"\n")
 
 
-def _add_claims(records: Records, claims: list[Row], folder: Path) -> None:
-    """Give an `unfinished` row to each item that has a file in place and no record of it."""
-    by_recording: dict[str, list[Row]] = {}
+def _add_claims(records: Records, claims: list[Entry], folder: Path) -> None:
+    """Give an `unfinished` entry to each item that has a file in place and no record of it."""
+    by_recording: dict[str, list[Entry]] = {}
     for claim in claims:
         by_recording.setdefault(recording_of(claim), []).append(claim)
     for key, claimed in by_recording.items():
-        rows = {row["id"]: row for row in rows_of(records[key])} if key in records else {}
+        entries = (
+            {entry["id"]: entry for entry in entries_of(records[key])} if key in records else {}
+        )
         for claim in claimed:
-            if row := _unfinished_row(claim, rows.get(claim["id"]), folder):
-                rows[claim["id"]] = row
+            if entry := _unfinished_entry(claim, entries.get(claim["id"]), folder):
+                entries[claim["id"]] = entry
                 records[key] = ""
         if records.get(key) == "":
-            records[key] = to_record(rows.values())
+            records[key] = to_record(entries.values())
 
 
-def _unfinished_row(claim: Row, recorded: Row | None, folder: Path) -> Row | None:
+def _unfinished_entry(claim: Entry, recorded: Entry | None, folder: Path) -> Entry | None:
     """None if the claim was recorded, or never carried out."""
     if recorded and (recorded["stamp"], files_of([recorded])) == (
         claim["stamp"],
@@ -178,13 +186,13 @@ def _lines(path: Path, unfinished: bool) -> Iterator[tuple[int, str]]:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error
 
 
-def _parsed(record: str, path: Path, number: int) -> Row:
-    """The first row of a line."""
+def _parsed(record: str, path: Path, number: int) -> Entry:
+    """The first entry of a line."""
     try:
-        row = first_row(record)
-        recording_of(row)
+        entry = first_entry(record)
+        recording_of(entry)
     except (ValueError, KeyError, AttributeError) as error:
         raise InputError(
             f"{path}, line {number} is damaged. Delete that line, and a rerun redoes its item."
         ) from error
-    return row
+    return entry

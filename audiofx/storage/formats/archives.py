@@ -16,7 +16,7 @@ import numpy as np
 from audiofx.errors import InputError, import_extra
 from audiofx.spec import Block
 from audiofx.storage.collect import Tensor
-from audiofx.storage.format import Format, mapped, write_tensor
+from audiofx.storage.formats.base import Format, mapped, write_tensor
 
 
 class Ark(Format):

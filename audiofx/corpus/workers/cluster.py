@@ -10,11 +10,11 @@ from typing import Any
 
 from threadpoolctl import threadpool_limits
 
-from audiofx.corpus.job import Batch, Job, Report
-from audiofx.corpus.workers import TICK_SECONDS, Death, Events, run_locally
+from audiofx.corpus.workers.job import Batch, Job, Report
+from audiofx.corpus.workers.local import TICK_SECONDS, Death, Events, run_locally
 from audiofx.errors import AudioFxError, OutputError, UsageError, import_extra, warn
 from audiofx.storage.fingerprint import fingerprint_of
-from audiofx.storage.manifest import WORK, first_row
+from audiofx.storage.folder.manifest import WORK, first_entry
 from audiofx.version import __version__
 
 distributed: Any = import_extra("distributed", "cluster")
@@ -149,11 +149,11 @@ def _try_here(job: Job, batch: Batch) -> Events:
 
 def _check_sources_were_seen(report: Report) -> None:
     """A worker that could not read a byte of a file that the driver reads lacks its disk."""
-    for row in map(first_row, report.records.values()):
-        was_unread = "error" in row and row["stamp"] and "fingerprint" not in row
-        if was_unread and fingerprint_of(row["source"], row["stamp"][0]):
+    for entry in map(first_entry, report.records.values()):
+        was_unread = "error" in entry and entry["stamp"] and "fingerprint" not in entry
+        if was_unread and fingerprint_of(entry["source"], entry["stamp"][0]):
             raise UsageError(
-                f"A worker cannot read {row['source']}, which this machine can. "
+                f"A worker cannot read {entry['source']}, which this machine can. "
                 "Give every machine the inputs at the same paths, then rerun to go on."
             )
 

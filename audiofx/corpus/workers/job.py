@@ -12,9 +12,8 @@ from itertools import groupby
 from typing import BinaryIO, cast
 
 from audiofx.audio import Audio, AudioOptions, segments, spans
-from audiofx.corpus.corrections import revision_of
 from audiofx.corpus.items import describe_outputs, extract_item
-from audiofx.corpus.recording import Recording, failed_row, source_row
+from audiofx.corpus.resume.corrections import revision_of
 from audiofx.errors import (
     AudioFxError,
     InputError,
@@ -22,15 +21,16 @@ from audiofx.errors import (
     UsageError,
     collected_warnings,
 )
+from audiofx.inputs.recording import Recording, failed_entry, source_entry
 from audiofx.pipeline import Pipeline
 from audiofx.stages.user_config import refuse_missing_stages
 from audiofx.storage.atomic import writing
 from audiofx.storage.collect import Tensor
+from audiofx.storage.folder.item_files import Destination, FileWriter
+from audiofx.storage.folder.manifest import WORK, Entry, Records, to_record
+from audiofx.storage.folder.shards import ShardWriter
 from audiofx.storage.formats import ALL_FORMATS
-from audiofx.storage.item_files import Destination, FileWriter
-from audiofx.storage.manifest import WORK, Records, Row, to_record
 from audiofx.storage.metadata import Metadata
-from audiofx.storage.shards import ShardWriter
 from audiofx.storage.spool import spool_folder, spools_in
 
 REPORT_SECONDS = 0.1
@@ -109,7 +109,7 @@ class _BatchRun:
         self._writer = (ShardWriter if self._sharded else FileWriter)(job.destination)
         self._revisions: dict[int, int] = {}
         """For each sample rate met so far."""
-        self._finished: dict[str, list[Row]] = {}
+        self._finished: dict[str, list[Entry]] = {}
         self._report = Report()
         self._reported_at = time.monotonic()
         self._unweighed = 0.0
@@ -136,14 +136,14 @@ class _BatchRun:
                 for index, audio in pieces:
                     self._unweighed = weight_of(group) / len(group)
                     self._per_sample = self._unweighed / (audio.expected_samples or float("inf"))
-                    self._finish(group[index], self._rows(group[index], audio))
+                    self._finish(group[index], self._entries(group[index], audio))
                     del unread[index]
         except Exception as error:
             for recording in unread.values():
                 self._unweighed = weight_of(group) / len(group)
                 self._finish(recording, [self._failure(recording, recording.id, error)])
 
-    def _rows(self, recording: Recording, audio: Audio) -> list[Row]:
+    def _entries(self, recording: Recording, audio: Audio) -> list[Entry]:
         pipeline, rate = self._job.pipeline, self._job.sample_rate
         if rate and audio.sample_rate != rate:
             raise MixedRates.among(
@@ -154,15 +154,15 @@ class _BatchRun:
             self._revisions[audio.sample_rate] = revision_of(pipeline.plan(audio.sample_rate))
         if not pipeline.config.audio.segment:
             return [self._item(recording, recording.id, audio)]
-        rows = []
+        entries = []
         try:
             for first, segment in segments(audio, pipeline.config.audio):
-                rows.append(self._item(recording, recording.segment_id(first), segment))
+                entries.append(self._item(recording, recording.segment_id(first), segment))
         except Exception as error:
-            rows.append(self._failure(recording, recording.id, error))
-        return rows
+            entries.append(self._failure(recording, recording.id, error))
+        return entries
 
-    def _item(self, recording: Recording, item_id: str, audio: Audio) -> Row:
+    def _item(self, recording: Recording, item_id: str, audio: Audio) -> Entry:
         def advance(samples: int) -> None:
             weight = min(self._unweighed, samples * self._per_sample)
             self._unweighed -= weight
@@ -174,18 +174,18 @@ class _BatchRun:
         output, seed = pipeline.config.output, recording.seed_of(item_id)
         try:
             about, outputs = extract_item(pipeline, audio, output, threads, advance, seed)
-            row = source_row(recording, item_id, "ok") | about
+            entry = source_entry(recording, item_id, "ok") | about
             if revision := self._revisions[audio.sample_rate]:
-                row["revision"] = revision
+                entry["revision"] = revision
             if self._warnings:
-                row["warnings"] = list(dict.fromkeys(self._warnings))
+                entry["warnings"] = list(dict.fromkeys(self._warnings))
                 self._warnings.clear()
-            self._writer.add(row, _place_outputs(row, outputs), recording.earlier_files or {})
+            self._writer.add(entry, _place_outputs(entry, outputs), recording.earlier_files or {})
         except Exception as error:
             return self._failure(recording, item_id, error)
-        return row
+        return entry
 
-    def _failure(self, recording: Recording, item_id: str, error: Exception) -> Row:
+    def _failure(self, recording: Recording, item_id: str, error: Exception) -> Entry:
         """Raises an error instead, unless `error` concerns this item alone."""
         bad_name = getattr(error.__cause__, "errno", None) in BAD_NAME
         if isinstance(error, MixedRates) or (isinstance(error, OutputError) and not bad_name):
@@ -195,11 +195,11 @@ class _BatchRun:
             raise OutputError(f"{text} Install it again, and rerun to go on.") from error
         self._warnings.clear()
         if isinstance(error, AudioFxError):
-            return failed_row(recording, item_id, str(error))
-        return failed_row(recording, item_id, f"{recording.source} caused {error!r}.")
+            return failed_entry(recording, item_id, str(error))
+        return failed_entry(recording, item_id, f"{recording.source} caused {error!r}.")
 
-    def _finish(self, recording: Recording, rows: list[Row]) -> None:
-        self._finished[recording.id] = rows
+    def _finish(self, recording: Recording, entries: list[Entry]) -> None:
+        self._finished[recording.id] = entries
         self._report.files += 1
         self._report.weight += self._unweighed
         self._flush_when_due()
@@ -210,22 +210,24 @@ class _BatchRun:
 
     def _flush(self, committed: bool) -> None:
         if committed:
-            self._report.records = {key: to_record(rows) for key, rows in self._finished.items()}
+            self._report.records = {
+                key: to_record(entries) for key, entries in self._finished.items()
+            }
             self._finished = {}
         self._send(self._report)
         self._report, self._reported_at = Report(), time.monotonic()
 
 
 def _place_outputs(
-    row: Row, outputs: dict[str, tuple[Tensor, Metadata]]
-) -> list[tuple[Tensor, Row]]:
-    """Put the facts of each output in `row`. Returns each tensor with its part of the row."""
+    entry: Entry, outputs: dict[str, tuple[Tensor, Metadata]]
+) -> list[tuple[Tensor, Entry]]:
+    """Put the facts of each output in `entry`. Returns each tensor with its part of the entry."""
     *_, (last_tensor, last_facts) = outputs.values()
     if len(outputs) == 1:
-        row.update(last_facts)
-        return [(last_tensor, row)]
-    row["outputs"] = {name: facts for name, (_, facts) in outputs.items()}
-    row["shape"] = last_facts["shape"]
+        entry.update(last_facts)
+        return [(last_tensor, entry)]
+    entry["outputs"] = {name: facts for name, (_, facts) in outputs.items()}
+    entry["shape"] = last_facts["shape"]
     return list(outputs.values())
 
 

@@ -8,18 +8,18 @@ from pathlib import Path
 from typing import NamedTuple
 
 from audiofx.audio.selection import Selection
-from audiofx.corpus.labels import NO_LABELS, Labels, labels_of
-from audiofx.corpus.list_cells import Notify, selection_of
-from audiofx.corpus.list_columns import columns_of
-from audiofx.corpus.list_rows import ListRow, read_lines, read_rows
 from audiofx.errors import InputError, UsageError, warn
+from audiofx.inputs.lists.cells import Notify, selection_of
+from audiofx.inputs.lists.columns import columns_of
+from audiofx.inputs.lists.labels import NO_LABELS, Labels, labels_of
+from audiofx.inputs.lists.rows import ListRow, read_lines, read_rows
 
 _SUFFIXES = {".txt", ".lst", ".list", ".csv", ".tsv", ".jsonl", ".ndjson", ".json", ".scp", ".xlsx"}
 _KALDI_WHOLE = Selection(from_kaldi=True)
 _SEGMENT_COLUMNS = columns_of(("start", "end", "channel"))
 
 
-class Entry(NamedTuple):
+class Listed(NamedTuple):
     """One item of a list."""
 
     source: str
@@ -36,7 +36,7 @@ def is_list(path: str | os.PathLike[str]) -> bool:
     return Path(path).suffix.lower() in _SUFFIXES and not os.path.isdir(path)
 
 
-def read_list(path: str | os.PathLike[str], allow_commands: bool = False) -> Iterator[Entry]:
+def read_list(path: str | os.PathLike[str], allow_commands: bool = False) -> Iterator[Listed]:
     """The entries in order, read as they are needed. Ids are as written, and may repeat."""
     path = Path(path)
     if path.suffix.lower() != ".scp":
@@ -51,7 +51,7 @@ def items_file(path: Path) -> Path:
     return segments if path.name.lower() == "wav.scp" and segments.exists() else path
 
 
-def _listed(path: Path) -> Iterator[Entry]:
+def _listed(path: Path) -> Iterator[Listed]:
     folder = str(path.absolute().parent)
     clips = f"{folder}/clips" if Path(folder, "clips").is_dir() else None
     notify = _once_a_column()
@@ -76,7 +76,7 @@ def _listed(path: Path) -> Iterator[Entry]:
         selection = selection_of(row, where, unused.__setitem__)
         for column, warning in unused.items():
             notify(column, warning)
-        yield Entry(source, item_id, selection, False, row.line, labels_of(row, unused))
+        yield Listed(source, item_id, selection, False, row.line, labels_of(row, unused))
 
 
 def _is_augmented_copy(row: ListRow) -> bool:
@@ -124,7 +124,7 @@ def _once_a_column() -> Notify:
     return notify
 
 
-def kaldi_recordings(path: Path, allow_commands: bool) -> Iterator[Entry]:
+def kaldi_recordings(path: Path, allow_commands: bool) -> Iterator[Listed]:
     """The entries of a wav.scp itself, whether or not `segments` lies beside it."""
     folder = str(Path.cwd())
     for number, text in read_lines(path):
@@ -133,9 +133,9 @@ def kaldi_recordings(path: Path, allow_commands: bool) -> Iterator[Entry]:
             raise InputError(f"{path}, line {number}: expected an id and a path, not {text!r:.60}.")
         name, target = fields
         if not target.endswith("|"):
-            yield Entry(_absolute(target, folder), name, _KALDI_WHOLE, False, number)
+            yield Listed(_absolute(target, folder), name, _KALDI_WHOLE, False, number)
         elif allow_commands:
-            yield Entry(target[:-1].rstrip(), name, _KALDI_WHOLE, True, number)
+            yield Listed(target[:-1].rstrip(), name, _KALDI_WHOLE, True, number)
         else:
             raise UsageError(
                 f"{path}, line {number} is a shell command: {target!r:.80}. "
@@ -143,8 +143,8 @@ def kaldi_recordings(path: Path, allow_commands: bool) -> Iterator[Entry]:
             )
 
 
-def _kaldi_segments(path: Path, recordings: Iterator[Entry]) -> Iterator[Entry]:
-    by_id: dict[str | None, Entry] = {}
+def _kaldi_segments(path: Path, recordings: Iterator[Listed]) -> Iterator[Listed]:
+    by_id: dict[str | None, Listed] = {}
     for recording in recordings:
         if by_id.setdefault(recording.id, recording) is not recording:
             raise InputError(

@@ -2,10 +2,10 @@
 
 from collections import deque
 
-from audiofx.corpus.job import Batch, Report, by_source, weight_of
-from audiofx.corpus.recording import failed_row
-from audiofx.corpus.workers import Death
-from audiofx.storage.manifest import to_record
+from audiofx.corpus.workers.job import Batch, Report, by_source, weight_of
+from audiofx.corpus.workers.local import Death
+from audiofx.inputs.recording import failed_entry
+from audiofx.storage.folder.manifest import to_record
 
 BATCH_LIMITS = (256, 16 << 20)
 SHARD_LIMITS = (2000, 256 << 20)
@@ -38,5 +38,5 @@ def after_death(death: Death, queue: deque[Batch]) -> Report:
         f"{batch[0].source} ended its worker ({death.cause}). "
         "The file may be damaged, or memory may have run out."
     )
-    record = to_record([failed_row(batch[0], batch[0].id, error)])
+    record = to_record([failed_entry(batch[0], batch[0].id, error)])
     return Report({batch[0].id: record}, files=1)

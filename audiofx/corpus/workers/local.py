@@ -15,7 +15,7 @@ from contextlib import suppress
 from multiprocessing.connection import Connection, wait
 from typing import Any, NamedTuple, Protocol
 
-from audiofx.corpus.job import Batch, Report
+from audiofx.corpus.workers.job import Batch, Report
 
 TICK_SECONDS = 0.25
 GRACE_SECONDS = 0.5

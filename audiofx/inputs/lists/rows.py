@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from audiofx.audio import AUDIO_EXTENSIONS
-from audiofx.corpus.list_columns import Columns, columns_of
 from audiofx.errors import InputError
+from audiofx.inputs.lists.columns import Columns, columns_of
 
 Line = tuple[int, str]
 

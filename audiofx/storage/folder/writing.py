@@ -15,25 +15,25 @@ from filelock import FileLock, Timeout
 
 from audiofx.errors import InputError, UsageError
 from audiofx.storage.atomic import DRAFT_SUFFIX, atomic_write, writing
-from audiofx.storage.formats import ALL_FORMATS
-from audiofx.storage.item_files import Destination
-from audiofx.storage.manifest import (
+from audiofx.storage.folder.item_files import Destination
+from audiofx.storage.folder.manifest import (
     CLAIMS_SUFFIX,
     MANIFEST,
     WORK,
     Records,
     claims_files,
+    entries_of,
     files_of,
     journals,
     outputs_of,
     read_records,
-    rows_of,
     stays_inside,
     write_manifest,
 )
+from audiofx.storage.folder.ownership import Written
+from audiofx.storage.folder.shards import repack, shards_in
+from audiofx.storage.formats import ALL_FORMATS
 from audiofx.storage.metadata import DamagedMetadata, Metadata, encode, read_metadata
-from audiofx.storage.ownership import Written
-from audiofx.storage.shards import repack, shards_in
 from audiofx.storage.stored import HEADER
 from audiofx.storage.writers import scp_lines
 
@@ -86,7 +86,7 @@ class Folder:
         if any(map(_is_alive, journals(self.path))):
             raise UsageError(f"Another run is writing to {self.path}. Let it end first.")
         for record in read_records(self.path).values():
-            self._remove_ours(files_of(rows_of(record)).values())
+            self._remove_ours(files_of(entries_of(record)).values())
         self._remove([*shards_in(self.path, subfolders_of(header)), *_indexes(header), MANIFEST])
         for journal in journals(self.path):
             self._empty(journal)
@@ -120,7 +120,7 @@ class Folder:
         with writing(self.path):
             if not ALL_FORMATS[self._format].sharded:
                 for key in filter(previous.__contains__, records):
-                    old, new = (files_of(rows_of(each[key])) for each in (previous, records))
+                    old, new = (files_of(entries_of(each[key])) for each in (previous, records))
                     self._remove_ours(old[name] for name in old.keys() - new.keys())
             with self._journal.open("a", encoding="ascii") as journal:
                 journal.writelines(f"{record}\n" for record in records.values())
@@ -147,7 +147,7 @@ class Folder:
         alone, sharded = len(dead) == len(others), ALL_FORMATS[self._format].sharded
         records = read_records(self.path)
         for key in filter(records.__contains__, prune):
-            files = files_of(rows_of(records.pop(key)))
+            files = files_of(entries_of(records.pop(key)))
             self._remove_ours(() if sharded else files.values())
         shards = repack(self.path, self._format, records) if sharded and alone else set()
         write_manifest(self.path, records)
@@ -162,8 +162,12 @@ class Folder:
 
     def _write_indexes(self, records: Records) -> None:
         for output, name in enumerate(_indexes(self._header)):
-            rows = (row for record in records.values() for row in rows_of(record))
-            found = ((row["id"], outputs_of(row)[output]) for row in rows if row["status"] == "ok")
+            entries = (entry for record in records.values() for entry in entries_of(record))
+            found = (
+                (entry["id"], outputs_of(entry)[output])
+                for entry in entries
+                if entry["status"] == "ok"
+            )
             lines = scp_lines((key, self.path / at["file"], at["position"]) for key, at in found)
             self._replace(name, b"".join(lines))
 
@@ -181,8 +185,8 @@ class Folder:
         return self._work.is_dir() and (b"shard-" in first_line or not any(first_line))
 
     def _has_our_manifest(self) -> bool:
-        first_row = self._first_line(MANIFEST)
-        return all(key in first_row for key in (b'"source"', b'"status"', b'"stamp"'))
+        first_entry = self._first_line(MANIFEST)
+        return all(key in first_entry for key in (b'"source"', b'"status"', b'"stamp"'))
 
     def _first_line(self, name: str) -> bytes:
         with suppress(FileNotFoundError), (self.path / name).open("rb") as file:

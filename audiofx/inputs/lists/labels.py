@@ -5,7 +5,7 @@ from collections.abc import Collection
 from math import isfinite
 from typing import Any
 
-from audiofx.corpus.list_rows import ListRow
+from audiofx.inputs.lists.rows import ListRow
 
 Labels = str
 """A JSON object. As text it takes little memory, and tells `1` from `1.0` and `true`."""

@@ -1,0 +1,1 @@
+"""What a feature folder already holds, and so what a run has left to do."""

@@ -1,0 +1,1 @@
+"""The processes that extract, on this machine or on a cluster."""

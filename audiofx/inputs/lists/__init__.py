@@ -1,0 +1,1 @@
+"""Lists: text files and tables that name audio, with its spans and labels."""

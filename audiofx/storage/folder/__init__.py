@@ -1,0 +1,1 @@
+"""A feature folder: its manifest, and the files that a run writes into it."""
