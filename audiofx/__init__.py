@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from audiofx import extend, ops, signal, storage
     from audiofx.audio import read_audio
     from audiofx.pipeline import Pipeline
-    from audiofx.stages.registry import register_stage
+    from audiofx.stages.user.registry import register_stage
     from audiofx.storage.stored import FeatureSet
     from audiofx.training.batches import LengthBatches
     from audiofx.training.collation import collate
@@ -40,7 +40,7 @@ _HOMES = {
     "Pipeline": "pipeline",
     "collate": "training.collation",
     "read_audio": "audio",
-    "register_stage": "stages.registry",
+    "register_stage": "stages.user.registry",
 }
 
 

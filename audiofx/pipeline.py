@@ -9,13 +9,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from audiofx.audio import AudioOptions, Conditioner, audio_of_array, open_audio
-from audiofx.chain import Chain, extract
 from audiofx.config import Config, Draft
 from audiofx.errors import UsageError, warn
 from audiofx.graph import DftForm
-from audiofx.padded import BatchLengths, Clip, Result, clips_of, run_padded
-from audiofx.plan import Plan
-from audiofx.results import Features, Results
+from audiofx.planning.plan import Plan
+from audiofx.running.chain import Chain, extract
+from audiofx.running.padded import BatchLengths, Clip, Result, clips_of, run_padded
+from audiofx.running.results import Features, Results
 from audiofx.spec import Block
 from audiofx.stages import StageConfig
 from audiofx.stages.augment import Seed, checked_seed

@@ -7,10 +7,10 @@ import click
 from audiofx.cli.branches import draw_branches
 from audiofx.cli.display import bracketed, print_json, print_table, say
 from audiofx.cli.options import complete_config, config_options, json_option, load_pipeline, option
-from audiofx.columns import column_names
+from audiofx.spec.columns import column_names
 
 if TYPE_CHECKING:
-    from audiofx.plan import Plan
+    from audiofx.planning.plan import Plan
     from audiofx.stages import Stage
 
 ASSUMED_RATE = 16000

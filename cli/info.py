@@ -54,7 +54,7 @@ def _lines(key: str, value: Any) -> Iterator[str]:
 
 def _columns(names: list[str]) -> list[str]:
     """Lines that give each numbered run of names as one, such as `mfcc_{0..19}_mean`."""
-    from audiofx.columns import column_groups
+    from audiofx.spec.columns import column_groups
 
     groups = column_groups(names)
     words = [

@@ -21,7 +21,7 @@ def command(name: str | None, schema: bool, as_json: bool) -> None:
     """
     from audiofx.config import parse_yaml, presets
     from audiofx.config.json_schema import json_schema
-    from audiofx.stages.registry import usable_user_stages
+    from audiofx.stages.user.registry import usable_user_stages
 
     if schema:
         print_json(json_schema(usable_user_stages()))

@@ -5,7 +5,7 @@ import numpy as np
 import onnxruntime
 import pytest
 
-from audiofx.columns import column_names
+from audiofx.spec.columns import column_names
 from tests.front_ends import KINDS, preset, recordings
 
 RATE = 22050

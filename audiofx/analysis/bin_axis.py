@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from audiofx.analysis.picture import Picture
-from audiofx.notes import Notes
+from audiofx.spec.notes import Notes
 
 if TYPE_CHECKING:
     from matplotlib.axis import Axis

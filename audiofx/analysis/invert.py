@@ -15,14 +15,14 @@ from audiofx.pipeline import Pipeline
 from audiofx.spec import Block
 from audiofx.stages import Stage, StageConfig
 from audiofx.stages.augment import AugmentingStage
-from audiofx.stages.fourier import Stft
 from audiofx.stages.keys import StageKeys
-from audiofx.stages.level import Level
-from audiofx.stages.mel import Mel
-from audiofx.stages.normalization import Normalize
-from audiofx.stages.scaling import Clamp, Db, Gain, Log, Quantize
-from audiofx.stages.synthesis import Istft
-from audiofx.stages.temporal import Pad, Preemphasis
+from audiofx.stages.sequence.temporal import Pad, Preemphasis
+from audiofx.stages.spectral.fourier import Stft
+from audiofx.stages.spectral.mel import Mel
+from audiofx.stages.spectral.synthesis import Istft
+from audiofx.stages.values.normalization import Normalize
+from audiofx.stages.values.scaling import Clamp, Db, Gain, Log, Quantize
+from audiofx.stages.waveform.level import Level
 from audiofx.storage import Stored
 from audiofx.storage.atomic import atomic_write
 from audiofx.storage.formats.wav import write_wav

@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from audiofx.analysis.picture import Picture, picture_of
-from audiofx.columns import ColumnGroup, Columns, column_groups
+from audiofx.spec.columns import ColumnGroup, Columns, column_groups
 from audiofx.storage import Stored
 from audiofx.storage.metadata import row_shape, stored_columns
 

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from audiofx.errors import InputError
-from audiofx.notes import Notes
 from audiofx.spec import Block
+from audiofx.spec.notes import Notes
 from audiofx.storage import Stored
 from audiofx.storage.metadata import Metadata
 from audiofx.storage.runs import runs_of

@@ -17,9 +17,9 @@ from audiofx.errors import UsageError, describe_exception, suggest
 from audiofx.schema import Options, canonical
 from audiofx.stages import STAGES, StageConfig
 from audiofx.stages.keys import RESERVED_NAMES, StageKeys
-from audiofx.stages.registry import find_user_stage
-from audiofx.stages.user import UserStage
-from audiofx.stages.user_config import UserStageConfig
+from audiofx.stages.user.classes import UserStage
+from audiofx.stages.user.config import UserStageConfig
+from audiofx.stages.user.registry import find_user_stage
 from audiofx.storage.options import OutputOptions
 from audiofx.weights import is_local
 

@@ -8,7 +8,7 @@ from audiofx.audio.options import AudioOptions
 from audiofx.config.draft import Document
 from audiofx.schema import Options
 from audiofx.stages import STAGES
-from audiofx.stages.user import UserStage
+from audiofx.stages.user.classes import UserStage
 from audiofx.storage.options import OutputOptions
 
 

@@ -4,10 +4,10 @@ from collections.abc import Callable
 from typing import Any
 
 from audiofx.audio import Audio
-from audiofx.chain import extract
 from audiofx.pipeline import Pipeline
+from audiofx.running.chain import extract
 from audiofx.stages.augment import Seed
-from audiofx.stages.neural import Lstm
+from audiofx.stages.trained.layers import Lstm
 from audiofx.storage.collect import Collector, Tensor
 from audiofx.storage.collect_sound import SoundCollector
 from audiofx.storage.formats.sound import SOUND_FORMATS

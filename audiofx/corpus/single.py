@@ -9,11 +9,11 @@ from typing import BinaryIO
 import numpy as np
 
 from audiofx.audio import Audio, open_audio
-from audiofx.chain import extract
 from audiofx.corpus.items import describe_outputs, describe_run, extract_item
 from audiofx.corpus.progress import Progress, Watcher
 from audiofx.errors import UsageError
 from audiofx.pipeline import Pipeline
+from audiofx.running.chain import extract
 from audiofx.spec import Block
 from audiofx.storage.atomic import check_writable, writing
 from audiofx.storage.collect import Tensor, narrowed, stored_dtype

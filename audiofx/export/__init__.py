@@ -11,10 +11,10 @@ from audiofx.config import Config
 from audiofx.errors import OutputError, UsageError
 from audiofx.export.check import check
 from audiofx.export.model import ModelOptions, build, signature
-from audiofx.plan import Plan, WeightsLoader
+from audiofx.planning.plan import Plan, WeightsLoader
 from audiofx.stages import StageConfig
-from audiofx.stages.fourier import Stft
-from audiofx.stages.user_adapter import UserAdapter
+from audiofx.stages.spectral.fourier import Stft
+from audiofx.stages.user.adapter import UserAdapter
 from audiofx.storage.atomic import atomic_write
 
 __all__ = ["Exported", "ModelOptions", "export", "exported_config"]

@@ -12,13 +12,13 @@ import numpy as np
 import onnx
 
 from audiofx.audio import AudioOptions, audio_of_array
-from audiofx.chain import extract
 from audiofx.config import Config
 from audiofx.errors import InputError, OutputError, UserStageFailure, collected_warnings, warn
 from audiofx.export.model import ModelOptions, lengths_name, output_name
-from audiofx.fusion import Unit
-from audiofx.plan import Plan
-from audiofx.results import Results
+from audiofx.planning.fusion import Unit
+from audiofx.planning.plan import Plan
+from audiofx.running.chain import extract
+from audiofx.running.results import Results
 from audiofx.spec import Block, Spec
 from audiofx.stages.base import FLOAT32_LAST_BIT
 

@@ -11,15 +11,15 @@ from pydantic import Field, model_validator
 
 from audiofx.config import Config, dump_yaml
 from audiofx.errors import UsageError, describe_exception
-from audiofx.fusion import Unit
 from audiofx.graph import DftForm, Graph, Sequences
 from audiofx.graph.builder import Node, Value
 from audiofx.graph.join import side_by_side
 from audiofx.graph.protos import graph_proto
-from audiofx.plan import Plan
+from audiofx.planning.fusion import Unit
+from audiofx.planning.plan import Plan
 from audiofx.schema import Options
 from audiofx.stages import AUDIO
-from audiofx.stages.user_adapter import UserAdapter
+from audiofx.stages.user.adapter import UserAdapter
 from audiofx.version import __version__
 from audiofx.weights import is_local
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from audiofx.graph.builder import Value
 from audiofx.graph.graph import Graph
-from audiofx.sliding import Sliding
+from audiofx.spec.sliding import Sliding
 
 SUM_RUN = 1024
 LARGEST = float(np.finfo(np.float32).max)

@@ -2,11 +2,17 @@
 
 from audiofx.stages.augment import Noise, Reverb, SpecAugment, Speed
 from audiofx.stages.base import Stage
-from audiofx.stages.chroma import Chroma
-from audiofx.stages.concat import Concat
-from audiofx.stages.conv import Conv
-from audiofx.stages.cqt import Cqt
-from audiofx.stages.descriptors import (
+from audiofx.stages.keys import AUDIO, StageConfig
+from audiofx.stages.music.chroma import Chroma
+from audiofx.stages.music.cqt import Cqt
+from audiofx.stages.music.rhythm import OnsetStrength, Tempo
+from audiofx.stages.pitch import Pitch
+from audiofx.stages.sequence.concat import Concat
+from audiofx.stages.sequence.gate import Gate
+from audiofx.stages.sequence.pooling import Pool
+from audiofx.stages.sequence.resampling import Resize, Warp
+from audiofx.stages.sequence.temporal import Deltas, Pad, Preemphasis, Stack, Window
+from audiofx.stages.spectral.descriptors import (
     Energy,
     SpectralBandwidth,
     SpectralCentroid,
@@ -14,25 +20,19 @@ from audiofx.stages.descriptors import (
     SpectralFlatness,
     SpectralRolloff,
 )
-from audiofx.stages.fourier import Frame, Stft
-from audiofx.stages.gate import Gate
-from audiofx.stages.keys import AUDIO, StageConfig
-from audiofx.stages.level import Level
-from audiofx.stages.loudness import Loudness
-from audiofx.stages.mel import Dct, Mel
-from audiofx.stages.model import Model
-from audiofx.stages.neural import Linear, Lstm, Relu, Sigmoid
-from audiofx.stages.normalization import L2Norm, LayerNorm, Normalize
-from audiofx.stages.pcen import Pcen
-from audiofx.stages.pitch import Pitch
-from audiofx.stages.pooling import Pool
-from audiofx.stages.resampling import Resize, Warp
-from audiofx.stages.rhythm import OnsetStrength, Tempo
-from audiofx.stages.scaling import Clamp, Db, Gain, Log, Quantize
-from audiofx.stages.softmax import Softmax
-from audiofx.stages.synthesis import Istft, Upsample
-from audiofx.stages.temporal import Deltas, Pad, Preemphasis, Stack, Window
-from audiofx.stages.waveform import Rms, Trim, ZeroCrossingRate
+from audiofx.stages.spectral.fourier import Frame, Stft
+from audiofx.stages.spectral.mel import Dct, Mel
+from audiofx.stages.spectral.synthesis import Istft, Upsample
+from audiofx.stages.trained.conv import Conv
+from audiofx.stages.trained.layers import Linear, Lstm, Relu, Sigmoid
+from audiofx.stages.trained.model import Model
+from audiofx.stages.values.normalization import L2Norm, LayerNorm, Normalize
+from audiofx.stages.values.pcen import Pcen
+from audiofx.stages.values.scaling import Clamp, Db, Gain, Log, Quantize
+from audiofx.stages.values.softmax import Softmax
+from audiofx.stages.waveform.level import Level
+from audiofx.stages.waveform.loudness import Loudness
+from audiofx.stages.waveform.measures import Rms, Trim, ZeroCrossingRate
 
 __all__ = ["AUDIO", "STAGES", "Stage", "StageConfig"]
 

@@ -4,12 +4,12 @@ from abc import abstractmethod
 from functools import cached_property
 from typing import ClassVar, Self
 
-from audiofx.columns import ColumnGroup
 from audiofx.errors import UsageError
 from audiofx.graph import Graph, Sequences, Value
 from audiofx.ops.short_time import CACHE_VALUES
-from audiofx.sliding import Sliding
 from audiofx.spec import FORMS, Block, Form, Spec
+from audiofx.spec.columns import ColumnGroup
+from audiofx.spec.sliding import Sliding
 from audiofx.stages.keys import StageConfig, StageKeys
 from audiofx.streams import Slicer, Step
 from audiofx.weights import Weights

@@ -4,8 +4,8 @@ import numpy as np
 
 from audiofx.errors import UsageError
 from audiofx.graph import Graph, Value
-from audiofx.sliding import Sliding
 from audiofx.spec import Block, Spec
+from audiofx.spec.sliding import Sliding
 
 
 class Inside:

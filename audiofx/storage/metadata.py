@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from audiofx.columns import ColumnGroup, column_names
 from audiofx.errors import InputError, UsageError
 from audiofx.spec import Spec, Timing
+from audiofx.spec.columns import ColumnGroup, column_names
 from audiofx.storage.collect import stored_dtype, stored_shape
 from audiofx.storage.formats import ALL_FORMATS
 from audiofx.storage.formats.sound import SOUND_FORMATS

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from audiofx.sliding import Sliding
 from audiofx.spec import Block
+from audiofx.spec.sliding import Sliding
 from audiofx.storage.spool import Spool
 from audiofx.streams.steps import Stream
 

@@ -9,9 +9,9 @@ from audiofx.config import Config
 from audiofx.errors import UsageError
 from audiofx.export import exported_config
 from audiofx.export.model import refuse_obstacles
-from audiofx.plan import Plan, WeightsLoader
+from audiofx.planning.plan import Plan, WeightsLoader
 from audiofx.stages.augment import SpecAugment
-from audiofx.stages.model import Model
+from audiofx.stages.trained.model import Model
 from audiofx.torch_module.tracing import trace
 
 if TYPE_CHECKING:

@@ -14,9 +14,9 @@ from audiofx.export.check import (
     padded_with_nan,
 )
 from audiofx.export.model import ModelOptions
-from audiofx.plan import Plan
+from audiofx.planning.plan import Plan
 from audiofx.spec import Block
-from audiofx.stages.user_adapter import UserAdapter
+from audiofx.stages.user.adapter import UserAdapter
 from audiofx.torch_module.module import FeatureModule
 
 

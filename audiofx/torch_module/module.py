@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from audiofx.errors import InputError, UsageError
-from audiofx.padded import checked_lengths
+from audiofx.running.padded import checked_lengths
 from audiofx.stages import AUDIO
 from audiofx.torch_module.program import Constants, Program
 from audiofx.torch_module.tracing import LENGTHS, Output, Trace, Variant

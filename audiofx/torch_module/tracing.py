@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from audiofx.export.model import export_unit, without_padding
 from audiofx.graph import Sequences, Value
 from audiofx.graph.builder import Node
-from audiofx.plan import Plan
+from audiofx.planning.plan import Plan
 from audiofx.stages import AUDIO
 from audiofx.stages.augment import SpecAugment
 from audiofx.torch_module.graph import TorchGraph

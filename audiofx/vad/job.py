@@ -7,7 +7,6 @@ from contextlib import closing
 from dataclasses import dataclass
 
 from audiofx.audio import Audio
-from audiofx.chain import extract
 from audiofx.corpus.workers.job import (
     REPORT_SECONDS,
     Batch,
@@ -19,6 +18,7 @@ from audiofx.corpus.workers.job import (
 from audiofx.errors import AudioFxError, OutputError, collected_warnings
 from audiofx.inputs.recording import Recording
 from audiofx.pipeline import Pipeline
+from audiofx.running.chain import extract
 from audiofx.spec import Block
 from audiofx.storage.folder.manifest import Entry, to_record
 from audiofx.vad.spans import RATE, Rules, SpanFinder

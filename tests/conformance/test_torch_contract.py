@@ -6,8 +6,8 @@ import torch
 
 from audiofx import AudioFxError, Pipeline
 from audiofx.config.presets import presets
-from audiofx.contract import ONNX_SHARE
 from audiofx.export.check import padded_with_nan
+from audiofx.extend.contract import ONNX_SHARE
 from audiofx.torch_module.check import compare_with_numpy, run_on_clips
 from tests.front_ends import TOLERANCES, recordings
 from tests.stages.test_contract import CASES, weights  # noqa: F401

@@ -8,7 +8,7 @@ from tests.packages import use_site
 @pytest.fixture(autouse=True)
 def no_registered_stages(monkeypatch):
     """What a test registers ends with it."""
-    monkeypatch.setattr("audiofx.stages.registry._registered", {})
+    monkeypatch.setattr("audiofx.stages.user.registry._registered", {})
 
 
 @pytest.fixture

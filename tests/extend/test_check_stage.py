@@ -7,10 +7,10 @@ import pytest
 from pydantic import field_validator
 
 from audiofx import AudioFxError, register_stage
-from audiofx.contract import BrokenContract, check_blocking, check_onnx, check_shapes
 from audiofx.export.model import ModelOptions
 from audiofx.extend import RowStage, StageKeys, WindowStage, check_stage
-from audiofx.stages.scaling import Gain
+from audiofx.extend.contract import BrokenContract, check_blocking, check_onnx, check_shapes
+from audiofx.stages.values.scaling import Gain
 from tests.support import pipeline, speech
 
 POWER = {"stft": {"n_fft": 256, "hop_length": 80, "spectrum": "power"}}

@@ -50,7 +50,7 @@ def test_built_in_stages_scan_no_packages(site, audiofx, samples, monkeypatch):
     def scan():
         raise AssertionError("scanned")
 
-    monkeypatch.setattr("audiofx.stages.registry._offers", scan)
+    monkeypatch.setattr("audiofx.stages.user.registry._offers", scan)
     for _ in range(2):
         audiofx("run", "whisper", samples / "speech", "-o", "out")
     audiofx("explain", "whisper")

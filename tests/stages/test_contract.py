@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from safetensors.numpy import save_file
 
 from audiofx import AudioFxError
-from audiofx.contract import check_blocking, check_onnx, check_shapes, check_threads
 from audiofx.export.model import ModelOptions, build
+from audiofx.extend.contract import check_blocking, check_onnx, check_shapes, check_threads
 from audiofx.stages import STAGES
 from tests.models import save_models
 from tests.support import RATE, pipeline, speech
@@ -302,8 +302,8 @@ def test_threads_and_spilled_spools_change_nothing(pipe, monkeypatch):
     monkeypatch.setattr("audiofx.storage.spool.BLOCK_BYTES", 1500)
     monkeypatch.setattr("audiofx.streams.network.FORK_VALUES", 300)
     monkeypatch.setattr("audiofx.stages.pitch.path.SECTION_VALUES", 1)
-    monkeypatch.setattr("audiofx.chain.PIECE_SAMPLES", 7001)
-    monkeypatch.setattr("audiofx.chain.FEED_SAMPLES", 20000)
+    monkeypatch.setattr("audiofx.running.chain.PIECE_SAMPLES", 7001)
+    monkeypatch.setattr("audiofx.running.chain.FEED_SAMPLES", 20000)
     check_threads(pipe, speech(), expected)
 
 

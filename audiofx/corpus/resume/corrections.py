@@ -5,12 +5,12 @@ lower one, so that a folder does not mix old values and new.
 docs/upgrading.md lists the corrections.
 """
 
-from audiofx.plan import Plan
+from audiofx.planning.plan import Plan
 from audiofx.stages import Stage
-from audiofx.stages.gate import Gate
-from audiofx.stages.pooling import Pool
-from audiofx.stages.scaling import Db
-from audiofx.stages.temporal import Stack
+from audiofx.stages.sequence.gate import Gate
+from audiofx.stages.sequence.pooling import Pool
+from audiofx.stages.sequence.temporal import Stack
+from audiofx.stages.values.scaling import Db
 
 
 def revision_of(plan: Plan) -> int:

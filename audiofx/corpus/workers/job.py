@@ -23,7 +23,7 @@ from audiofx.errors import (
 )
 from audiofx.inputs.recording import Recording, failed_entry, source_entry
 from audiofx.pipeline import Pipeline
-from audiofx.stages.user_config import refuse_missing_stages
+from audiofx.stages.user.config import refuse_missing_stages
 from audiofx.storage.atomic import writing
 from audiofx.storage.collect import Tensor
 from audiofx.storage.folder.item_files import Destination, FileWriter

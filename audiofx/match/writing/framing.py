@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from audiofx.match.recipe import Entry, Recipe
 from audiofx.match.search.guess import Bands, Framing, Guess
-from audiofx.stages.fourier import Stft
+from audiofx.stages.spectral.fourier import Stft
 
 PAD_MODES = ("reflect", "constant", "edge", "symmetric", "wrap")
 

@@ -20,9 +20,9 @@ from audiofx.kernels.choice import NUMPY
 from audiofx.ops.short_time import fast_fft_size, transform
 from audiofx.ops.viterbi import Transitions
 from audiofx.spec import Block
-from audiofx.stages.gate import loud_level
 from audiofx.stages.pitch.path import best_path, scattered, strongest
 from audiofx.stages.pitch.tracker import Search, Tracker, track
+from audiofx.stages.sequence.gate import loud_level
 from audiofx.storage.spool import Spool
 from audiofx.streams import Replay, Step
 

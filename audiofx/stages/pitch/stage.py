@@ -8,21 +8,21 @@ from typing import Annotated, Any, Literal, Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from audiofx.columns import ColumnGroup
 from audiofx.errors import UsageError
 from audiofx.graph import Graph, Sequences
 from audiofx.kernels.choice import NUMPY
 from audiofx.ops.short_time import frames_of
-from audiofx.sliding import PadMode, Sliding
 from audiofx.spec import Block, Spec
+from audiofx.spec.columns import ColumnGroup
+from audiofx.spec.sliding import PadMode, Sliding
 from audiofx.stages.base import Stage
 from audiofx.stages.dropping import drop_rows, export_drop_rows
-from audiofx.stages.fourier import Stft
 from audiofx.stages.keys import Size, StageKeys
 from audiofx.stages.pitch import autocorrelation, unvoiced
 from audiofx.stages.pitch.pyin import Pyin
 from audiofx.stages.pitch.tracker import Search, Tracker
 from audiofx.stages.pitch.yin import Yin
+from audiofx.stages.spectral.fourier import Stft
 from audiofx.storage.spool import Spool
 from audiofx.streams import Clock, Replay, Retime, Slicer, Step
 

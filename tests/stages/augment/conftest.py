@@ -1,8 +1,8 @@
 import pytest
 
 from audiofx.audio import audio_of_array
-from audiofx.chain import extract
-from audiofx.results import Results
+from audiofx.running.chain import extract
+from audiofx.running.results import Results
 from tests.support import RATE
 
 

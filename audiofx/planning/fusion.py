@@ -1,0 +1,276 @@
+"""The rules that replace a run of stages by one unit, given the kernels at hand.
+
+Stages supply the constants, and never know which kernels ran.
+"""
+
+from collections.abc import Callable, Collection, Sequence
+from functools import partial
+from typing import Any, NamedTuple, TypeVar
+
+from audiofx.graph import Graph, Sequences
+from audiofx.kernels import compiled
+from audiofx.kernels.choice import NUMPY
+from audiofx.spec import Block
+from audiofx.stages import Stage
+from audiofx.stages.augment import Idle
+from audiofx.stages.music.rhythm import Tempo
+from audiofx.stages.pitch import Pitch
+from audiofx.stages.spectral.descriptors import (
+    Descriptor,
+    SpectralBandwidth,
+    SpectralCentroid,
+    SpectralContrast,
+    SpectralFlatness,
+    SpectralRolloff,
+)
+from audiofx.stages.spectral.fourier import DECIBELS, Stft
+from audiofx.stages.spectral.mel import Dct, Mel, PowerMel
+from audiofx.stages.trained.layers import Lstm
+from audiofx.stages.values.scaling import Db, Gain, Log
+from audiofx.streams import Step
+
+Kind = TypeVar("Kind", bound=Stage)
+
+BLOCK_VALUES = 1 << 18
+"""The values that one call of a compiled spectrogram reads or writes, whichever are more."""
+MOST_LANES = 16
+
+
+class Unit(NamedTuple):
+    """A run of stages that is computed as one."""
+
+    stages: Sequence[Stage]
+    kernels: str
+    steps: Callable[[], list[Step]]
+    """Makes what one stream's blocks pass through."""
+    fused_export: Callable[[Graph, Sequences], Sequences] | None = None
+
+    @property
+    def name(self) -> str:
+        return self.stages[-1].name
+
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        return self.stages[0].config.inputs
+
+    @property
+    def guide(self) -> str | None:
+        return self.stages[0].config.guide
+
+    def export(self, graph: Graph, x: Sequences, guide: Sequences | None) -> Sequences:
+        if guide:
+            return self.stages[0].export_guided(graph, x, guide)
+        if self.fused_export:
+            return self.fused_export(graph, x)
+        for stage in self.stages:
+            x = stage.export(graph, x)
+        return x
+
+
+Rule = Callable[[Sequence[Stage], str], Unit | None]
+"""Takes stages and the kernels' name. Returns a unit of the first stages, if it can make one."""
+
+
+def fuse(stages: Sequence[Stage], kept: Collection[str], kernels: str) -> list[Unit]:
+    """Return the units that compute the stages, each after its inputs.
+
+    A stage whose name is in `kept` is the last of its unit, so that others can take its rows.
+    """
+    rules = NUMPY_RULES if kernels == NUMPY else COMPILED_RULES + NUMPY_RULES
+    units: list[Unit] = []
+    for chain in _chains(stages, kept):
+        while chain:
+            units.append(_first_unit(chain, rules, kernels))
+            chain = chain[len(units[-1].stages) :]
+    return units
+
+
+def _first_unit(chain: list[Stage], rules: Sequence[Rule], kernels: str) -> Unit:
+    """The rules do not see idle stages, so a unit reaches across them."""
+    first, *others = chain
+    seen = [first, *(stage for stage in others if not isinstance(stage, Idle))]
+    unit = next(unit for rule in rules if (unit := rule(seen, kernels)))
+    return unit._replace(stages=chain[: chain.index(unit.stages[-1]) + 1])
+
+
+def _chains(stages: Sequence[Stage], kept: Collection[str]) -> list[list[Stage]]:
+    """Split the graph into chains in which each stage feeds only the next."""
+    chains: list[list[Stage]] = []
+    open_ends: dict[tuple[str, ...], list[Stage]] = {}
+    for stage in stages:
+        if (chain := open_ends.pop(stage.config.needs, None)) is None:
+            chains.append(chain := [])
+        chain.append(stage)
+        if stage.name not in kept:
+            open_ends[stage.name,] = chain
+    return chains
+
+
+class _Run:
+    """Takes stages off the front of a list, as long as they are of the kinds asked for."""
+
+    def __init__(self, stages: Sequence[Stage]) -> None:
+        self._stages = stages
+        self.taken: list[Stage] = []
+
+    def take(self, kind: type[Kind], only_if: Callable[[Kind], object] = bool) -> Kind | None:
+        position = len(self.taken)
+        stage = self._stages[position] if position < len(self._stages) else None
+        if not (isinstance(stage, kind) and only_if(stage)):
+            return None
+        self.taken.append(stage)
+        return stage
+
+
+class _Projections(NamedTuple):
+    """The stages that may follow a spectrum in one compiled spectrogram."""
+
+    mel: Mel | None
+    descriptor: Descriptor | None = None
+    log: Log | Db | None = None
+    dct: Dct | None = None
+
+    @classmethod
+    def taken_from(cls, run: _Run) -> "_Projections":
+        mel = run.take(Mel)
+        descriptor = run.take(Descriptor, only_if=_descriptor_of)  # type: ignore[type-abstract]
+        if descriptor:
+            return cls(mel, descriptor)
+        log = run.take(Log) or run.take(Db)
+        return cls(mel, None, log, None if log and log.waits else run.take(Dct))
+
+    def constants(self) -> dict[str, Any]:
+        return {
+            "filterbank": self.mel.matrix if self.mel else None,
+            "descriptor": _descriptor_of(self.descriptor) if self.descriptor else None,
+            "logarithm": self.log.logarithm if self.log else None,
+            "dct": self.dct.matrix if self.dct else None,
+        }
+
+    def steps(self, kernel: compiled.Spectrogram) -> list[Step]:
+        if isinstance(self.descriptor, SpectralContrast):
+            return [kernel, _in_two_rows, *self.descriptor.steps_after_extremes()]
+        return [kernel, *(self.log.steps_after_logarithm() if isinstance(self.log, Db) else [])]
+
+
+def _descriptor_of(stage: Descriptor) -> compiled.Descriptor | None:
+    """Return the stage's compiled twin, if its keys are the usual ones."""
+    spectrum = stage.takes_powers, stage.hertz
+    match stage:
+        case SpectralCentroid():
+            return compiled.Descriptor("centroid", *spectrum)
+        case SpectralBandwidth() if stage.keys.p == 2 and stage.keys.norm:
+            return compiled.Descriptor("bandwidth", *spectrum)
+        case SpectralRolloff():
+            return compiled.Descriptor("rolloff", *spectrum, stage.keys.roll_percent)
+        case SpectralFlatness() if stage.keys.power == 2:
+            return compiled.Descriptor("flatness", *spectrum, stage.keys.amin)
+        case SpectralContrast() if all(compiled.takes_extremes_of(b.extremes) for b in stage.bands):
+            return compiled.Descriptor("contrast", *spectrum, bands=tuple(stage.bands))
+    return None
+
+
+def _in_two_rows(block: Block) -> Block:
+    return block.reshape(len(block), 2, -1)
+
+
+def _compiled_from_samples(stages: Sequence[Stage], kernels: str) -> Unit | None:
+    """An stft, with any of gain before it and of `_Projections` after it."""
+    run = _Run(stages)
+    gain, stft = run.take(Gain), run.take(Stft)
+    if not (stft and compiled.takes_fft_of(stft.keys.n_fft)):
+        return None
+    if gain and stft.keys.dither:
+        return None  # NumPy adds the dither to the frames, and it must not be scaled with them.
+    projections = _Projections(None) if stft.inside else _Projections.taken_from(run)
+    constants = projections.constants()
+    if stft.keys.spectrum == "db":  # Neither log nor db can follow it.
+        constants["logarithm"] = DECIBELS
+    kernel = compiled.Spectrogram(
+        kernels, stft.sliding.size, _transform_of(stft, gain), **constants
+    )
+    return Unit(run.taken, kernels, partial(_framed, stft, projections, kernel))
+
+
+def _framed(stft: Stft, projections: _Projections, kernel: compiled.Spectrogram) -> list[Step]:
+    framing = stft.framing(_frames_at_once(stft, kernel.floats_a_row))
+    return [*framing, *projections.steps(kernel), *stft.regrouping()]
+
+
+def _compiled_from_frames(stages: Sequence[Stage], kernels: str) -> Unit | None:
+    """The same, without the stft."""
+    run, source = _Run(stages), stages[0].source
+    projections = _Projections.taken_from(run)
+    if not (projections.mel or projections.descriptor or projections.log):
+        return None  # BLAS is faster at a DCT alone.
+    if source.form != "frames" or not compiled.takes_rows_of(source.row_size):
+        return None
+    kernel = compiled.Spectrogram(kernels, source.row_size, **projections.constants())
+    return Unit(run.taken, kernels, partial(projections.steps, kernel))
+
+
+def _transform_of(stft: Stft, gain: Gain | None) -> compiled.Transform:
+    return compiled.Transform(
+        window=stft.window,
+        n_fft=stft.keys.n_fft,
+        onesided=stft.keys.onesided,
+        spectrum="power" if stft.keys.spectrum == "db" else stft.keys.spectrum,
+        gain=gain.multiplier if gain else 1.0,
+        remove_dc_offset=stft.keys.remove_dc_offset,
+        energy=stft.keys.energy,
+        preemphasis=stft.keys.preemphasis,
+        epsilon=stft.keys.epsilon,
+    )
+
+
+def _frames_at_once(stft: Stft, floats_a_row: int) -> int:
+    """Return a number of frames that fills every lane."""
+    samples_a_frame = max(stft.keys.hop_length, stft.keys.n_fft if stft.keys.dither else 0)
+    groups = BLOCK_VALUES // max(samples_a_frame, floats_a_row) // MOST_LANES
+    return max(groups, 1) * MOST_LANES
+
+
+def _compiled_pitch(stages: Sequence[Stage], kernels: str) -> Unit | None:
+    pitch = stages[0]
+    if not isinstance(pitch, Pitch) or pitch.keys.method == "yin":
+        return None
+    return Unit([pitch], kernels, partial(pitch.steps_of, pitch.tracker(kernels)))
+
+
+def _compiled_lstm(stages: Sequence[Stage], kernels: str) -> Unit | None:
+    lstm = stages[0]
+    if not isinstance(lstm, Lstm) or not compiled.takes_rows_of(lstm.source.shape[-1]):
+        return None
+    return Unit([lstm], kernels, partial(lstm.steps_of, lstm.passes(kernels)))
+
+
+def _compiled_tempo(stages: Sequence[Stage], kernels: str) -> Unit | None:
+    tempo = stages[0]
+    if not isinstance(tempo, Tempo) or not compiled.takes_fft_of(tempo.n_fft):
+        return None
+    transform = compiled.Transform(tempo.window, tempo.n_fft, spectrum="power")
+    kernel = compiled.Spectrogram(kernels, tempo.periods, transform)
+    return Unit([tempo], kernels, partial(tempo.steps_of, kernel))
+
+
+def _power_mel(stages: Sequence[Stage], _: str) -> Unit | None:
+    run = _Run(stages)
+    stft, mel = run.take(Stft), run.take(Mel)
+    if not (stft and mel and PowerMel.fits(stft)):
+        return None
+    fused = PowerMel(mel)
+    return Unit(run.taken, NUMPY, fused.steps, fused.export)
+
+
+def _stage_alone(stages: Sequence[Stage], _: str) -> Unit:
+    return Unit(stages[:1], NUMPY, stages[0].steps)
+
+
+COMPILED_RULES: tuple[Rule, ...] = (
+    _compiled_from_samples,
+    _compiled_from_frames,
+    _compiled_pitch,
+    _compiled_lstm,
+    _compiled_tempo,
+)
+NUMPY_RULES: tuple[Rule, ...] = (_power_mel, _stage_alone)

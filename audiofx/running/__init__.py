@@ -1,0 +1,1 @@
+"""Runs a plan on blocks of audio, and gathers the results."""

@@ -1,0 +1,137 @@
+"""What flows between stages, described without any data."""
+
+from dataclasses import dataclass, field, replace
+from math import prod
+from typing import Any, Literal, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from audiofx.spec.columns import Columns
+from audiofx.spec.notes import Notes
+
+Block = NDArray[Any]
+"""Some rows of one channel, `[time, *spec.shape]`. It is never written to once passed on."""
+
+Unit = Literal["samples", "frames", "complex", "magnitude", "power", "log", "db", "value"]
+Form = Literal["samples", "frames", "windows", "pooled", "complex", "integers"]
+
+
+class FormWords(NamedTuple):
+    """How a message speaks of a form, when a stage gets it but takes another."""
+
+    description: str
+    remedy: str
+
+
+FORMS: dict[Form, FormWords] = {
+    "samples": FormWords("audio samples", "Put an stft stage before it."),
+    "frames": FormWords("frames", "Move it before the stage that makes the frames."),
+    "windows": FormWords("windows of frames", "Move it before the window stage."),
+    "pooled": FormWords("one pooled vector", "Move it before the pool stage."),
+    "complex": FormWords("a complex STFT", "Set spectrum: power in the stft or cqt stage."),
+    "integers": FormWords("quantized integers", "Make quantize the last stage."),
+}
+
+
+class Timing(NamedTuple):
+    """Where a result's rows lie in its source: their centres, in seconds."""
+
+    offset: float
+    step: float
+    times: NDArray[np.float64] | None = None
+    """Every row's time, where `offset` and `step` do not give it."""
+    spans: NDArray[np.float64] | None = None
+    """`[rows, 2]`: where each window starts and ends, if rows were dropped or stretched."""
+
+
+class WindowExtent(NamedTuple):
+    reach: float
+    """Seconds from a window's centre to that of its first frame, and of its last."""
+    frame_step: float
+
+    @property
+    def seconds(self) -> float:
+        return 2 * self.reach + self.frame_step
+
+
+@dataclass(frozen=True, eq=False)
+class Spec:
+    """The shape, type and axes of a stage's rows."""
+
+    sample_rate: int
+    """Of the audio that entered the pipeline."""
+    time_step: float
+    """Seconds from row to row."""
+    time_offset: float = 0.0
+    """The first row's centre, in seconds."""
+    window: WindowExtent | None = None
+    """What each row covers, once a `window` stage has made it."""
+    form: Form = "samples"
+    """What the rows are, which decides the stages that may follow."""
+    shape: tuple[int, ...] = ()
+    """Of one row: () for samples, (bins,) for frames, (frames, bins) for windows of frames."""
+    dtype: np.dtype[Any] = field(default=np.dtype(np.float32))
+    unit: Unit = "samples"
+    columns: Columns = ()
+    """The names along the last axis of a row."""
+    timed: bool = True
+    """False after pooling over the file: there is one row, and results drop the time axis."""
+    retimed_by: tuple[str, ...] = ()
+    """The stages that dropped or stretched rows, whose true times are known only at the end."""
+    sped_by: tuple[str, ...] = ()
+    """The `speed` stages among those."""
+    fixed_rows: int | None = None
+    """How many rows every recording gives, if as many. Only a stage that asks for it is told."""
+    channel_axis: bool = False
+    """Each channel has rows of its own, and results have a leading axis for them."""
+    frequencies: NDArray[np.float64] | None = None
+    """Each bin's centre in Hz, while the last axis is frequency."""
+    fourier: Any = None
+    """The `stft` stage that made these bins, while they are still its bins."""
+    n_fft: int | None = None
+    """Of the `stft` stage that made the frames, whatever became of its bins."""
+    notes: Notes | None = None
+    """The columns' pitches, while they are those of a `cqt` or `chroma` stage."""
+    energy: bool = False
+    """The first column is the frame's energy, not a bin."""
+    has_unvoiced_zeros: bool = False
+    """A column is a pitch that is 0 in unvoiced frames."""
+    backward: int = 0
+    """How many of the last columns come from an LSTM that ran backwards."""
+    quantization: tuple[float, int] | None = None
+    """The scale and zero point that restore integer rows."""
+
+    @classmethod
+    def of_audio(cls, sample_rate: int, channel_axis: bool = False) -> Self:
+        return cls(sample_rate, 1 / sample_rate, 0.5 / sample_rate, channel_axis=channel_axis)
+
+    @property
+    def row_size(self) -> int:
+        return prod(self.shape)
+
+    @property
+    def graph_shape(self) -> tuple[int, ...]:
+        """Of one row in an ONNX graph, where a complex value is a pair."""
+        return (*self.shape, 2) if self.form == "complex" else self.shape
+
+    def but(self, **changes: Any) -> Self:
+        return replace(self, **changes)
+
+    def regrouped(self, width: int) -> Self:
+        """After a stage that lays the columns out anew. Magnitudes and powers remain so."""
+        is_spectrum = self.unit in ("magnitude", "power")
+        return self.mixed(width).but(unit=self.unit if is_spectrum else "value")
+
+    def mixed(self, width: int) -> Self:
+        """After a stage that mixes the columns into `width` new ones with no frequency."""
+        return self.but(
+            shape=(*self.shape[:-1], width),
+            unit="value",
+            columns=(),
+            frequencies=None,
+            fourier=None,
+            notes=None,
+            energy=False,
+            backward=0,
+        )

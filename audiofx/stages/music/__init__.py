@@ -1,0 +1,1 @@
+"""Stages for music: the constant-Q transform, chroma, onsets and tempo."""

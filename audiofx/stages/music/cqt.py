@@ -1,0 +1,239 @@
+"""The constant-Q transform, an octave at a time, as librosa computes it."""
+
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from math import ceil, floor, inf, log2
+from typing import Annotated, Literal, NamedTuple
+
+import numpy as np
+from pydantic import Field
+
+from audiofx.errors import UsageError
+from audiofx.graph import Graph, Sequences, Value
+from audiofx.graph.join import side_by_side
+from audiofx.ops.constant_q import STEEP, STEEP_BAND, STEEPEST, Wavelets
+from audiofx.ops.filterbanks import Floats
+from audiofx.ops.tapers import Taper
+from audiofx.spec import Block, Spec
+from audiofx.spec.notes import C1_HERTZ, Notes, note_number
+from audiofx.spec.sliding import Sliding
+from audiofx.stages.base import Stage
+from audiofx.stages.keys import Norm, Positive, Size, StageConfig, StageKeys, Width
+from audiofx.stages.music.octaves import BLOCK_SAMPLES, Decimator, Halver, Octave
+from audiofx.stages.music.tuning import CANDIDATES, ESTIMATE_OBSTACLE, Tuning, estimate_tuning
+from audiofx.stages.spectral.fourier import DECIBELS, Stft
+from audiofx.storage.spool import Spool
+from audiofx.streams import Branches, Replay, Slicer, Step, through
+
+MAX_FILTER_SAMPLES = 1 << 21
+MAX_WEIGHTS = 1 << 25
+BLOCK_VALUES = 1 << 18
+"""The most values that one block of samples turns into."""
+TUNING_STFT = {"n_fft": 2048, "hop_length": 512, "pad_mode": "constant", "spectrum": "magnitude"}
+
+
+class Rung(NamedTuple):
+    """An octave, and what lowers the rate between the octave above and it."""
+
+    decimator: Halver | Decimator | None
+    octave: Octave
+
+
+class Cqt(Stage):
+    """The constant-Q transform of the samples: bins a musical interval apart, as librosa's `cqt`.
+
+    Frame `t` is centred on sample `t * hop_length`.
+    """
+
+    accepts = ("samples",)
+
+    class Keys(StageKeys):
+        hop_length: Size = 512
+        """Samples from one frame to the next. Each factor of 2 in it lets one more octave be
+        computed at a lower rate."""
+        f_min: Positive | None = None
+        """The lowest bin, in Hz; C1, which is 32.7 Hz, unless given."""
+        n_bins: Width = 84
+        """Bins in all."""
+        bins_per_octave: Width = 12
+        """12 makes each bin a semitone."""
+        tuning: Tuning = 0.0
+        """Moves all bins up by this fraction of a bin. `auto` estimates it as librosa does, which
+        waits for the whole file and cannot be exported."""
+        filter_scale: Annotated[float, Field(ge=1e-3, le=1e3)] = 1.0
+        """Below 1 gives shorter filters: sharper in time, and wider in frequency."""
+        norm: Norm = 1
+        """The norm that is 1 for each filter."""
+        sparsity: Annotated[float, Field(ge=0, lt=1)] = 0.01
+        """The share of each filter's spectrum to leave out, as librosa does. It saves no time."""
+        window: Taper = "hann"
+        """The shape of the filters."""
+        scale: bool = True
+        """Divide each bin by the root of its filter's length, so that white noise is flat."""
+        pad_mode: Literal["constant", "reflect", "symmetric", "edge"] = "constant"
+        """How the ends are padded; `constant` is zeros."""
+        spectrum: Literal["complex", "magnitude", "power", "db"] = "magnitude"
+        """librosa gives `complex`. `db` is `10 log10(power)`, floored at -100."""
+
+    keys: Keys
+
+    @property
+    def waits(self) -> bool:
+        return self.keys.tuning == "auto"
+
+    @property
+    def export_obstacle(self) -> str | None:
+        return ESTIMATE_OBSTACLE if self.keys.tuning == "auto" else None
+
+    @property
+    def _f_min(self) -> float:
+        return self.keys.f_min or C1_HERTZ
+
+    @property
+    def _tuning(self) -> float:
+        """An estimate comes too late for the spec, which then describes the untuned bins."""
+        return 0.0 if self.keys.tuning == "auto" else self.keys.tuning
+
+    @cached_property
+    def _wavelets(self) -> Wavelets:
+        keys = self.keys
+        norm = inf if keys.norm == "inf" else keys.norm
+        return Wavelets(keys.bins_per_octave, keys.filter_scale, keys.window, norm, keys.sparsity)
+
+    def _frequencies(self, tuning: float) -> Floats:
+        octaves = (np.arange(self.keys.n_bins) + tuning) / self.keys.bins_per_octave
+        return np.asarray(self._f_min * 2**octaves)
+
+    def infer(self) -> Spec:
+        keys = self.keys
+        self._check_range()
+        self._check_size()
+        return self.source.but(
+            time_step=self.source.time_step * keys.hop_length,
+            time_offset=self.source.time_offset - self.source.time_step / 2,
+            form="complex" if keys.spectrum == "complex" else "frames",
+            shape=(keys.n_bins,),
+            dtype=np.dtype(np.complex64 if keys.spectrum == "complex" else np.float32),
+            unit=keys.spectrum,
+            frequencies=self._frequencies(self._tuning),
+            notes=Notes(note_number(self._f_min), keys.bins_per_octave),
+        )
+
+    def _check_range(self) -> None:
+        keys, rate = self.keys, self.source.sample_rate
+        highest_centre = rate / 2 / self._wavelets.upper_edge
+        tuning = CANDIDATES[-2] if self.waits else self._tuning
+        fitting = floor(keys.bins_per_octave * log2(highest_centre / self._f_min) - tuning) + 1
+        if keys.n_bins <= fitting:
+            return
+        highest_f_min = highest_centre * 2 ** -((keys.n_bins - 1 + tuning) / keys.bins_per_octave)
+        remedy = f"n_bins to {fitting}" if fitting > 0 else f"f_min to {0.999 * highest_f_min:.4g}"
+        raise UsageError(
+            f"{keys.n_bins} bins from {self._f_min:.6g} Hz reach above half the sample rate of "
+            f"{rate} Hz. Lower {remedy}, or raise the sample rate."
+        )
+
+    def _check_size(self) -> None:
+        lowest = self._frequencies(self._tuning)[0]
+        longest = self._wavelets.cycles * self.source.sample_rate / lowest
+        if longest > MAX_FILTER_SAMPLES:
+            raise UsageError(
+                f"its longest filter would have {longest:.3g} samples, and the limit is "
+                f"{MAX_FILTER_SAMPLES:,}. Raise f_min, or lower bins_per_octave or filter_scale."
+            )
+        weights = sum(octave.sliding.size * octave.width for _, octave in self._ladder)
+        if weights > MAX_WEIGHTS:
+            raise UsageError(
+                f"its filters would have {weights:,} weights, and the limit is {MAX_WEIGHTS:,}. "
+                "Make hop_length a power of two, or lower bins_per_octave or filter_scale."
+            )
+
+    @cached_property
+    def _band(self) -> float:
+        """Where the highest filter's band ends, as a share of half the sample rate."""
+        highest = self._frequencies(self._tuning)[-1] * self._wavelets.upper_edge
+        return float(2 * highest / self.source.sample_rate)
+
+    @cached_property
+    def _early_halvings(self) -> int:
+        """Before the highest octave, if that lies low and the hop has factors of 2 to spare."""
+        keys = self.keys
+        empty_octaves = ceil(-log2(self._band)) - 1
+        twos = (keys.hop_length & -keys.hop_length).bit_length() - 1
+        lower_octaves = ceil(keys.n_bins / keys.bins_per_octave) - 1
+        return max(min(empty_octaves - 1, twos - lower_octaves), 0)
+
+    @cached_property
+    def _ladder(self) -> list[Rung]:
+        return self._ladder_for(self._tuning)
+
+    def _ladder_for(self, tuning: float) -> list[Rung]:
+        """Return the octaves from the highest down. The rate halves as long as the hop is even."""
+        keys, wavelets, early = self.keys, self._wavelets, self._early_halvings
+        frequencies = self._frequencies(tuning) / self.source.sample_rate
+        lengths = wavelets.cycles / frequencies
+        gains = np.sqrt(lengths) if keys.scale else lengths
+        lowpass = STEEP if self._band <= STEEP_BAND else STEEPEST
+        halver, factor, ladder = Halver(lowpass), 1 << early, []
+        decimator = Decimator(early, lowpass) if early > 1 else halver if early else None
+        for stop in range(keys.n_bins, 0, -keys.bins_per_octave):
+            bins, hop = slice(max(stop - keys.bins_per_octave, 0), stop), keys.hop_length // factor
+            octave = Octave(wavelets, frequencies[bins] * factor, gains[bins], hop, keys.pad_mode)
+            ladder.append(Rung(decimator, octave))
+            decimator, factor = (None, factor) if hop % 2 else (halver, 2 * factor)
+        return ladder
+
+    def count(self, rows: int) -> int:
+        counts = []
+        for decimator, octave in self._ladder:
+            rows = decimator.count(rows) if decimator else rows
+            counts.append(octave.sliding.count(rows))
+        return min(counts)
+
+    def steps(self) -> list[Step]:
+        return [Replay(self._tuned)] if self.waits else self._steps_of(self._ladder)
+
+    def _steps_of(self, ladder: Sequence[Rung]) -> list[Step]:
+        samples = min(BLOCK_VALUES // self.keys.n_bins * self.keys.hop_length, BLOCK_SAMPLES)
+        return [Slicer(Sliding(), samples), *self._descending(ladder)]
+
+    def _descending(self, ladder: Sequence[Rung]) -> list[Step]:
+        """Return the steps from samples to these octaves side by side, with the lowest first."""
+        (decimator, octave), *lower = ladder
+        steps: list[Step] = [*octave.steps(), self._spectrum]
+        if lower:
+            steps = [Branches(self._descending(lower), steps)]
+        return [*decimator.steps(), *steps] if decimator else steps
+
+    def _tuned(self, samples: Spool) -> Iterable[Block]:
+        stft = Stft(StageConfig("stft", Stft.Keys.parse(TUNING_STFT)), self.source)
+        hertz_a_bin = self.source.sample_rate / stft.keys.n_fft
+        spectra = through(stft.steps(), samples)
+        tuning = estimate_tuning(spectra, hertz_a_bin, self.keys.bins_per_octave)
+        return through(self._steps_of(self._ladder_for(tuning)), samples)
+
+    def _spectrum(self, parts: Block) -> Block:
+        if self.keys.spectrum == "complex":
+            return parts.view(np.complex64)
+        magnitudes: Block = np.abs(parts.view(np.complex64))
+        if self.keys.spectrum == "magnitude":
+            return magnitudes
+        powers: Block = np.square(magnitudes, out=magnitudes)
+        return powers if self.keys.spectrum == "power" else DECIBELS.apply(powers)
+
+    def export(self, graph: Graph, x: Sequences) -> Sequences:
+        octaves = []
+        for decimator, octave in self._ladder:
+            x = decimator.export(graph, x) if decimator else x
+            octaves.append(octave.export(graph, x))
+        parts = side_by_side(octaves[::-1])
+        pairs = parts.values.reshape(0, 0, self.keys.n_bins, 2)
+        return parts.holding(self._export_spectrum(graph, pairs), self.spec.graph_shape)
+
+    def _export_spectrum(self, graph: Graph, pairs: Value) -> Value:
+        if self.keys.spectrum == "complex":
+            return pairs
+        powers = graph.reduce("Sum", pairs * pairs, [3], keep=False)
+        if self.keys.spectrum == "magnitude":
+            return graph.Sqrt(powers)
+        return powers if self.keys.spectrum == "power" else DECIBELS.export(graph, powers)

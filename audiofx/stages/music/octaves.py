@@ -1,0 +1,134 @@
+"""The parts of a constant-Q transform: lowering the rate, and an octave's filters."""
+
+from functools import cached_property
+
+import numpy as np
+
+from audiofx.graph import Graph, Sequences, Value
+from audiofx.graph.join import side_by_side
+from audiofx.ops.constant_q import HALF_BAND, Lowpass, Wavelets, frame_products
+from audiofx.ops.filterbanks import Floats
+from audiofx.spec import Block
+from audiofx.spec.sliding import PadMode, Sliding
+from audiofx.streams import Branches, Slicer, Step
+
+BLOCK_SAMPLES = 1 << 19
+FRAME_VALUES = 1 << 20
+"""The most values in a block of frames."""
+RUN = 16
+"""The samples that one row of a halver's product makes."""
+
+
+class Halver:
+    """Halves the rate. One filter is slow to apply, so it is a matrix of `RUN` shifted copies."""
+
+    def __init__(self, lowpass: Lowpass, rings_on: bool = False) -> None:
+        """With `rings_on`, the result goes on after the input's end until the filter is silent."""
+        self._lowpass, reach = lowpass, lowpass.reach
+        self.sliding = Sliding(2 * reach + 1, 2, reach, 2 * reach if rings_on else reach)
+
+    @cached_property
+    def _matrix(self) -> Block:
+        return self._lowpass.matrix(RUN).astype(np.float32)
+
+    def count(self, samples: int) -> int:
+        return self.sliding.count(samples)
+
+    def steps(self) -> list[Step]:
+        return [Slicer(self.sliding, BLOCK_SAMPLES), self._filtered]
+
+    def _filtered(self, block: Block) -> Block:
+        count = (len(block) - self.sliding.size) // 2 + 1
+        runs = frame_products(block, self._matrix, 2 * RUN).ravel()
+        rest = block[2 * len(runs) :]
+        return np.concatenate([runs, rest @ self._matrix[: len(rest), : count - len(runs)]])
+
+    def export(self, graph: Graph, x: Sequences) -> Sequences:
+        covered = x.slide(self.sliding)
+        count = (covered.values.size(1) - self.sliding.size) // 2 + 1
+        filled = graph.pad_time(covered.values, 0, 2 * (RUN - 1), rank=2)
+        runs = _export_product(graph, filled, self._matrix, 2 * RUN)
+        return covered.holding(runs.reshape(0, -1).slice(1, 0, count))
+
+
+class Decimator:
+    """Halves the rate several times in a row, with the ends that librosa's one step has.
+
+    Its resampler gives a last sample only if the input reaches half way to the next, and librosa
+    then puts a zero in its place. A second branch tells which samples are given.
+    """
+
+    def __init__(self, halvings: int, lowpass: Lowpass) -> None:
+        self._halvers = [Halver(HALF_BAND, rings_on=True)] * (halvings - 1) + [Halver(lowpass)]
+        self._factor = 1 << halvings
+        self._half_ways = Sliding(self._factor // 2, self._factor, after=self._factor // 2 - 1)
+        """Each window ends just short of half way from one sample of the result to the next."""
+
+    def count(self, samples: int) -> int:
+        return self._half_ways.count(samples)
+
+    def steps(self) -> list[Step]:
+        halved = [step for halver in self._halvers for step in halver.steps()]
+        is_given: list[Step] = [np.ones_like, Slicer(self._half_ways, BLOCK_SAMPLES), self._ends]
+        return [Branches([*halved, _as_column], is_given), _product_of_columns]
+
+    def _ends(self, block: Block) -> Block:
+        return block[self._half_ways.size - 1 :: self._factor, None]
+
+    def export(self, graph: Graph, x: Sequences) -> Sequences:
+        ones = graph.Expand(1.0, graph.integers(x.values.size(0), x.values.size(1)))
+        covered = x.holding(ones).slide(self._half_ways)
+        ends = graph.frames(covered.values, self._half_ways.size, self._factor).slice(2, -1)
+        for halver in self._halvers:
+            x = halver.export(graph, x)
+        halved = x.holding(graph.Unsqueeze(x.values, [2]), (1,))
+        both = side_by_side([halved, covered.holding(ends, (1,))])
+        return both.holding(both.values.take(0, axis=2) * both.values.take(1, axis=2), ())
+
+
+class Octave:
+    """Makes `[frames, 2 * bins]` of samples: each bin's real part, then its imaginary part."""
+
+    def __init__(
+        self, wavelets: Wavelets, frequencies: Floats, gains: Floats, hop: int, pad_mode: PadMode
+    ) -> None:
+        """`frequencies` are in cycles a sample, from the lowest."""
+        self._wavelets, self._frequencies, self._gains = wavelets, frequencies, gains
+        size = wavelets.frame_length(frequencies[0])
+        self.sliding = Sliding(size, hop, size // 2, size // 2, pad_mode)
+        self.width = 2 * len(frequencies)
+
+    @cached_property
+    def _matrix(self) -> Block:
+        kernels = np.empty((self.sliding.size, len(self._frequencies)), np.complex64)
+        for column, (frequency, gain) in enumerate(
+            zip(self._frequencies, self._gains, strict=True)
+        ):
+            kernels[:, column] = gain * self._wavelets.kernel(frequency, self.sliding.size)
+        return kernels.view(np.float32)
+
+    def steps(self) -> list[Step]:
+        batch = FRAME_VALUES // max(self.sliding.size, self.sliding.hop)
+        return [Slicer(self.sliding, batch), self._filtered]
+
+    def _filtered(self, block: Block) -> Block:
+        return frame_products(block, self._matrix, self.sliding.hop)
+
+    def export(self, graph: Graph, x: Sequences) -> Sequences:
+        covered = x.slide(self.sliding)
+        parts = _export_product(graph, covered.values, self._matrix, self.sliding.hop)
+        return covered.holding(parts, (self.width,))
+
+
+def _as_column(samples: Block) -> Block:
+    return samples[:, None]
+
+
+def _product_of_columns(pairs: Block) -> Block:
+    return np.asarray(pairs[:, 0] * pairs[:, 1])
+
+
+def _export_product(graph: Graph, samples: Value, matrix: Block, hop: int) -> Value:
+    """Return the product of each frame with the matrix, as `[batch, frames, columns]`."""
+    columns = graph.Conv(graph.Unsqueeze(samples, [1]), matrix.T[:, None], strides=[hop])
+    return columns.transpose(0, 2, 1)

@@ -1,0 +1,294 @@
+"""Onsets and tempo, as librosa defines them."""
+
+from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property, partial
+from math import ceil, floor
+from typing import Annotated, Literal
+
+import numpy as np
+from pydantic import Field
+
+from audiofx.errors import UsageError
+from audiofx.graph import Graph, Sequences, Value
+from audiofx.graph.dft import inverse_dft, short_time_dft
+from audiofx.ops.short_time import CACHE_VALUES, fast_fft_size, frames_of, transform
+from audiofx.ops.tapers import taper
+from audiofx.spec import Block, Spec
+from audiofx.spec.sliding import Sliding
+from audiofx.stages.base import SlidingStage, Stage
+from audiofx.stages.keys import Size, StageKeys, Width
+from audiofx.storage.spool import Spool
+from audiofx.streams import Replay, Slicer, Step, Stream
+
+Bpm = Annotated[float, Field(ge=1, le=1e5)]
+
+LIBROSA_N_FFT = 2048
+ABOVE_ALL = 1e30
+"""Frames of this value stand before the first, so that nothing rises from them."""
+MAX_ONSET_VALUES = 1 << 24
+
+MAX_PERIODS = 1 << 14
+BLOCK_VALUES = 1 << 18
+LEAST_ENERGY = 1e-30
+"""A window of onsets with less is silent."""
+CORRELATION_GAIN = 1e6
+"""librosa weighs `log(1 + this * correlation)` against its prior."""
+ROUNDING = 1e-6
+"""A correlation below this share of the highest is the FFT's rounding, which that gain would let
+decide the tempo of a lone click."""
+
+
+def _hop_samples(spec: Spec) -> float:
+    return round(spec.time_step * spec.sample_rate, 6)
+
+
+class OnsetStrength(SlidingStage):
+    """How much the bands have risen since an earlier frame, as librosa's `onset_strength`.
+
+    It takes the values as they come; librosa's own are a mel spectrum in dB. It gives a row for
+    each of its input's, so the two can be joined.
+    """
+
+    accepts = ("frames",)
+
+    class Keys(StageKeys):
+        lag: Width = 1
+        """How many frames earlier that frame is."""
+        max_size: Width = 1
+        """Compare with the earlier frame's maximum over this many neighbouring bands, which
+        ignores vibrato."""
+        aggregate: Literal["mean", "median"] = "mean"
+        """Of the bands' rises. librosa's beat tracker takes the median."""
+        center: bool = True
+        """Give each value `n_fft // (2 * hop)` frames later, as a centred frame hears an onset
+        that early."""
+        n_fft: Size | None = None
+        """For `center`. Unless given, that of the `stft` stage before it, or else 2048."""
+
+    keys: Keys
+
+    def geometry(self) -> Sliding:
+        keys = self.keys
+        n_fft = keys.n_fft or self.source.n_fft or LIBROSA_N_FFT
+        shift = floor(n_fft / (2 * _hop_samples(self.source))) if keys.center else 0
+        return Sliding(keys.lag + 1, 1, keys.lag + shift, -shift, value=ABOVE_ALL)
+
+    @property
+    def batch(self) -> int:
+        return CACHE_VALUES // self.source.row_size
+
+    @property
+    def _neighbours(self) -> tuple[int, int]:
+        """How many bands below and above go into a maximum."""
+        return self.keys.max_size // 2, (self.keys.max_size - 1) // 2
+
+    @property
+    def _middle_ranks(self) -> list[int]:
+        return [(self.source.row_size - 1) // 2, self.source.row_size // 2]
+
+    def infer(self) -> Spec:
+        if (values := self.sliding.history * self.source.row_size) > MAX_ONSET_VALUES:
+            raise UsageError(
+                f"it would hold {values:,} earlier values, and the limit is "
+                f"{MAX_ONSET_VALUES:,}. Lower lag or n_fft."
+            )
+        return self.source.mixed(1)
+
+    def apply(self, block: Block) -> Block:
+        keys, earlier = self.keys, block[: -self.keys.lag]
+        if keys.max_size > 1:
+            padded = np.pad(earlier, [(0, 0), self._neighbours], "edge")
+            earlier = frames_of(padded, keys.max_size, 1, axis=1).max(axis=2)
+        rises = block[keys.lag :] - earlier
+        rises.clip(0, np.inf, out=rises)
+        if keys.aggregate == "median":
+            return np.asarray(np.median(rises, axis=1, keepdims=True))
+        shares = np.full(rises.shape[1], 1 / rises.shape[1], np.float32)
+        return np.asarray(np.vecdot(rises, shares)[:, None])
+
+    def export_apply(self, graph: Graph, x: Value) -> Value:
+        keys, earlier = self.keys, x.slice(1, 0, -self.keys.lag)
+        if keys.max_size > 1:
+            pads = list(self._neighbours)
+            earlier = graph.MaxPool(earlier, kernel_shape=[keys.max_size], pads=pads)
+        rises = graph.Relu(x.slice(1, keys.lag) - earlier)
+        if keys.aggregate == "median":
+            ranks = self._middle_ranks
+            highest, _ = graph.outputs(2, "TopK", rises, [ranks[-1] + 1], axis=2)
+            rises = highest.take(ranks, axis=2)
+        return graph.reduce("Mean", rises, [2])
+
+    def export(self, graph: Graph, x: Sequences) -> Sequences:
+        onsets = super().export(graph, x)
+        return onsets.holding(onsets.masked())  # Past a length, they have risen to ABOVE_ALL.
+
+
+class Tempo(Stage):
+    """One tempo for the file in beats a minute, from its onset strength, as librosa's `tempo`.
+
+    It is the period at which the onsets best repeat, with a preference for those near `start_bpm`.
+    Silence gets the period nearest to that.
+    """
+
+    accepts = ("frames",)
+
+    class Keys(StageKeys):
+        start_bpm: Bpm = 120.0
+        """The likeliest tempo."""
+        std_bpm: Annotated[float, Field(ge=1e-3, le=1e3)] = 1.0
+        """The deviation of that preference, in octaves."""
+        ac_size: Annotated[float, Field(gt=0, le=1e5)] = 8.0
+        """Seconds in each window of the autocorrelation."""
+        max_tempo: Bpm | None = 320.0
+        """The result is lower than this."""
+
+    keys: Keys
+
+    @cached_property
+    def periods(self) -> int:
+        """The frames in a window, and so the periods that are tried, from 0 frames."""
+        return floor(floor(self.keys.ac_size * self.source.sample_rate) / _hop_samples(self.source))
+
+    @cached_property
+    def n_fft(self) -> int:
+        """Twice a window or more, so that the correlation does not wrap around."""
+        return fast_fft_size(2 * self.periods)
+
+    @cached_property
+    def window(self) -> Block:
+        return taper("hann", self.periods, periodic=True).astype(np.float32)
+
+    @property
+    def _frames_a_minute(self) -> float:
+        return 60 * self.source.sample_rate / _hop_samples(self.source)
+
+    @cached_property
+    def _shortest_period(self) -> int:
+        return floor(self._frames_a_minute / self.keys.max_tempo) + 1 if self.keys.max_tempo else 1
+
+    @cached_property
+    def _tempi(self) -> Block:
+        """The candidates, from the shortest period."""
+        return self._frames_a_minute / np.arange(self._shortest_period, self.periods)
+
+    @cached_property
+    def _log_prior(self) -> Block:
+        octaves = np.log2(self._tempi / self.keys.start_bpm)
+        return np.asarray(-0.5 * (octaves / self.keys.std_bpm) ** 2)
+
+    @cached_property
+    def _energy_weights(self) -> Block:
+        """A one-sided power spectrum's product with these is its frame's energy."""
+        weights = np.full(self.n_fft // 2 + 1, 2 / self.n_fft, np.float32)
+        weights[[0, -1]] /= 2  # These two bins have no mirror image.
+        return weights
+
+    @property
+    def waits(self) -> bool:
+        return True
+
+    def infer(self) -> Spec:
+        if self.source.shape != (1,):
+            raise UsageError(
+                f"it takes one value a frame, but '{self.config.inputs[0]}' gives "
+                f"{self.source.row_size}. Put an onset_strength stage before it."
+            )
+        step = self.source.time_step
+        if self.periods <= self._shortest_period:
+            enough = ceil(100 * (self._shortest_period + 2) * step) / 100
+            raise UsageError(
+                f"ac_size is {self.keys.ac_size:g} s, which holds no beat below max_tempo. "
+                f"Raise it to {enough:g} or more."
+            )
+        if self.periods > MAX_PERIODS:
+            raise UsageError(
+                f"ac_size is {self.periods:,} frames, and the limit is {MAX_PERIODS:,}. "
+                f"Lower it to {0.99 * MAX_PERIODS * step:.3g}, or raise the hop."
+            )
+        return self.source.mixed(1).but(form="pooled", timed=False)
+
+    def count(self, rows: int) -> int:
+        return min(rows, 1)
+
+    @cached_property
+    def _padding(self) -> Sliding:
+        """A window is centred on each frame. The padding then falls in a line to 0."""
+        before = self.periods // 2
+        return Sliding(self.periods, 1, before, self.periods - 1 - before, "edge")
+
+    def steps(self) -> list[Step]:
+        return self.steps_of(self._powers)
+
+    def steps_of(self, powers: Callable[[Block], Block]) -> list[Step]:
+        """`powers` gives the power spectra of `[windows, periods]`, under `window`.
+
+        An autocorrelation is the inverse transform of a power spectrum. The spectra are averaged
+        first, so one inverse serves the whole file.
+        """
+        return [
+            _Ramped(self._padding.before, self._padding.after),
+            Slicer(Sliding(self.periods), BLOCK_VALUES // self.n_fft),
+            partial(frames_of, size=self.periods, hop=1),
+            powers,
+            self._sum_and_count,
+            Replay(self._best_tempo),
+        ]
+
+    def _powers(self, windows: Block) -> Block:
+        return np.asarray(np.square(np.abs(transform(windows, self.window, self.n_fft))))
+
+    def _sum_and_count(self, powers: Block) -> Block:
+        """Return one row: the sum of the spectra, each with an energy of 1, and their number."""
+        scales = 1 / np.maximum(powers @ self._energy_weights, LEAST_ENERGY)
+        return np.append(scales @ powers, len(powers))[None]
+
+    def _best_tempo(self, sums: Spool) -> Iterable[Block]:
+        total = np.sum([block.sum(axis=0, dtype=np.float64) for block in sums], axis=0)
+        correlations = np.fft.irfft(total[:-1] / total[-1])
+        candidates = correlations[self._shortest_period : self.periods]
+        candidates = np.where(candidates > ROUNDING * correlations[0], candidates, 0)
+        best = np.argmax(np.log1p(CORRELATION_GAIN * candidates) + self._log_prior)
+        tempo = self._tempi[best] + 0 * correlations[0]  # A choice would hide an overflow.
+        return [np.array([[tempo]], np.float32)]
+
+    def export(self, graph: Graph, x: Sequences) -> Sequences:
+        spectra = self._export_spectra(graph, x)
+        pairs = graph.Unsqueeze(spectra.mean(), [3]) * np.array([1, 0])
+        correlations = inverse_dft(graph, pairs, self.n_fft)
+        candidates = correlations.slice(2, self._shortest_period, self.periods)
+        is_real = candidates > correlations.slice(2, 0, 1) * ROUNDING
+        scores = graph.Log(graph.Where(is_real, candidates, 0.0) * CORRELATION_GAIN + 1)
+        best = graph.ArgMax(scores + self._log_prior, axis=2, dtype=np.int64)
+        tempo = spectra.holding(graph.constant(self._tempi).take(best, axis=0), (1,))
+        return tempo.holding(tempo.masked()).with_lengths(None)  # 0 for no frames
+
+    def _export_spectra(self, graph: Graph, x: Sequences) -> Sequences:
+        """Return each window's power spectrum, scaled to an energy of 1."""
+        covered, before = x.slide(self._padding), self._padding.before
+        positions = graph.arange(-before, covered.values.size(1) - before)
+        outside = (positions - (x.real_rows().reshape(-1, 1) - 1)).at_least(positions * -1)
+        ramps = graph.Clip(1 - outside.astype(np.float32) / before, 0.0, 1.0)
+        spare, bins = self.n_fft - self.periods, self.n_fft // 2 + 1
+        onsets = graph.pad_time(graph.Squeeze(covered.values, [2]) * ramps, 0, spare, rank=2)
+        spectrum = short_time_dft(graph, onsets, np.pad(self.window, (0, spare)), hop=1)
+        powers = spectrum.power().take(spectrum.columns[:bins], axis=1).transpose(0, 2, 1)
+        energies = powers @ self._energy_weights[:, None]
+        return covered.holding(powers / energies.at_least(LEAST_ENERGY), (bins,))
+
+
+class _Ramped(Stream):
+    """Pads `[frames, 1]` with lines that reach 0 `before` frames from each end, and flattens it."""
+
+    def __init__(self, before: int, after: int) -> None:
+        self._rise = np.arange(before, dtype=np.float32) / before
+        self._fall = self._rise[::-1][:after]
+        self._last: Block | None = None
+
+    def feed(self, blocks: Iterable[Block], final: bool) -> Iterator[Block]:
+        for block in blocks:
+            if self._last is None:
+                yield self._rise * block[0]
+            self._last = block[-1]
+            yield block[:, 0]
+        if final and self._last is not None and len(self._fall):
+            yield self._fall * self._last

@@ -1,0 +1,1 @@
+"""Stages that pad, regroup, drop, join or pool rows."""

@@ -1,0 +1,174 @@
+"""From a sequence to one vector."""
+
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from typing import Any, Literal, get_args
+
+import numpy as np
+from pydantic import field_validator
+
+from audiofx.errors import suggest, warn
+from audiofx.graph import Graph, Sequences, Value
+from audiofx.ops.medians import column_medians
+from audiofx.ops.moments import Moments
+from audiofx.schema import canonical, listed
+from audiofx.spec import Block, Spec
+from audiofx.spec.columns import suffixed
+from audiofx.stages.base import Stage
+from audiofx.stages.keys import StageKeys
+from audiofx.storage.spool import Spool
+from audiofx.streams import Step, Stream
+
+Statistic = Literal["mean", "std", "var", "min", "max", "median", "last"]
+
+SORTED_VALUES = 1 << 21
+"""A median of more values than this is found without holding them in memory."""
+
+
+class Pool(Stage):
+    """One vector for the file or, after a `window` stage, for each window."""
+
+    accepts = ("frames", "windows")
+
+    class Keys(StageKeys):
+        mode: Literal[Statistic, "mean_std"] | tuple[Statistic, ...] = "mean"
+        """A list gives all columns' first statistic, then their second, and so on. `std` and
+        `var` are the population's. `last` takes each LSTM direction's own last state.
+        `mean_std` is `[mean, std]`."""
+
+        @field_validator("mode", mode="before")
+        @classmethod
+        def _respell_list(cls, mode: Any) -> Any:
+            if not isinstance(mode, list | tuple) and "," not in str(mode):
+                return mode
+            words, known = [canonical(word) for word in listed(mode)], get_args(Statistic)
+            for word in words or [""]:
+                if word not in known:
+                    raise ValueError(f"'{word}' is no statistic. {suggest(word, known)}")
+                if words.count(word) > 1:
+                    raise ValueError(f"'{word}' is listed twice. Keep one.")
+            return words
+
+    keys: Keys
+
+    @cached_property
+    def statistics(self) -> tuple[Statistic, ...]:
+        mode = self.keys.mode
+        if mode == "mean_std":
+            return "mean", "std"
+        return mode if isinstance(mode, tuple) else (mode,)
+
+    @property
+    def waits(self) -> bool:
+        return self.source.form == "frames"
+
+    def infer(self) -> Spec:
+        if self.source.has_unvoiced_zeros and set(self.statistics) - {"max", "last"}:
+            warn(
+                f"Stage '{self.name}' counts unvoiced frames as a pitch of 0 Hz. For the voiced "
+                "frames alone, set unvoiced: drop in the pitch stage, and pool it by itself."
+            )
+        width, form = self.source.shape[-1], "pooled" if self.waits else "frames"
+        spec = self.source.but(form=form, shape=(width,), timed=not self.waits, backward=0)
+        spec = spec.but(has_unvoiced_zeros=False)
+        if len(self.statistics) > 1:
+            spec = spec.regrouped(len(self.statistics) * width)
+        if self.keys.mode not in self.statistics:
+            suffixes = [f"_{statistic}" for statistic in self.statistics]
+            spec = spec.but(columns=suffixed(self.source.columns, suffixes))
+        return spec.but(unit="value") if "var" in self.statistics else spec
+
+    def count(self, rows: int) -> int:
+        return min(rows, 1) if self.waits else rows
+
+    @cached_property
+    def ran_backward(self) -> Block:
+        """Which columns have their last state in the first frame."""
+        return np.arange(self.source.shape[-1], 0, -1) <= self.source.backward
+
+    def steps(self) -> list[Step]:
+        return [_Summary(self)] if self.waits else [self._inside_windows]
+
+    def _inside_windows(self, block: Block) -> Block:
+        (pooled,) = _Summary(self).feed([block.swapaxes(0, 1)], final=True)
+        return np.asarray(pooled[0])
+
+    def export(self, graph: Graph, x: Sequences) -> Sequences:
+        if self.waits:
+            pooled = x.holding(self._export_statistics(graph, x), self.spec.shape)
+            return pooled.holding(pooled.masked()).with_lengths(None)  # zeros for no frames
+        # Inside a window, every frame counts.
+        windows = Sequences(graph, x.values.reshape(-1, *x.row_shape), x.row_shape[1:])
+        rows = self._export_statistics(graph, windows)
+        return x.holding(rows.reshape(x.values.size(0), -1, *self.spec.shape), self.spec.shape)
+
+    def _export_statistics(self, graph: Graph, x: Sequences) -> Value:
+        """What no statistic uses is left out of the model."""
+        first = x.values.slice(1, 0, 1)
+        last = graph.rows_at(x.values, (x.real_rows() - 1).at_least(0).reshape(-1, 1))
+        mean_offset = x.holding(x.values - first).mean()
+        centred = x.values - first - mean_offset
+        variance = x.holding(centred * centred).mean()
+        values = {
+            "mean": mean_offset + first,
+            "std": graph.Sqrt(variance),
+            "var": variance,
+            "min": x.min(),
+            "max": x.max(),
+            "median": x.median(),
+            "last": graph.Where(self.ran_backward, first, last) if self.source.backward else last,
+        }
+        chosen = [values[statistic] for statistic in self.statistics]
+        return chosen[0] if len(chosen) == 1 else graph.Concat(*chosen, axis=2)
+
+
+class _Summary(Stream):
+    """Pools along the first axis as the blocks pass. Only a median needs a spool."""
+
+    def __init__(self, pool: Pool) -> None:
+        self._pool = pool
+        self._moments, self._spool = Moments(), Spool()
+        self._values: dict[Statistic, Block] = {}
+        self._is_empty = True
+
+    def feed(self, blocks: Iterable[Block], final: bool) -> Iterator[Block]:
+        for block in blocks:
+            self._add(block)
+        if final and not self._is_empty:
+            values = [self._value_of(statistic) for statistic in self._pool.statistics]
+            yield np.concatenate(values, axis=-1, dtype=np.float32)[None]
+
+    def _add(self, block: Block) -> None:
+        wanted, values = self._pool.statistics, self._values
+        self._is_empty = False
+        if "mean" in wanted or "std" in wanted or "var" in wanted:
+            self._moments.add(block)
+        if "median" in wanted:
+            self._spool.append(block.reshape(len(block), -1))
+            values["median"] = block[0]  # for its shape
+        if "min" in wanted:
+            values["min"] = np.minimum(values.get("min", block[0]), block.min(axis=0))
+        if "max" in wanted:
+            values["max"] = np.maximum(values.get("max", block[0]), block.max(axis=0))
+        if "last" in wanted:
+            first = values.get("last", block[0])
+            values["last"] = np.where(self._pool.ran_backward, first, block[-1])
+
+    def _value_of(self, statistic: Statistic) -> Block:
+        match statistic:
+            case "mean":
+                return self._moments.mean
+            case "std":
+                return self._moments.deviation()
+            case "var":
+                return np.square(self._moments.deviation())
+            case "median":
+                return self._median().reshape(self._values["median"].shape)
+        return self._values[statistic]
+
+    def _median(self) -> Block:
+        rows = len(self._spool)
+        # The median's histograms take as much memory as 512 rows do.
+        if rows * self._values["median"].size > SORTED_VALUES and rows > 512:
+            return column_medians(self._spool, rows)
+        return np.asarray(np.median(self._spool.read(0, rows), axis=0))

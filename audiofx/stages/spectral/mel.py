@@ -1,0 +1,213 @@
+"""Fixed projections of a spectrum: the mel filterbank and the DCT."""
+
+from functools import cached_property
+from typing import Annotated, Literal
+
+import numpy as np
+from pydantic import Field
+
+from audiofx import ops
+from audiofx.errors import UsageError, warn
+from audiofx.graph import Graph, Sequences, Value
+from audiofx.ops.filterbanks import Banded, Floats, dct_matrix, lifter_gains, mel_corners, triangles
+from audiofx.spec import Block, Spec
+from audiofx.stages.base import FEATURES, FrameStage
+from audiofx.stages.keys import File, NotNegative, Positive, StageKeys, Width
+from audiofx.stages.spectral.fourier import Stft
+from audiofx.streams import Step
+from audiofx.weights import filterbank_weights
+
+MAX_FILTERBANK_VALUES = 1 << 25
+
+
+class Mel(FrameStage):
+    """A mel filterbank over a power or magnitude spectrum."""
+
+    accepts = FEATURES
+
+    class Keys(StageKeys):
+        weights_key = "weights"
+
+        n_mels: Width = 64
+        """Bands."""
+        f_min: NotNegative = 0.0
+        """Where the lowest band starts, in Hz."""
+        f_max: Positive | None = None
+        """Where the highest band ends, in Hz; half the sample rate unless given."""
+        scale: Literal["slaney", "htk", "kaldi", "speechbrain", "onnx"] = "slaney"
+        """`kaldi` is HTK's scale with sides straight in mel, and `speechbrain` is HTK's with
+        triangles that are symmetric in Hz. `onnx` is MelWeightMatrix, which snaps to whole bins
+        and matches no model's front end."""
+        norm: Literal["slaney", "none"] = Field(
+            default_factory=lambda keys: "slaney" if keys["scale"] in ("slaney", "htk") else "none"
+        )
+        """`slaney` gives each band the same area, `none` a height of 1. Unless given, `slaney` for
+        the scales `slaney` and `htk`, and `none` for the others."""
+        allow_empty: bool = False
+        """Do not warn of bands that cover no bin, because the model was trained with them."""
+        weights: File | None = None
+        """A file that holds the filterbank, as `[bands, bins]` or `[bins, bands]`, in place of
+        `n_mels`, `f_min`, `f_max`, `scale` and `norm`."""
+        prefix: str | None = None
+        """Which tensor of the file, if it holds several."""
+
+    keys: Keys
+
+    @cached_property
+    def stft(self) -> Stft:
+        stft = self.source.fourier
+        if not isinstance(stft, Stft) or self.source.unit not in ("power", "magnitude"):
+            raise UsageError(
+                "it takes a power or magnitude spectrum. "
+                "Put it straight after an stft stage with spectrum: power."
+            )
+        if not stft.keys.onesided:
+            raise UsageError("it takes a one-sided spectrum. Set onesided: true in the stft stage.")
+        return stft
+
+    @cached_property
+    def corners(self) -> Floats:
+        rate = self.source.sample_rate
+        f_max = self.keys.f_max or rate / 2
+        if f_max > rate / 2:
+            raise UsageError(
+                f"f_max is {f_max:g} Hz, above half the sample rate of {rate} Hz. "
+                f"Lower it to {rate / 2:g}, or raise the sample rate."
+            )
+        if self.keys.f_min >= f_max:
+            raise UsageError(f"f_min is {self.keys.f_min:g} Hz, but must be below {f_max:g} Hz.")
+        scale = "htk" if self.keys.scale == "onnx" else self.keys.scale
+        return mel_corners(self.keys.n_mels, self.keys.f_min, f_max, scale)
+
+    @cached_property
+    def filterbank(self) -> Floats:
+        """`[bins, bands]`."""
+        if self.keys.weights:
+            return filterbank_weights(self.weights_file, self.keys.prefix, self.stft.bins)
+        rate, n_fft, corners = self.source.sample_rate, self.stft.keys.n_fft, self.corners
+        if self.stft.bins * self.keys.n_mels > MAX_FILTERBANK_VALUES:
+            raise UsageError(
+                f"{self.keys.n_mels} bands over {self.stft.bins} bins pass the limit of "
+                f"{MAX_FILTERBANK_VALUES:,} weights. Lower n_mels or n_fft."
+            )
+        if self.keys.scale == "onnx":
+            edges = self.keys.f_min, self.keys.f_max or rate / 2
+            bank = np.asarray(
+                ops.mel_weight_matrix(self.keys.n_mels, n_fft, rate, *edges), np.float64
+            )
+        else:
+            bank = triangles(np.arange(self.stft.bins) * rate / n_fft, corners, self.keys.scale)
+        return bank * 2 / (corners[2:] - corners[:-2]) if self.keys.norm == "slaney" else bank
+
+    @property
+    def _centres(self) -> Floats | None:
+        """The bands' frequencies. A file's bands have them only if they rise."""
+        if self.source.frequencies is None:
+            return None
+        if not self.keys.weights:
+            return self.corners[1:-1]
+        sizes = np.abs(self.filterbank)
+        centres = self.source.frequencies @ sizes / np.maximum(sizes.sum(axis=0), 1e-30)
+        return np.asarray(centres) if (np.diff(centres) > 0).all() else None
+
+    @cached_property
+    def matrix(self) -> Floats:
+        if not self.source.energy:
+            return self.filterbank
+        matrix = np.pad(self.filterbank, (1, 0))
+        matrix[0, 0] = 1
+        return matrix
+
+    @cached_property
+    def _banded(self) -> Banded:
+        return Banded(self.matrix)
+
+    def infer(self) -> Spec:
+        empty = np.flatnonzero(~self.filterbank.any(axis=0))
+        if len(empty) and not (self.keys.allow_empty or self.keys.weights):
+            bands = ", ".join(map(str, empty[:8])) + ", ..." * (len(empty) > 8)
+            warn(
+                f"{len(empty)} of the {self.keys.n_mels} mel bands are empty (from 0: {bands}), "
+                f"as they fall between the bins of n_fft {self.stft.keys.n_fft}. "
+                "Lower n_mels or raise n_fft; if a model expects them, set mel.allow_empty: true."
+            )
+        return self.source.but(
+            shape=(*self.source.shape[:-1], self.matrix.shape[1]),
+            frequencies=self._centres,
+            fourier=None,
+            columns=(),
+        )
+
+    def apply(self, block: Block) -> Block:
+        return self._banded.project(block)
+
+    def export_apply(self, graph: Graph, x: Value) -> Value:
+        return x @ self.matrix
+
+
+class PowerMel:
+    """`stft` and `mel` fused: the filterbank itself adds the squared real and imaginary parts,
+    and in a graph it also puts the bins in order."""
+
+    def __init__(self, mel: Mel) -> None:
+        self._mel, self._stft = mel, mel.stft
+        self._banded = Banded(np.repeat(mel.filterbank, 2, axis=0))
+
+    @staticmethod
+    def fits(stft: Stft) -> bool:
+        keys = stft.keys
+        return keys.spectrum == "power" and not (keys.energy or keys.epsilon or stft.inside)
+
+    def steps(self) -> list[Step]:
+        stft = self._stft
+        return [*stft.framing(stft.batch), stft.without_offset, stft.squares, self._banded.project]
+
+    def export(self, graph: Graph, x: Sequences) -> Sequences:
+        covered = x.slide(self._stft.sliding)
+        spectrum, _ = self._stft.export_transform(graph, covered.values)
+        bank = np.zeros((self._mel.filterbank.shape[1], spectrum.width))
+        bank[:, spectrum.columns[: self._stft.bins]] = self._mel.filterbank.T
+        bands = spectrum.power(bank).transpose(0, 2, 1)
+        return covered.holding(bands, self._mel.spec.shape)
+
+
+class Dct(FrameStage):
+    """The first coefficients of a DCT-II: MFCCs, when it follows a log-mel."""
+
+    accepts = FEATURES
+
+    class Keys(StageKeys):
+        n_mfcc: Width = 40
+        """Coefficients to keep."""
+        norm: Literal["ortho", "none"] = "ortho"
+        """As in `scipy.fft.dct`."""
+        lifter: NotNegative = 0.0
+        """Coefficient `i` is scaled by `1 + L/2 sin(pi i / L)`."""
+        lifter_from: Annotated[int, Field(ge=0, le=1)] = 0
+        """The first coefficient's `i`: 0 in Kaldi and HTK, and 1 in librosa."""
+
+    keys: Keys
+
+    @cached_property
+    def matrix(self) -> Block:
+        bands = self.source.shape[-1] - self.source.energy
+        if self.keys.n_mfcc > bands:
+            raise UsageError(
+                f"n_mfcc is {self.keys.n_mfcc}, but only {bands} bands come in. Lower it."
+            )
+        matrix = dct_matrix(bands, self.keys.n_mfcc, self.keys.norm == "ortho")
+        if self.keys.lifter:
+            matrix *= lifter_gains(self.keys.n_mfcc, self.keys.lifter, self.keys.lifter_from)
+        if self.source.energy:
+            matrix = np.pad(matrix[:, 1:], (1, 0))
+            matrix[0, 0] = 1
+        return matrix.astype(np.float32)
+
+    def infer(self) -> Spec:
+        return self.source.mixed(self.matrix.shape[1])
+
+    def apply(self, block: Block) -> Block:
+        return np.asarray(block @ self.matrix)
+
+    def export_apply(self, graph: Graph, x: Value) -> Value:
+        return x @ self.matrix

@@ -1,0 +1,1 @@
+"""Stages with trained weights: single layers, and whole ONNX models."""

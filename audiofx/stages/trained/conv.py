@@ -1,0 +1,100 @@
+"""A trained convolution."""
+
+from functools import cached_property
+
+import numpy as np
+
+from audiofx.errors import UsageError
+from audiofx.graph import Graph, Sequences, Value
+from audiofx.ops.convolution import Filters
+from audiofx.spec import Block, Spec
+from audiofx.spec.sliding import Sliding
+from audiofx.stages.base import SlidingStage
+from audiofx.stages.inside import Inside
+from audiofx.stages.keys import File, Padding, StageKeys, Width
+from audiofx.streams import Step
+from audiofx.weights import conv_weights
+
+
+class Conv(SlidingStage):
+    """A trained `Conv1d` along time, over the file or inside each window. Columns are channels."""
+
+    accepts = ("frames", "windows")
+
+    class Keys(StageKeys):
+        weights_key = "weights"
+
+        weights: File
+        """A safetensors or npz file, `hf://owner/repo/file`, or `silero`. It sets the sizes."""
+        prefix: str | None = None
+        """Which layer of the file, if it holds several."""
+        stride: Width = 1
+        """The trained layer's."""
+        padding: Padding | tuple[Padding, Padding] = 0
+        """The trained layer's: rows of zeros at each end, or before and after."""
+        dilation: Width = 1
+        """The trained layer's."""
+        groups: Width = 1
+        """The trained layer's."""
+
+    keys: Keys
+
+    @cached_property
+    def _layer(self) -> tuple[Block, Block]:
+        keys, channels = self.keys, self.source.shape[-1]
+        kernel, bias = conv_weights(self.weights_file, keys.prefix, channels, keys.groups)
+        if len(kernel) % keys.groups:
+            raise UsageError(
+                f"groups is {keys.groups}, which does not suit the kernel {kernel.shape}."
+            )
+        return kernel, np.zeros(len(kernel), np.float32) if bias is None else bias
+
+    @cached_property
+    def _filters(self) -> Filters:
+        return Filters(self._layer[0], self.keys.groups, [self.keys.stride], [self.keys.dilation])
+
+    def geometry(self) -> Sliding:
+        keys, taps = self.keys, self._layer[0].shape[2]
+        before, after = keys.padding if isinstance(keys.padding, tuple) else [keys.padding] * 2
+        return Sliding((taps - 1) * keys.dilation + 1, keys.stride, before, after)
+
+    @cached_property
+    def _inside(self) -> Inside | None:
+        return Inside(self.sliding, self.source) if self.source.form == "windows" else None
+
+    @property
+    def batch(self) -> int:
+        return max(super().batch, 64)  # Fewer rows would not pay for reading the weights.
+
+    def infer(self) -> Spec:
+        outputs = len(self._layer[0])
+        if self._inside:
+            return self.source.mixed(outputs).but(shape=(self._inside.windows, outputs))
+        return super().infer().mixed(outputs)
+
+    def count(self, rows: int) -> int:
+        return rows if self._inside else super().count(rows)
+
+    def steps(self) -> list[Step]:
+        return [self._inside.padded, self._convolve] if self._inside else super().steps()
+
+    def apply(self, block: Block) -> Block:
+        return np.asarray(self._convolve(block[None])[0])
+
+    def _convolve(self, sequences: Block) -> Block:
+        result = self._filters.applied(sequences)
+        result += self._layer[1]
+        return result
+
+    def export(self, graph: Graph, x: Sequences) -> Sequences:
+        if not self._inside:
+            return super().export(graph, x)
+        padded = self._inside.export_padded(graph, x.values)
+        windows = padded.reshape(-1, self._inside.length, self.source.shape[-1])
+        rows = self.export_apply(graph, windows)
+        return x.holding(rows.reshape(x.values.size(0), -1, *self.spec.shape), self.spec.shape)
+
+    def export_apply(self, graph: Graph, x: Value) -> Value:
+        keys = self.keys
+        attributes = {"strides": [keys.stride], "dilations": [keys.dilation], "group": keys.groups}
+        return graph.Conv(x.transpose(0, 2, 1), *self._layer, **attributes).transpose(0, 2, 1)

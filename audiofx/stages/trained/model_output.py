@@ -1,0 +1,68 @@
+"""What a user's model gives for an input: its width, its time axis, and how it shortens time."""
+
+from dataclasses import dataclass
+from math import prod
+
+from audiofx.graph import Value
+from audiofx.spec import Block
+from audiofx.spec.sliding import Count, larger, smaller
+
+
+@dataclass(frozen=True)
+class RowCount:
+    """A model gives `gain` more rows for each `stride` more, and `rows` for exactly `length`."""
+
+    shortest: int
+    length: int = 1
+    rows: int = 1
+    stride: int = 1
+    gain: int = 0
+
+    def __call__(self, length: Count) -> Count:
+        """Return the rows for any length; 0 if it is too short."""
+        # A graph's division truncates, so the strides are counted from 0.
+        phase = -self.length % self.stride
+        strides = (length + phase) // self.stride - (self.length + phase) // self.stride
+        is_long_enough = smaller(larger(length - (self.shortest - 1), 0), 1)
+        rows: Count = larger(strides * self.gain + self.rows, 0) * is_long_enough
+        return rows
+
+    @property
+    def step(self) -> float:
+        """The input's rows from one row of the output to the next."""
+        return self.stride / self.gain
+
+    @property
+    def offset(self) -> float:
+        """The first row's centre among the input's, if the model pads both ends alike."""
+        return (self.length - 1 - (self.rows - 1) * self.step) / 2
+
+
+@dataclass(frozen=True)
+class ModelOutput:
+    """A model's output as `[batch, rows, width]`. Without a time axis there is one row."""
+
+    shape: tuple[int, ...]
+    """Of one output that was seen, with its batch of 1."""
+    time_axis: int | None
+    count: RowCount
+
+    @property
+    def width(self) -> int:
+        return prod(size for axis, size in enumerate(self.shape) if axis != self.time_axis)
+
+    def shape_for(self, length: int) -> tuple[int, ...]:
+        sizes = enumerate(self.shape)
+        return tuple(self.count(length) if axis == self.time_axis else n for axis, n in sizes)
+
+    def rows_of(self, output: Block) -> Block:
+        return output.transpose(self._time_first).reshape(len(output), -1, self.width)
+
+    def export_rows_of(self, output: Value) -> Value:
+        if self.time_axis and self.time_axis > 1:
+            output = output.transpose(*self._time_first)
+        return output.reshape(0, -1, self.width)
+
+    @property
+    def _time_first(self) -> list[int]:
+        return sorted(range(len(self.shape)), key=lambda axis: axis not in (0, self.time_axis))

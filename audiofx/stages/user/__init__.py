@@ -1,0 +1,1 @@
+"""Users' own stages: the classes they build on, and how they are found and run."""

@@ -1,0 +1,1 @@
+"""Stages that rescale values and keep their shape."""

@@ -1,0 +1,1 @@
+"""Stages that measure or adjust samples, with no spectrum."""

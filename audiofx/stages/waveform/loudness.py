@@ -1,0 +1,180 @@
+"""Loudness as ITU-R BS.1770 defines it."""
+
+from collections.abc import Iterable
+from functools import cached_property
+from math import log
+from typing import Literal
+
+import numpy as np
+
+from audiofx.errors import InputError, UsageError
+from audiofx.graph import Graph, Sequences, Value
+from audiofx.ops.k_weighting import KWeighting
+from audiofx.ops.short_time import CACHE_VALUES, frames_of
+from audiofx.spec import Block, Spec
+from audiofx.spec.sliding import Sliding
+from audiofx.stages.base import Stage
+from audiofx.stages.keys import StageKeys
+from audiofx.stages.values.scaling import Logarithm
+from audiofx.storage.spool import Spool
+from audiofx.streams import Meeting, Replay, Slicer, Step
+
+HOP_SECONDS = 0.1
+MOMENTARY_HOPS, SHORT_TERM_HOPS = 4, 30
+LEAST_SAMPLE_RATE = 4000
+OFFSET_LU = -0.691
+ABSOLUTE_GATE_LUFS = -70.0
+FLOOR_LUFS = -120.0
+RELATIVE_GATE = 0.1
+"""10 LU below the mean power of the windows that pass the absolute gate."""
+
+_SURROUND, _LFE = 1.41, 0.0
+CHANNEL_WEIGHTS = {
+    4: [1, 1, _SURROUND, _SURROUND],
+    5: [1, 1, 1, _SURROUND, _SURROUND],
+    6: [1, 1, 1, _LFE, _SURROUND, _SURROUND],
+    8: [1, 1, 1, _LFE, 1, 1, _SURROUND, _SURROUND],
+}
+"""For quad, 5.0, 5.1 and 7.1 in WAV's order. In any other layout, each channel counts once."""
+
+
+def power_at(lufs: float) -> float:
+    return float(10 ** ((lufs - OFFSET_LU) / 10))
+
+
+ABSOLUTE_GATE = power_at(ABSOLUTE_GATE_LUFS)
+
+
+class Meter:
+    """Measures the K-weighted power of all channels together, in windows of some hops."""
+
+    def __init__(self, sample_rate: int, hops: int = MOMENTARY_HOPS) -> None:
+        if sample_rate < LEAST_SAMPLE_RATE:
+            raise UsageError(
+                f"loudness needs a sample rate of {LEAST_SAMPLE_RATE} Hz or more, "
+                f"and this is {sample_rate} Hz. Raise audio.sample_rate."
+            )
+        self._hop = round(HOP_SECONDS * sample_rate)
+        self._filter = KWeighting.of(sample_rate, self._hop)
+        self._spare = self._filter.runs * self._filter.run - self._hop
+        self._hop_pairs = Sliding(2 * self._hop, self._hop, before=self._hop)
+        self._windows = Sliding(hops)
+
+    def timed(self, samples: Spec) -> Spec:
+        return Sliding(self._windows.size * self._hop, self._hop).timed(samples)
+
+    def count(self, samples: int) -> int:
+        return self._windows.count(self._hop_pairs.count(samples))
+
+    def steps(self) -> list[Step]:
+        """Return the steps from samples to `[windows, 1]` powers."""
+        return [
+            Slicer(self._hop_pairs, 2 * CACHE_VALUES // self._hop),
+            self._power_of_hops,
+            Meeting(),
+            _sum_of_channels,
+            Slicer(self._windows, CACHE_VALUES),
+            lambda powers: frames_of(powers, self._windows.size, 1).mean(axis=1),
+        ]
+
+    def _power_of_hops(self, samples: Block) -> Block:
+        hops = samples.reshape(-1, self._hop)
+        filled = np.zeros((len(hops) - 1, self._hop + self._spare), np.float32)
+        filled[:, : self._hop] = hops[1:]
+        weighted = self._filter.filtered(filled, hops[:-1])[:, : self._hop]
+        return np.asarray(np.vecdot(weighted, weighted)[:, None] / self._hop)
+
+    def export(self, graph: Graph, x: Sequences) -> Sequences:
+        covered = x.slide(self._hop_pairs)
+        hops = covered.values.reshape(0, -1, self._hop)
+        earlier = hops.slice(1, 0, -1).reshape(-1, self._hop)
+        filled = graph.Pad(hops.slice(1, 1).reshape(-1, self._hop), [0, 0, 0, self._spare])
+        weighted = self._filter.filtered(filled, earlier).slice(1, 0, self._hop)
+        powers = graph.reduce("Mean", weighted * weighted, [1]).reshape(hops.size(0), -1, 1)
+        covered = covered.holding(powers, (1,)).slide(self._windows)
+        windows = graph.frames(covered.values, self._windows.size, 1, (1,))
+        return covered.holding(graph.reduce("Mean", windows, [2], keep=False))
+
+
+def _sum_of_channels(powers: Block) -> Block:
+    weights = np.array(CHANNEL_WEIGHTS.get(powers.shape[1], 1), np.float32)
+    return np.asarray((powers * weights).sum(axis=1, keepdims=True))
+
+
+def gated_power(powers: Spool, gain: float = 1.0) -> float:
+    """Return the mean of the powers that pass both gates once scaled by `gain`, or else 0."""
+
+    def mean_above(threshold: float) -> float:
+        total = count = 0.0
+        for block in powers:
+            passing = block[~(block <= threshold / gain)]  # An overflow passes, and so shows.
+            total, count = total + passing.sum(dtype=np.float64), count + len(passing)
+        return float(gain * total / max(count, 1))
+
+    ungated = mean_above(ABSOLUTE_GATE)
+    if not np.isfinite(ungated):
+        raise InputError("The loudness overflows float32. Check any gain before it.")
+    return mean_above(max(ABSOLUTE_GATE, RELATIVE_GATE * ungated))
+
+
+def export_gated_power(powers: Sequences) -> Value:
+    graph, values = powers.graph, powers.masked()
+
+    def mean_above(threshold: Value | float) -> Value:
+        passes = (values > threshold).astype(np.float32)
+        count = graph.reduce("Sum", passes, [1]).at_least(1.0)
+        return graph.reduce("Sum", values * passes, [1]) / count
+
+    return mean_above((mean_above(ABSOLUTE_GATE) * RELATIVE_GATE).at_least(ABSOLUTE_GATE))
+
+
+class Loudness(Stage):
+    """Loudness in LUFS, by ITU-R BS.1770.
+
+    With `audio.channels: each` it is that of all channels together, as the standard defines it.
+    """
+
+    accepts = ("samples",)
+
+    class Keys(StageKeys):
+        mode: Literal["integrated", "momentary", "short_term"] = "integrated"
+        """`integrated` is one gated value for the file, and -70 for silence. The others give one
+        every 100 ms, over 400 ms or 3 s, and -120 for silence."""
+
+    keys: Keys
+
+    @cached_property
+    def _meter(self) -> Meter:
+        hops = SHORT_TERM_HOPS if self.keys.mode == "short_term" else MOMENTARY_HOPS
+        return Meter(self.source.sample_rate, hops)
+
+    @cached_property
+    def _to_lufs(self) -> Logarithm:
+        floor = ABSOLUTE_GATE if self.waits else power_at(FLOOR_LUFS)
+        return Logarithm(0.0, floor, 10 / log(10), OFFSET_LU)
+
+    @property
+    def waits(self) -> bool:
+        return self.keys.mode == "integrated"
+
+    def infer(self) -> Spec:
+        spec = self._meter.timed(self.source).but(shape=(1,), unit="db", channel_axis=False)
+        return spec.but(form="pooled", timed=False) if self.waits else spec.but(form="frames")
+
+    def count(self, rows: int) -> int:
+        windows = self._meter.count(rows)
+        return min(windows, 1) if self.waits else windows
+
+    def steps(self) -> list[Step]:
+        integrate = [Replay(_integrated)] if self.waits else []
+        return [*self._meter.steps(), *integrate, self._to_lufs.apply]
+
+    def export(self, graph: Graph, x: Sequences) -> Sequences:
+        powers = self._meter.export(graph, x)
+        if self.waits:
+            powers = powers.holding(export_gated_power(powers)).with_lengths(None)
+        return powers.holding(self._to_lufs.export(graph, powers.values))
+
+
+def _integrated(powers: Spool) -> Iterable[Block]:
+    return [np.array([[gated_power(powers)]], np.float32)]
