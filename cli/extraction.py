@@ -101,7 +101,7 @@ def _to_file(
 ) -> None:
     output = _output_for(pipeline, path, options)
     if options["plot"]:
-        from audiofx.analysis.plot import check_plot
+        from audiofx.analysis.plot.figure import check_plot
 
         check_plot(options["plot"])  # before the work
     with progress_bar(options["quiet"]) as watch:
@@ -115,7 +115,7 @@ def _to_file(
 
             show(last)
     if options["plot"]:
-        from audiofx.analysis.plot import save_plot
+        from audiofx.analysis.plot.figure import save_plot
 
         save_plot(load_features(last), options["plot"])
     if options["as_json"]:

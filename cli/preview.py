@@ -8,8 +8,8 @@ from rich.color import Color
 from rich.style import Style
 from rich.text import Text
 
-from audiofx.analysis.parts import Part, legible, named_parts
-from audiofx.analysis.picture import Picture, picture_of
+from audiofx.analysis.plot.parts import Part, legible, named_parts
+from audiofx.analysis.plot.picture import Picture, picture_of
 from audiofx.cli.display import is_terminal, stderr
 from audiofx.storage import load_features
 

@@ -1,7 +1,7 @@
 """Audio in: any ordinary file, pipe or array, as a stream of float32 blocks."""
 
 from audiofx.audio.conditioner import Conditioner
-from audiofx.audio.decoder import AudioInfo
+from audiofx.audio.decoders.base import AudioInfo
 from audiofx.audio.options import AudioOptions
 from audiofx.audio.pieces import segments, spans
 from audiofx.audio.reader import (

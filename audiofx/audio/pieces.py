@@ -8,7 +8,7 @@ import numpy as np
 
 from audiofx.audio.arrays import Samples, block_length, to_float
 from audiofx.audio.conditioner import ENDLESS
-from audiofx.audio.decoder import Decoder
+from audiofx.audio.decoders.base import Decoder
 from audiofx.audio.options import AudioOptions
 from audiofx.audio.reader import Audio, audio_of_decoder
 from audiofx.audio.selection import Selection, apply_selection

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from audiofx.audio.arrays import Layout, Samples, as_array, block_length
 from audiofx.audio.conditioner import ENDLESS, Conditioner, sample_range
-from audiofx.audio.decoder import AudioInfo, Decoder
+from audiofx.audio.decoders.base import AudioInfo, Decoder
 from audiofx.audio.options import AudioOptions
 from audiofx.audio.read_ahead import read_ahead
 from audiofx.audio.sources import Source, open_decoder, reading

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from audiofx.audio.arrays import Samples
-from audiofx.audio.decoder import AudioInfo, Decoder
+from audiofx.audio.decoders.base import AudioInfo, Decoder
 from audiofx.audio.options import AudioOptions
 from audiofx.errors import InputError, warn
 

@@ -8,11 +8,11 @@ import tempfile
 from contextlib import ExitStack
 from typing import BinaryIO
 
-from audiofx.audio.decoder import Decoder
-from audiofx.audio.headers import read_header
+from audiofx.audio.decoders.base import Decoder
+from audiofx.audio.decoders.headers import read_header
+from audiofx.audio.decoders.pcm import PcmDecoder
+from audiofx.audio.decoders.raw import RawDecoder
 from audiofx.audio.options import AudioOptions
-from audiofx.audio.pcm import PcmDecoder
-from audiofx.audio.raw import RawDecoder
 from audiofx.errors import InputError, UsageError
 from audiofx.storage.spool import spool_folder, spool_writes
 
@@ -97,15 +97,15 @@ def _choose(file: BinaryIO, name: str) -> Decoder:
     if decoder := PcmDecoder.attempt(file, name, header):
         return decoder
 
-    from audiofx.audio.sndfile import SndfileDecoder
+    from audiofx.audio.decoders.sndfile import SndfileDecoder
 
     if header.suits_sndfile and (decoder := SndfileDecoder.attempt(file, name, header)):
         return decoder
     if header.magic == b"RIFX":  # FFmpeg would silently misread it.
         raise InputError(f"{name} is a big-endian WAV whose header is damaged or unfinished.")
 
-    from audiofx.audio.archives import refuse_archive
-    from audiofx.audio.ffmpeg import FFmpegDecoder
+    from audiofx.audio.decoders.archives import refuse_archive
+    from audiofx.audio.decoders.ffmpeg.decoder import FFmpegDecoder
 
     refuse_archive(file, name)
     return FFmpegDecoder(file, name, header)

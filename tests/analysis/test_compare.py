@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from audiofx import Pipeline, read_audio
-from audiofx.analysis.compare import compare
+from audiofx.analysis.compare.comparison import compare
 from audiofx.corpus.single import write_file
 from audiofx.storage import Stored, load_features
 

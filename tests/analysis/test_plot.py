@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from audiofx import Pipeline
-from audiofx.analysis.picture import picture_of
-from audiofx.analysis.plot import draw, save_plot
+from audiofx.analysis.plot.figure import draw, save_plot
+from audiofx.analysis.plot.picture import picture_of
 from audiofx.corpus.single import write_file
 from audiofx.storage import Stored, load_features
 

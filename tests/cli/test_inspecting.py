@@ -35,7 +35,7 @@ def facts(line, status=0):
 
 
 def test_help_has_an_example_and_imports_no_numpy():
-    modules = ", ".join(f"audiofx.cli.{name}" for name in COMMANDS)
+    modules = ", ".join(f"audiofx.cli.commands.{name}" for name in COMMANDS)
     code = f"import sys, {modules}; sys.exit('numpy' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
     for name in COMMANDS:

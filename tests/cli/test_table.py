@@ -18,7 +18,8 @@ import yaml
 from click.testing import CliRunner
 
 from audiofx import FeatureSet
-from audiofx.analysis import table, table_files
+from audiofx.analysis.table import files as table_files
+from audiofx.analysis.table import layout as table
 from audiofx.cli.main import cli
 from audiofx.storage import scan
 from tests.support import RATE, ROOT, pipeline, speech

@@ -16,7 +16,7 @@ import soxr
 from click.testing import CliRunner
 
 from audiofx import FeatureSet, read_audio
-from audiofx.analysis import speech_plot
+from audiofx.analysis.plot import speech as speech_plot
 from audiofx.cli.main import cli
 from audiofx.vad import job
 from tests.support import RATE, speech

@@ -1,0 +1,1 @@
+"""Whether two feature files agree and, if they do not, why."""

@@ -1,0 +1,194 @@
+"""Whether two feature files agree and, if they do not, why."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+
+from audiofx.analysis.compare.frames import Lag, find_lag, overlap, stretch_alike
+from audiofx.analysis.compare.values import EDGE_FRAMES, Cause, explain_values
+from audiofx.config import differences
+from audiofx.errors import InputError, UsageError
+from audiofx.spec import Block
+from audiofx.storage import Stored
+from audiofx.storage.runs import runs_of
+
+_EXCERPT_VALUES = 1 << 18
+_MOST_BINS = 8193
+"""A longer axis is time."""
+_TRANSPOSED = Cause("transposed", "One is transposed: [frames, bins] against [bins, frames].")
+
+
+class Difference(NamedTuple):
+    largest: float
+    mean: float
+    where: tuple[int, ...]
+    """Of the largest, in A with its time axis first."""
+
+
+@dataclass(frozen=True)
+class Comparison:
+    difference: Difference | None
+    """Between arrays of two shapes, over the frames that line up; None if none do."""
+    time: float | None
+    """Of the largest difference, in the seconds of A's source."""
+    causes: list[Cause]
+    """Empty only if the arrays agree."""
+    settings: list[str]
+    """The keys that differ, where both files have a stored config."""
+
+    @property
+    def agree(self) -> bool:
+        return not self.causes
+
+
+class _View(NamedTuple):
+    """An array as `[time, ...]`."""
+
+    rows: Block
+    time_is_last: bool
+
+
+def compare(a: Stored, b: Stored, atol: float) -> Comparison:
+    if not 0 <= atol < np.inf:
+        raise UsageError(f"--atol is {atol}, but should be a number from 0.")
+    difference, causes = _diagnose(a, b, atol)
+    times = a.times()
+    time = float(times[difference.where[0]]) if difference and times is not None else None
+    configs = [stored.metadata["config"] for stored in (a, b) if stored.metadata]
+    return Comparison(difference, time, causes, differences(*configs) if len(configs) > 1 else [])
+
+
+def _diagnose(a: Stored, b: Stored, atol: float) -> tuple[Difference | None, list[Cause]]:
+    views_a, views_b = _views(a), _views(b)
+    if flaws := [*_not_finite(views_a[0].rows, "A"), *_not_finite(views_b[0].rows, "B")]:
+        return None, flaws
+    as_stored = None
+    if a.array.shape == b.array.shape:
+        as_stored = _measure(views_a[0].rows, _views(b, like=a)[0].rows)
+        if as_stored.largest <= atol:
+            return as_stored, []
+    aligned, causes = _explain(views_a, views_b, atol)
+    if a.array.ndim != b.array.ndim or not causes:
+        text = "Their axes differ: a batch or channel axis, or pooling."
+        causes.insert(0, Cause("axes", text))
+    return as_stored or aligned, causes
+
+
+def _views(stored: Stored, like: Stored | None = None) -> list[_View]:
+    """Each way to read the array, the likeliest first. Only metadata settles which is right."""
+    if not stored.array.size:
+        raise InputError(f"{stored.path} holds no values.")
+    values, about = stored.restore(stored.array), (like or stored).metadata
+    if about and not about["timed"]:
+        return [_View(values.reshape(1, -1), False)]
+    if about:
+        last = about["layout"] == "feature-first"
+        return [_View(np.moveaxis(values, -1 if last else int(about["channel_axis"]), 0), last)]
+    while values.ndim > 2 and len(values) == 1:
+        values = values[0]
+    if values.ndim < 2:
+        return [_View(values.reshape(1, -1), False), _View(values.reshape(-1), False)]
+    views = [_View(np.moveaxis(values, axis, 0), axis == -1) for axis in (-2, -1)]
+    likely, other = sorted(views, key=lambda view: -len(view.rows))
+    return [likely, other] if len(likely.rows) <= _MOST_BINS else [likely]
+
+
+def _not_finite(rows: Block, name: str) -> Iterator[Cause]:
+    if count := sum(run.size - int(np.isfinite(run).sum()) for run in runs_of(rows)):
+        text = f"{name} holds {count:,} NaN or infinite values: perhaps a log with no floor."
+        yield Cause("not-finite", text)
+
+
+def _errors(a: Block, b: Block) -> Iterator[Block]:
+    for x, y in zip(runs_of(a), runs_of(b), strict=True):
+        yield np.abs(x - y.reshape(x.shape)).reshape(len(x), -1)
+
+
+def _measure(a: Block, b: Block, first: int = 0) -> Difference:
+    largest, total, where, done = 0.0, 0.0, 0, 0
+    for error in _errors(a, b):
+        if error.max() > largest:
+            largest, where = float(error.max()), done + int(error.argmax())
+        total, done = total + float(error.sum(dtype=np.float64)), done + error.size
+    frame, *rest = map(int, np.unravel_index(where, a.shape))
+    return Difference(largest, total / a.size, (first + frame, *rest))
+
+
+def _explain(
+    views_a: list[_View], views_b: list[_View], atol: float
+) -> tuple[Difference | None, list[Cause]]:
+    pairs = [(a, b) for a, b in product(views_a, views_b) if a.rows[0].size == b.rows[0].size]
+    guesses = [(1, _bin_causes(views_a[0].rows, views_b[0].rows))]
+    for a, b in pairs:
+        layout = [_TRANSPOSED] * (a.time_is_last != b.time_is_last)
+        lag = find_lag(a.rows, b.rows)
+        for whole in dict.fromkeys((lag.whole if lag else 0, 0)):
+            x, y = overlap(a.rows, b.rows, whole)
+            if (values := explain_values(*_excerpts(x, y), atol)) is not None:
+                frames = _frame_causes(len(a.rows), len(b.rows), whole)
+                return _measure(x, y, max(whole, 0)), [*layout, *frames, *values]
+        guess = _guess(a.rows, b.rows, lag)
+        guesses.append((0, layout + guess) if lag else (2, guess))
+    return None, min((guess for guess in guesses if guess[1]), key=lambda guess: guess[0])[1]
+
+
+def _bin_causes(a: Block, b: Block) -> list[Cause]:
+    sizes = f"A has {a[0].size} values a frame and B has {b[0].size}"
+    cause = Cause("bins", f"{sizes}: n_fft, n_mels, n_mfcc, deltas or channels.")
+    return [cause] * (a[0].size != b[0].size)
+
+
+def _excerpts(a: Block, b: Block) -> tuple[Block, Block]:
+    """Both ends, the frames that differ most and an even spread of the rest, as 2-D arrays."""
+    count = max(4 * EDGE_FRAMES, _EXCERPT_VALUES // a[0].size)
+    if len(a) > 2 * count:
+        worst = np.concatenate([error.max(axis=1) for error in _errors(a, b)]).argsort()
+        ends = np.arange(-2 * EDGE_FRAMES, 2 * EDGE_FRAMES) % len(a)
+        spread = np.arange(count) * len(a) // count
+        chosen = np.unique(np.concatenate([ends, worst[-4 * EDGE_FRAMES :], spread]))
+        bounds = [*chosen.tolist(), len(a)]
+        a, b = (np.array([run[0].copy() for run in runs_of(z, bounds)]) for z in (a, b))
+    return a.reshape(len(a), -1), b.reshape(len(b), -1)
+
+
+def _frame_causes(frames_a: int, frames_b: int, lag: float) -> list[Cause]:
+    extra = frames_a - frames_b
+    counts = f"A has {frames_a} frames and B has {frames_b}"
+    amount = f"{abs(lag)}" if isinstance(lag, int) else f"about {abs(lag):.1f}"
+    later = f"{'A' if lag > 0 else 'B'} is shifted later by {amount} frame{'s' * (amount != '1')}"
+    if lag and extra * lag > 0 and abs(extra - 2 * lag) < 2 and abs(lag) <= EDGE_FRAMES:
+        return [Cause("frame-count", f"{counts}, and {later}: centring (center, snip_edges).")]
+    if lag:
+        return [Cause("shift", f"{later}: another start, padding or a decoder's delay.")]
+    if extra:
+        why = "a dropped last frame" if abs(extra) == 1 else "a padded or cut end"
+        return [Cause("frame-count", f"{counts}, from the same start: {why}.")]
+    return []
+
+
+def _guess(a: Block, b: Block, lag: Lag | None) -> list[Cause]:
+    """What can be said when no frame of one array is a frame of the other."""
+    # A wider window also meets each onset a little sooner, but it changes no frame count.
+    if lag and len(a) == len(b) and abs(lag.whole) <= 1:
+        return [_unknown(True)]
+    if lag and abs(lag.fraction) > 0.08:
+        return _frame_causes(len(a), len(b), lag.whole + lag.fraction)
+    if lag:
+        return [*_frame_causes(len(a), len(b), lag.whole), _unknown(True)]
+    if abs(len(a) / len(b) - 1) > 0.02 and stretch_alike(a, b):
+        text = f"B has {len(b) / len(a):.3g} times the frames of A: hop_length or the sample rate."
+        return [Cause("frame-rate", text)]
+    return [_unknown(False)]
+
+
+def _unknown(same_sound: bool) -> Cause:
+    advice = (
+        "They rise and fall together, so check the window, the mel scale and range, power against "
+        "magnitude, pre-emphasis, the resampler and a shift of less than a frame."
+        if same_sound
+        else "Check that they come from the same audio."
+    )
+    return Cause("unknown", f"No explanation found for the values. {advice}")

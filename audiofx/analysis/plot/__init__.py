@@ -1,0 +1,1 @@
+"""Pictures of stored features. `picture` and `parts` need no matplotlib."""

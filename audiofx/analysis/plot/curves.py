@@ -1,0 +1,27 @@
+"""One column drawn as a curve over time."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from audiofx.analysis.plot.picture import Picture
+from audiofx.spec import Block
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+def draw_curve(panel: "Axes", picture: Picture) -> None:
+    """Draw a picture of one bin, with a line for each channel. A line breaks at each NaN."""
+    for values in picture.values[..., 0]:
+        centres = np.linspace(*picture.span, 2 * len(values) + 1)[1::2]
+        panel.plot(centres, values, linewidth=1, marker=".", markevery=_alone(values))
+    panel.set(xlabel=picture.axes[0], xlim=picture.span)
+    panel.ticklabel_format(axis="y", useOffset=False, scilimits=(-6, 9))
+    panel.grid(alpha=0.3)
+
+
+def _alone(values: Block) -> Block:
+    """Which values have no neighbour, so that no line would show them."""
+    known = np.pad(np.isfinite(values), 1)
+    return np.asarray(known[1:-1] & ~known[:-2] & ~known[2:])

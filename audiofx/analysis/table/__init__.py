@@ -1,0 +1,1 @@
+"""Stored features as one table, in CSV or parquet."""

@@ -1,0 +1,1 @@
+"""The decoders, each of which turns one family of files into blocks of samples."""

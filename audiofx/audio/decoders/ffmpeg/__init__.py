@@ -1,0 +1,1 @@
+"""Decoding through FFmpeg: compressed audio, video and unusual headers."""

@@ -1,0 +1,150 @@
+"""Compressed audio, video and odd headers, through FFmpeg's libraries."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
+from itertools import chain, groupby, islice
+from operator import attrgetter
+from typing import BinaryIO
+
+import numpy as np
+import soxr
+
+from audiofx.audio.arrays import Samples, block_length
+from audiofx.audio.conditioner import MAX_UPSAMPLING
+from audiofx.audio.decoders import headers
+from audiofx.audio.decoders.base import AudioInfo, Decoder
+from audiofx.audio.decoders.ffmpeg import ogg
+from audiofx.audio.decoders.ffmpeg.timeline import Frame, Timeline
+from audiofx.audio.decoders.ffmpeg.track import Track
+from audiofx.errors import InputError
+
+CONTAINERS = {"mov": "mp4", "nistsphere": "sphere"}
+STATE_THEIR_LENGTH = {"ape", "flac", "mp4", "tta", "wv"}
+# Codec delay and padding make an honest header overstate the length by a few frames.
+SLACK_SECONDS = 0.15
+SLACK_SAMPLES = 4096
+# Damage can pass for a frame at another rate, but not for several in a row.
+MAX_STRAY_FRAMES = 3
+
+
+class FFmpegDecoder(Decoder):
+    """Always decodes from the start: after a seek, lossy codecs give other samples."""
+
+    def __init__(self, file: BinaryIO, name: str, header: headers.Header) -> None:
+        self._file = file
+        self._header = header
+        with ExitStack() as resources:
+            self._track = track = Track(file, name, header)
+            resources.callback(track.close)
+            # Headers misstate the rate and channels of HE-AAC, among others. A frame does not.
+            frames = self._without_strays(track.frames())
+            if (first := next(frames, None)) is None:
+                raise InputError(f"{name} holds no samples that can be decoded.")
+            super().__init__(name, self._describe(first))
+            self._timeline = Timeline(chain([first], frames), track.clock(), self._warn_at)
+            self.resources = resources.pop_all()
+
+    def blocks(self, first: int, stop: int) -> tuple[int, Iterator[Samples]]:
+        return 0, self._gather(stop)
+
+    def _describe(self, frame: Frame) -> AudioInfo:
+        stated = self._track.stated
+        seconds = stated.container_seconds
+        if stated.sound_seconds:
+            seconds = stated.sound_seconds + (stated.sound_delay if self._track.starts_late else 0)
+        return AudioInfo(
+            CONTAINERS.get(stated.format, stated.format),
+            stated.codec,
+            frame.rate,
+            len(frame.samples),
+            round(seconds * frame.rate) if seconds > 0 else None,
+        )
+
+    def _without_strays(self, frames: Iterator[Frame]) -> Iterator[Frame]:
+        """Drop the few frames at another rate that damage decodes to."""
+        steady_rate = None
+        opening: list[Frame] = []
+        dropped = False
+        for rate, run in groupby(frames, attrgetter("rate")):
+            head = list(islice(run, MAX_STRAY_FRAMES + 1))
+            if rate != steady_rate and len(head) <= MAX_STRAY_FRAMES:
+                opening, dropped = opening or head, True
+                continue
+            if dropped:
+                head[0] = head[0]._replace(after_loss=True)
+            steady_rate, dropped = rate, False
+            yield from chain(head, run)  # noqa: B031 (the rest of the run)
+        if steady_rate is None:
+            yield from opening  # The file has only a few frames.
+        else:
+            self._track.lost |= dropped
+
+    def _gather(self, stop: int) -> Iterator[Samples]:
+        """Join frames, which are a few hundred samples long, into blocks."""
+        step = block_length(self.info.channels)
+        pending: list[Samples] = []
+        position = handed_on = 0
+        try:
+            for samples in self._at_first_rate():
+                pending.append(samples)
+                position += samples.shape[1]
+                if position >= min(handed_on + step, stop):
+                    yield np.concatenate(pending, axis=1)
+                    pending, handed_on = [], position
+        except InputError:
+            if pending:  # A span that ends before the fault still needs these.
+                yield np.concatenate(pending, axis=1)
+            raise
+        if (flaw := self._flaw(position)) and not self._timeline.damaged:
+            self.warn(flaw, position)
+        if pending:
+            yield np.concatenate(pending, axis=1)
+
+    def _at_first_rate(self) -> Iterator[Samples]:
+        """Yield each frame's samples with the rate and channels that the file began with."""
+        for rate, frames in groupby(self._timeline, attrgetter("rate")):
+            part = map(self._with_first_channels, frames)
+            yield from part if rate == self.info.sample_rate else self._resampled(part, rate)
+
+    def _with_first_channels(self, frame: Frame) -> Samples:
+        channels, length = frame.samples.shape
+        if channels == self.info.channels:
+            return frame.samples
+        # Joined files and broadcasts change between mono, stereo and surround.
+        return np.broadcast_to(frame.samples.mean(axis=0), (self.info.channels, length))
+
+    def _resampled(self, part: Iterable[Samples], rate: int) -> Iterator[Samples]:
+        target, channels = self.info.sample_rate, self.info.channels
+        if target > MAX_UPSAMPLING * rate:
+            raise InputError(
+                f"{self.name} changes from {target} Hz to {rate} Hz at "
+                f"{self._timeline.seconds:.3f} s, and the limit for resampling is "
+                f"{MAX_UPSAMPLING} times a part's rate. Split it there."
+            )
+        resampler = soxr.ResampleStream(rate, target, channels)
+        for samples in part:
+            yield resampler.resample_chunk(np.ascontiguousarray(samples.T)).T
+        yield resampler.resample_chunk(np.zeros((0, channels), np.float32), last=True).T
+
+    def _flaw(self, samples: int) -> str | None:
+        """Return what is wrong with a file that ended after this many samples."""
+        if self._ends_early(samples):
+            return headers.CUT_SHORT
+        if self.info.container == "flac" and samples > (self.info.samples or samples):
+            return headers.RUNS_ON
+        return self._header.flaw
+
+    def _ends_early(self, samples: int) -> bool:
+        container = self.info.container
+        if self._track.lost or (container == "ogg" and ogg.ends_mid_page(self._file)):
+            return True
+        if container == "mp3":
+            stated = headers.mp3_lacks_bytes(self._file, self._track.first_offset)
+        else:
+            stated = container in STATE_THEIR_LENGTH and bool(self._track.stated.sound_seconds)
+        slack = max(SLACK_SAMPLES, SLACK_SECONDS * self.info.sample_rate)
+        missing = (self.info.samples or 0) - samples
+        return stated and missing > (0 if container == "flac" else slack)
+
+    def _warn_at(self, flaw: str, seconds: float) -> None:
+        self.warn(flaw, round(seconds * self.info.sample_rate))

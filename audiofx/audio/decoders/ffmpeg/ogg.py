@@ -1,0 +1,86 @@
+"""What the pages of an Ogg file say (RFC 3533), where FFmpeg gets it wrong or keeps it."""
+
+import struct
+from collections.abc import Iterator
+from itertools import chain
+from typing import BinaryIO, NamedTuple
+
+from audiofx.audio.decoders.ffmpeg.timeline import Frame
+from audiofx.audio.decoders.headers import read_at, size_of
+
+PAGE = b"OggS\0"
+LINK_START = PAGE + b"\2"
+VORBIS_HEADER = b"\1vorbis"
+LAST_PAGE_FLAG = 4
+HEADER_BYTES = 27
+MAX_SEGMENTS = 255
+MAX_PAGE_BYTES = 65_307
+
+
+class FirstPage(NamedTuple):
+    end_sample: int
+    """The number of the sample after its last: its granule position."""
+    end_offset: int
+    is_last: bool
+
+
+def ends_mid_page(file: BinaryIO) -> bool:
+    tail = read_at(file, max(0, size_of(file) - MAX_PAGE_BYTES), MAX_PAGE_BYTES)
+    page = tail[tail.rfind(PAGE) :]
+    return len(page) < HEADER_BYTES or len(page) < _page_bytes(page)
+
+
+def begins_link(packet: bytes) -> bool:
+    """Whether this is a link's first header, which older FFmpeg passes on as if it were sound."""
+    return packet.startswith((VORBIS_HEADER, b"OpusHead", b"\x7fFLAC", b"Speex   "))
+
+
+def first_vorbis_page(file: BinaryIO) -> FirstPage | None:
+    """Find the first page of sound, if the file begins with one Vorbis stream."""
+    if read_at(file, HEADER_BYTES + 1, len(VORBIS_HEADER)) != VORBIS_HEADER:
+        return None
+    offset = 0
+    while True:
+        page = read_at(file, offset, HEADER_BYTES + MAX_SEGMENTS)
+        if len(page) < HEADER_BYTES or not page.startswith(PAGE):
+            return None
+        if offset and page.startswith(LINK_START):
+            return None
+        offset += _page_bytes(page)
+        flags, granule = struct.unpack_from("<5xBq", page)
+        if granule > 0:
+            is_last = bool(flags & LAST_PAGE_FLAG) and read_at(file, offset, len(PAGE)) != PAGE
+            return FirstPage(granule, offset, is_last)
+
+
+def cut_to_page(frames: Iterator[Frame], page: FirstPage) -> Iterator[Frame]:
+    """Yield the samples that a file's only page counts. FFmpeg 8 and older trim it wrongly."""
+    left = page.end_sample
+    for frame in frames:
+        if left > 0:
+            yield frame._replace(samples=frame.samples[:, :left])
+        left -= frame.samples.shape[1]
+
+
+def timed_by_page(frames: Iterator[Frame], page: FirstPage) -> Iterator[Frame]:
+    """Time the first page's frames back from its end.
+
+    FFmpeg 9 counts them from 0, which makes a gap in a recording that began mid-broadcast.
+    """
+    on_page, following = [], []
+    for frame in frames:
+        if frame.offset >= page.end_offset:
+            following.append(frame)
+            break
+        on_page.append(frame)
+    left = sum(frame.samples.shape[1] for frame in on_page)
+    for frame in on_page:
+        yield frame._replace(time=(page.end_sample - left) / frame.rate)
+        left -= frame.samples.shape[1]
+    yield from chain(following, frames)
+
+
+def _page_bytes(page: bytes) -> int:
+    """The size of a page, from its table of segment sizes."""
+    body = HEADER_BYTES + page[HEADER_BYTES - 1]
+    return body + sum(page[HEADER_BYTES:body])

@@ -1,0 +1,242 @@
+"""The sound track of a file, decoded by FFmpeg a frame at a time."""
+
+from collections.abc import Generator, Iterator
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+from typing import Any, BinaryIO, Self
+
+import av
+import numpy as np
+
+from audiofx.audio.arrays import Samples, to_float
+from audiofx.audio.decoders import headers
+from audiofx.audio.decoders.ffmpeg import ogg
+from audiofx.audio.decoders.ffmpeg.container import Container
+from audiofx.audio.decoders.ffmpeg.timeline import MAX_DRIFT_SECONDS, Clock, Frame
+from audiofx.errors import InputError
+
+# In other formats FFmpeg makes timestamps up by counting packets, sometimes at the wrong rate.
+STORE_TIMESTAMPS = {"asf", "flac", "flv", "matroska", "mov", "mpeg", "mpegts", "nut", "ogg", "rm"}
+SAMPLE_TYPES = {"u8": "u1", "s16": "i2", "s32": "i4", "s64": "i8", "flt": "f4", "dbl": "f8"}
+MIN_NEW_TRACK_SECONDS = 1
+FLAC_STREAM_INFO_BYTES = 34
+
+
+@dataclass(frozen=True)
+class Stated:
+    """What the header of a file's first part says. Times are in seconds, and 0 if unknown."""
+
+    format: str
+    codec: str
+    container_start: float
+    """The timestamp of the file's time 0."""
+    container_seconds: float
+    sound_delay: float
+    """From the container's start to the sound's."""
+    sound_seconds: float
+    tick: float
+    """The precision of timestamps."""
+
+    @classmethod
+    def of(cls, container: Container, stream: av.AudioStream) -> Self:
+        time_base = stream.time_base or 0
+        container_start = (container.input.start_time or 0) / av.time_base
+        return cls(
+            format=container.format,
+            codec=stream.codec_context.codec.canonical_name,
+            container_start=container_start,
+            container_seconds=(container.input.duration or 0) / av.time_base,
+            sound_delay=max(0, float((stream.start_time or 0) * time_base) - container_start),
+            sound_seconds=float((stream.duration or 0) * time_base),
+            tick=float(time_base),
+        )
+
+
+class Track:
+    """Reads on past bad packets, and through the parts of a joined file."""
+
+    def __init__(self, file: BinaryIO, name: str, header: headers.Header) -> None:
+        self._file = file
+        self._name = name
+        with ExitStack() as on_failure:
+            self._container = _open(file, name, endless=header.understated)
+            on_failure.callback(self._container.close)
+            self._follow(self._container, _sound_track(self._container, name), 0)
+            self._vorbis_page = ogg.first_vorbis_page(file)
+            on_failure.pop_all()
+        self.stated = Stated.of(self._container, self._stream)
+        self._timed = self.stated.format in STORE_TIMESTAMPS
+        self.starts_late = False
+        """Whether the sound begins after the container does. Known from the first frame on."""
+        self.lost = False
+        """Whether something failed since the last good frame."""
+        self.first_offset = 0
+        """Where the first packet is in the file."""
+        self._began = False
+
+    def frames(self) -> Iterator[Frame]:
+        if page := self._vorbis_page:
+            repair = ogg.cut_to_page if page.is_last else ogg.timed_by_page
+            return repair(self._all_parts(), page)
+        return self._all_parts()
+
+    def clock(self) -> Clock | None:
+        """Return what the frames' timestamps mean. Call it once a frame has been read."""
+        if not self._timed:
+            return None
+        start = self.stated.container_start if self.starts_late else None
+        return Clock(start, self.stated.tick, exact=self.stated.format == "flac")
+
+    def close(self) -> None:
+        self._container.close()
+
+    def _all_parts(self) -> Iterator[Frame]:
+        while True:
+            if (yield from self._one_part()):
+                if not self._open_new_track():
+                    return
+            elif not self._open_next_link():
+                self.lost = True
+                return
+
+    def _one_part(self) -> Generator[Frame, None, bool]:
+        """Yield the frames of the open container, and return whether they reached its end."""
+        is_ogg = self.stated.format == "ogg"
+        with suppress(av.FFmpegError):
+            for packet in self._container.packets(self._stream):
+                if is_ogg and ogg.begins_link(bytes(packet)):
+                    return False
+                yield from self._decode(packet)
+            return True
+        return False
+
+    def _decode(self, packet: Any) -> Iterator[Frame]:
+        self.first_offset = self.first_offset or packet.pos or 0
+        if self._vorbis_page and self._vorbis_page.is_last and packet.size:
+            packet = av.Packet(bytes(packet))  # The copy lacks FFmpeg's wrong count of padding.
+        try:
+            decoded = self._stream.codec_context.decode(packet)
+        except av.FFmpegError:
+            # Neither a WAV's pad byte nor the tags between joined MP3 files are damage.
+            self.lost |= packet.size > 1 and not headers.is_tag(bytes(packet))
+            return
+        self._last_offset: int = packet.pos or self._last_offset
+        if not self._began:
+            self._note_start(packet)
+        for frame in decoded:
+            if not (frame.samples and frame.sample_rate):
+                continue
+            after_loss, self.lost = self.lost, False
+            time = self._time(frame)
+            yield Frame(_samples(frame), frame.sample_rate, time, after_loss, self._last_offset)
+
+    def _time(self, frame: av.AudioFrame) -> float | None:
+        if not self._timed or frame.pts is None:
+            return None
+        if self.stated.format == "flac":
+            return frame.pts / frame.sample_rate  # A joined part counts samples at its own rate.
+        return frame.pts * self._tick
+
+    def _note_start(self, packet: Any) -> None:
+        """Judge by the first packet: the first frame is also late by the decoder's delay."""
+        self._began = True
+        if self._timed and packet.pts is not None:
+            lateness = packet.pts * self._tick - self.stated.container_start
+            self.starts_late = lateness > (0 if self.lost else MAX_DRIFT_SECONDS)
+
+    def _open_next_link(self) -> bool:
+        """FFmpeg stops where a chained Ogg file changes its codec, rate or channels."""
+        if self.stated.format != "ogg":
+            return False
+        if offset := headers.find(self._file, ogg.LINK_START, self._last_offset + 1):
+            with suppress(av.FFmpegError, InputError):
+                link = self._open_part(offset)
+                self._follow(link, _sound_track(link, self._name), offset)
+                return True
+        return False
+
+    def _open_new_track(self) -> bool:
+        """In a transport stream, the sound may go on in a track that began midway."""
+        if self.stated.format != "mpegts" or self._last_offset == self._part_offset:
+            return False
+        offset = self._last_offset + 1
+        with suppress(av.FFmpegError):
+            rest = self._open_part(offset)
+            for track in filter(_was_heard, _decodable_tracks(rest)):
+                seconds = (track.duration or 0) * (track.time_base or 0)
+                if track.id not in self._track_ids and seconds > MIN_NEW_TRACK_SECONDS:
+                    self._follow(rest, track, offset)
+                    return True
+        return False
+
+    def _open_part(self, offset: int) -> Container:
+        self._container.close()
+        self._container = Container(self._file, offset=offset)
+        return self._container
+
+    def _follow(self, container: Container, stream: av.AudioStream, offset: int) -> None:
+        """Go on with this stream of the part that begins at `offset`."""
+        self._stream = stream
+        self._tick = float(stream.time_base or 0)
+        self._track_ids = {track.id for track in filter(_was_heard, _decodable_tracks(container))}
+        self._part_offset = self._last_offset = offset
+
+
+def _open(file: BinaryIO, name: str, *, endless: bool) -> Container:
+    try:
+        return Container(file, endless=endless)
+    except av.FFmpegError as error:
+        if headers.read_at(file, 4, 4) == b"ftyp":
+            raise InputError(
+                f"{name} is an MP4 file with no usable index: it is cut short, or its recording "
+                "never finished. Copy or export it again."
+            ) from error
+        raise InputError(
+            f"{name} is not audio in a known format, or its header is damaged. Playlists are not "
+            "followed. For samples with no header, set raw and input_rate."
+        ) from error
+
+
+def _decodable_tracks(container: Container) -> list[av.AudioStream]:
+    tracks = container.input.streams.audio
+    return [track for track in tracks if track.codec_context is not None]
+
+
+def _sound_track(container: Container, name: str) -> av.AudioStream:
+    if not container.input.streams.audio:
+        raise InputError(f"{name} has no sound track.")
+    if not (usable := _decodable_tracks(container)):
+        raise InputError(f"The sound of {name} is in an unknown codec. Convert it to WAV or FLAC.")
+    track = max(usable, key=lambda track: (_is_default(track), _was_heard(track)))
+    if track.codec_context.name == "flac":
+        _prepare_flac(track.codec_context)
+    return track
+
+
+def _is_default(track: av.AudioStream) -> bool:
+    return bool(track.disposition & av.stream.Disposition.default)
+
+
+def _was_heard(track: av.AudioStream) -> bool:
+    """FFmpeg also lists tracks that begin midway, but does not know their rate."""
+    return bool(track.codec_context.sample_rate)
+
+
+def _prepare_flac(decoder: av.AudioCodecContext) -> None:
+    """Make the decoder refuse damaged frames, and accept a joined part's longer ones."""
+    decoder.options = {"err_detect": "crccheck+explode"}
+    if len(stream_info := decoder.extradata or b"") == FLAC_STREAM_INFO_BYTES:
+        largest_block = b"\xff\xff"
+        decoder.extradata = stream_info[:2] + largest_block + stream_info[4:]
+
+
+def _samples(frame: av.AudioFrame) -> Samples:
+    """PyAV's `to_ndarray` refuses 64-bit integers, and before version 18 crashes on 7.1."""
+    channels = frame.layout.nb_channels
+    dtype = SAMPLE_TYPES[frame.format.name.removesuffix("p")]
+    planes: tuple[Any, ...] = frame.planes
+    if frame.format.is_planar:
+        rows = [np.frombuffer(plane, dtype, frame.samples) for plane in planes[:channels]]
+        return to_float(np.array(rows))
+    interleaved = np.frombuffer(planes[0], dtype, frame.samples * channels)
+    return to_float(interleaved.reshape(-1, channels).T)

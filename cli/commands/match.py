@@ -1,0 +1,119 @@
+"""`audiofx match`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from audiofx.cli.display import bracketed, print_json, say
+from audiofx.cli.options import json_option, option, quiet_option
+from audiofx.errors import UsageError
+
+if TYPE_CHECKING:
+    from audiofx.match import Match
+    from audiofx.storage import Stored
+
+
+@click.command(epilog="Example: audiofx match talk.wav theirs.npy -o front-end.yaml")
+@click.argument("audio", type=click.Path(readable=False))
+@click.argument("features", type=click.Path(readable=False, path_type=Path))
+@option(
+    "-o",
+    "--output",
+    type=click.Path(readable=False, path_type=Path),
+    metavar="CONFIG.yaml",
+    help="Write the config here, if it matches. It is printed in any case.",
+)
+@option(
+    "--sample-rate",
+    type=click.IntRange(4000, 384_000),
+    metavar="HZ",
+    shown="the audio's own, and the usual ones",
+    help="The rate at which the features were made.",
+)
+@json_option
+@quiet_option
+def command(
+    audio: str,
+    features: Path,
+    output: Path | None,
+    sample_rate: int | None,
+    as_json: bool,
+    quiet: bool,
+) -> None:
+    """Find the config that turns AUDIO into FEATURES.
+
+    FEATURES is the array that other code made of a few seconds of AUDIO. The exit status is 0 if a
+    config gives it to rounding, and 1 if not.
+    """
+    from audiofx.match import match
+    from audiofx.storage import load_features
+    from audiofx.storage.atomic import atomic_write
+
+    output = None if output == Path("-") else output  # It is printed anyway.
+    if output:
+        _check_output(output, [Path(audio), features])
+    stored = load_features(features)
+    found = match(audio, stored, sample_rate, (lambda _: None) if quiet else say)
+    text = _header(found) + found.recipe.to_yaml()
+    if output and found.is_match:
+        with atomic_write(output) as file:
+            file.write(text.encode())
+    causes = [] if found.is_match else _causes(found, stored)
+    if as_json:
+        print_json(_facts(found, causes, output))
+    elif not (quiet and output and found.is_match):
+        click.echo(text + "".join(f"# {cause}\n" for cause in causes), nl=False)
+    if not found.is_match:
+        say("No match, so no config was written." if output else "No match.")
+        raise click.exceptions.Exit(1)
+    if output and not quiet:
+        say(f"Wrote {output}.")
+
+
+def _check_output(output: Path, inputs: list[Path]) -> None:
+    from audiofx.storage.atomic import check_writable
+
+    if output.exists() and any(each.exists() and output.samefile(each) for each in inputs):
+        raise UsageError(f"{output} is an input. Give -o another name, such as config.yaml.")
+    check_writable(output)
+
+
+def _header(found: "Match") -> str:
+    error = f"The largest error is {found.largest_error:.2g}, in values up to {found.peak:.3g}."
+    if not found.is_match:
+        return f"# The nearest config, which is no match. {error}\n"
+    preset = f"# It is the preset {found.recipe.preset}.\n" if found.recipe.preset else ""
+    return f"# A match, to rounding. {error}\n{preset}"
+
+
+def _causes(found: "Match", stored: "Stored") -> list[str]:
+    """Return what `compare` sees between the nearest config's features and the given ones."""
+    import numpy as np
+
+    from audiofx.analysis.compare.comparison import compare
+    from audiofx.storage import Stored
+
+    if found.doubt:
+        return [found.doubt]
+    ours, theirs = (
+        Stored(stored.path, stored.restore(np.asarray(values)), None)
+        for values in (found.features, found.wanted)
+    )
+    causes = compare(ours, theirs, min(1e-4 * found.peak, found.largest_error / 2)).causes
+    sides = f"A is this config's {bracketed(found.features.shape)}, and B the given features."
+    return [sides, *(cause.text for cause in causes)]
+
+
+def _facts(found: "Match", causes: list[str], output: Path | None) -> dict[str, object]:
+    recipe = found.recipe
+    return {
+        "match": found.is_match,
+        "max_difference": found.largest_error,
+        "preset": recipe.preset,
+        "config": recipe.to_dict(),
+        "undecided": [f"{recipe.stages[stage].kind}.{key}" for stage, key in recipe.undecided],
+        "fitted": [f"{recipe.stages[stage].kind}.{key}" for stage, key in recipe.fitted],
+        "causes": causes,
+        "output": output if found.is_match else None,
+    }

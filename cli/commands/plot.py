@@ -1,0 +1,42 @@
+"""`audiofx plot`."""
+
+from pathlib import Path
+
+import click
+
+from audiofx.cli.display import print_json, say
+from audiofx.cli.options import json_option, option, quiet_option
+
+
+@click.command(epilog="Example: audiofx plot talk.mel.npy -o talk.png")
+@click.argument("path", type=click.Path(readable=False, path_type=Path))
+@option(
+    "-o",
+    "--output",
+    type=click.Path(readable=False, path_type=Path),
+    shown="STEM.png",
+    help="A .png, .svg or .pdf file.",
+)
+@option("--id", "item", help="Which item, if PATH is a feature folder.")
+@json_option
+@quiet_option
+def command(path: Path, output: Path | None, item: str | None, as_json: bool, quiet: bool) -> None:
+    """Draw features, with axes in seconds and Hz."""
+    from audiofx.analysis.plot.figure import save_plot
+    from audiofx.errors import UsageError, suggest
+    from audiofx.storage import FeatureSet, load_features
+
+    if item is None and not path.is_dir():
+        stored, stem = load_features(path), path.stem
+    else:
+        features = FeatureSet(path)
+        if item is None or item not in features:
+            hint = suggest(item or "", list(features)[:8])
+            raise UsageError(f"Name one of the {len(features):,} items in {path} with --id. {hint}")
+        stored, stem = features.stored(item), Path(item).name
+    output = output or Path(f"{stem}.png")
+    save_plot(stored, output)
+    if as_json:
+        print_json({"output": output})
+    if not quiet:
+        say(f"Wrote {output}.")

@@ -1,0 +1,5 @@
+"""`audiofx run`."""
+
+from audiofx.cli.run import command
+
+__all__ = ["command"]

@@ -1,0 +1,155 @@
+"""The road of `audiofx vad`, from its inputs to the spans, the summary and the picture."""
+
+import time
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import click
+
+from audiofx.audio import AudioOptions
+from audiofx.cli.commands.vad.output import (
+    check_format,
+    check_picture,
+    check_target,
+    output_of,
+    write_lines,
+)
+from audiofx.cli.display import counted, fail, print_json, say, warn
+from audiofx.cli.extraction import USEFUL_THREADS
+from audiofx.cli.options import given
+from audiofx.cli.progress import progress_bar, span
+from audiofx.cli.startup import before_long_work
+from audiofx.cli.summary import tell_by_cause
+from audiofx.corpus.workers.cpus import available_cpus
+from audiofx.errors import UsageError
+from audiofx.pipeline import Pipeline
+from audiofx.storage.spool import spools_in
+from audiofx.vad.formats import DECIMALS, csv_lines, is_listable, label_lines, rttm_lines
+from audiofx.vad.job import SpeechJob
+from audiofx.vad.names import FileNames
+from audiofx.vad.search import Search, Speech, Summary, find_recordings
+from audiofx.vad.spans import RATE, Rules
+
+
+def find_speech(detector: Pipeline, inputs: Sequence[str], options: dict[str, Any]) -> None:
+    before_long_work()
+    began, audio = time.monotonic(), detector.config.audio
+    rules, (path, format) = _rules_of(options), output_of(options)
+    if options["plot"]:
+        check_picture(options["plot"], inputs)
+    recordings, passed_over = find_recordings(inputs, bool(audio.raw), options["allow_commands"])
+    check_format(format, recordings)
+    for target in filter(None, (path, options["plot"])):
+        check_target(Path(target), inputs, recordings)
+
+    search = Search(recordings)
+    if format == "csv":
+        _fail_unlistable(search)
+    _run(search, detector, rules, path, options)
+    summary = search.summary()
+    # If nothing could be read, an earlier output is worth more than an empty one.
+    if summary.recordings and format != "json":
+        write_lines(_lines(format, search, inputs, audio), path)
+
+    if options["as_json"]:
+        facts = _facts(summary, passed_over, path, time.monotonic() - began)
+        print_json(facts if path else facts | {"speech": list(map(_as_json, search.speech()))})
+    _tell_problems(summary)
+    if summary.recordings and not options["quiet"]:
+        _tell_result(summary, passed_over, path)
+    if summary.recordings and options["plot"]:
+        _plot(search, inputs[0], audio, summary.audio_seconds, options)
+    if summary.failures:
+        raise click.exceptions.Exit(1)
+
+
+def _rules_of(options: dict[str, Any]) -> Rules:
+    rules = Rules(**given(options, "threshold min_speech min_silence max_speech pad"))
+    if rules.max_speech < (least := rules.overhead / RATE):
+        raise UsageError(
+            f"--max-speech {rules.max_speech:g} leaves no room for speech. With --pad "
+            f"{rules.pad:g} it must be at least {least:g}."
+        )
+    return rules
+
+
+def _fail_unlistable(search: Search) -> None:
+    for place, recording in enumerate(search.recordings):
+        if not is_listable(recording):
+            search.fail(
+                place,
+                f"{recording.source} cannot be named in a list: its path is not UTF-8, holds a "
+                "line break or ends in a space. Rename it, or write .rttm.",
+            )
+
+
+def _run(
+    search: Search, detector: Pipeline, rules: Rules, path: Path | None, options: dict[str, Any]
+) -> None:
+    cpus = options["jobs"] or available_cpus()
+    job = SpeechJob(detector, rules, threads=min(cpus, USEFUL_THREADS))
+    spools = spools_in(path.parent) if path else nullcontext()
+    with spools, progress_bar(options["quiet"]) as watch:
+        search.run(job, cpus, watch)
+
+
+def _lines(
+    format: str, search: Search, inputs: Sequence[str], audio: AudioOptions
+) -> Iterator[str]:
+    if format == "txt":
+        return label_lines(search.speech())
+    if format == "rttm":
+        return rttm_lines(search.speech(), FileNames(search.recordings, inputs))
+    lists_channels = any(each.selection.channel is not None for each in search.recordings)
+    return csv_lines(search.speech(), has_channels=lists_channels or audio.channels != "mean")
+
+
+def _facts(
+    summary: Summary, passed_over: Counter[str], path: Path | None, seconds: float
+) -> dict[str, Any]:
+    output = path if summary.recordings else None
+    totals = {"failed": len(summary.failures), "seconds": seconds, "passed_over": passed_over}
+    return {"output": output, **totals, **asdict(summary)}
+
+
+def _as_json(speech: Speech) -> dict[str, Any]:
+    times = {"start": round(speech.start, DECIMALS), "end": round(speech.end, DECIMALS)}
+    return {"path": speech.recording.source, **times, "channel": speech.channel}
+
+
+def _tell_problems(summary: Summary) -> None:
+    tell_by_cause(summary.warnings, "warning", warn)
+    if len(summary.failures) == 1 and not summary.recordings:
+        fail(summary.failures[0]["error"])
+    elif summary.failures:
+        say(f"{len(summary.failures):,} failed{'' if summary.recordings else ', which is all'}:")
+        tell_by_cause(summary.failures, "error", lambda text: say(f"  {text}"))
+
+
+def _tell_result(summary: Summary, passed_over: Counter[str], path: Path | None) -> None:
+    spans = counted(summary.spans, "span")
+    say(
+        f"{f'Wrote {spans} to {path}' if path else f'Found {spans}'}: "
+        f"{span(summary.speech_seconds)} of speech in {span(summary.audio_seconds)} of audio, "
+        f"from {counted(summary.recordings, 'recording')}."
+    )
+    counts = {
+        "with no speech": summary.no_speech,
+        **{f"passed over ({reason})": count for reason, count in passed_over.items()},
+    }
+    if any(counts.values()):
+        say(", ".join(f"{count:,} {label}" for label, count in counts.items() if count) + ".")
+
+
+def _plot(
+    search: Search, source: str, audio: AudioOptions, seconds: float, options: dict[str, Any]
+) -> None:
+    from audiofx.analysis.plot.speech import draw_speech, save_speech_plot, spectrogram_of
+
+    with progress_bar(options["quiet"]) as watch:
+        spectrogram = spectrogram_of(source, audio, seconds, watch)
+    save_speech_plot(draw_speech(spectrogram, list(search.speech())), options["plot"])
