@@ -3,7 +3,14 @@
 from importlib import import_module as _import_module
 from typing import TYPE_CHECKING, Any
 
-from audiofx.errors import AudioFxError, AudioFxWarning
+from audiofx.errors import (
+    AudioFxError,
+    AudioFxWarning,
+    InputError,
+    OutputError,
+    StoreError,
+    UsageError,
+)
 from audiofx.version import __version__
 
 if TYPE_CHECKING:
@@ -21,8 +28,12 @@ __all__ = [
     "AudioFxWarning",
     "Dataset",
     "FeatureSet",
+    "InputError",
     "LengthBatches",
+    "OutputError",
     "Pipeline",
+    "StoreError",
+    "UsageError",
     "__version__",
     "collate",
     "extend",

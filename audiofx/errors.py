@@ -9,9 +9,14 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from types import ModuleType
 
+from audiofx.urls import without_credentials
+
 
 class AudioFxError(Exception):
     """Any failure that audiofx expects."""
+
+    def __init__(self, message: str = "") -> None:
+        super().__init__(without_credentials(message))
 
 
 class UsageError(AudioFxError, ValueError):
@@ -38,6 +43,10 @@ class OutputError(AudioFxError):
     """A result that cannot be written. The command line exits with 1."""
 
 
+class StoreError(AudioFxError):
+    """An object store or a server fails or refuses for good. The command line exits with 1."""
+
+
 class AudioFxWarning(UserWarning):
     """The work went on, but the result may not be what was meant."""
 
@@ -47,6 +56,7 @@ _collected: ContextVar[list[str] | None] = ContextVar("collected_warnings", defa
 
 def warn(message: str) -> None:
     """Give an AudioFxWarning, or add it to the list that `collected_warnings` is filling."""
+    message = without_credentials(message)
     if (collected := _collected.get()) is None:
         warnings.warn(message, AudioFxWarning, stacklevel=2)
     else:

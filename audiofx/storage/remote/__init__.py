@@ -1,0 +1,1 @@
+"""Objects at URLs, through fsspec."""
