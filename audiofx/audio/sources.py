@@ -19,6 +19,7 @@ from audiofx.storage.spool import spool_folder, spool_writes
 Source = str | os.PathLike[str] | BinaryIO
 
 COPY_BYTES = 1 << 20
+MAX_MEMORY_COPY_BYTES = 32 << 20
 
 
 def open_decoder(source: Source, options: AudioOptions) -> Decoder:
@@ -30,7 +31,8 @@ def open_decoder(source: Source, options: AudioOptions) -> Decoder:
         if options.raw and options.input_rate:
             decoder = RawDecoder(file, name, options.raw, options.input_rate, size)
         else:
-            decoder = _choose(_spooled(file, resources) if size is None else file, name)
+            seekable = _spooled(file, resources) if size is None else file
+            decoder = _choose(seekable, name, resources)
         resources.push(decoder.resources)
         decoder.resources = resources.pop_all()
     return decoder
@@ -70,12 +72,38 @@ def _open(source: Source, resources: ExitStack) -> tuple[BinaryIO, int | None]:
             raise UsageError("'-' reads audio from stdin, but nothing is piped in.")
         return sys.stdin.buffer, None
     if not isinstance(source, str | os.PathLike):
-        return source, None
+        return _borrow(source, resources)
     if "\0" in os.fspath(source):
         raise FileNotFoundError
     file = resources.enter_context(io.FileIO(source))
     status = os.fstat(file.fileno())
     return file, status.st_size if stat.S_ISREG(status.st_mode) else None
+
+
+def _borrow(file: BinaryIO, resources: ExitStack) -> tuple[BinaryIO, int | None]:
+    """As `_open`, for the caller's file, which the caller is then free to close."""
+    if type(file) is io.BytesIO:
+        data = file.read()  # Neither this nor the new BytesIO copies the bytes.
+        return io.BytesIO(data), len(data)
+    # Other objects with a descriptor, such as a GzipFile, do not read what it holds.
+    if type(file) is io.FileIO:
+        status = os.fstat(file.fileno())
+        if stat.S_ISREG(status.st_mode) and file.tell() == 0:
+            return resources.enter_context(io.FileIO(os.dup(file.fileno()))), status.st_size
+    return file, None
+
+
+def _with_descriptor(file: BinaryIO, resources: ExitStack) -> BinaryIO:
+    """The file, or a copy that libsndfile can read. On Linux a short one stays in memory."""
+    if not isinstance(file, io.BytesIO):
+        return file
+    data = file.getvalue()
+    if len(data) > MAX_MEMORY_COPY_BYTES or not hasattr(os, "memfd_create"):
+        return _spooled(io.BytesIO(data), resources)
+    copy = resources.enter_context(io.FileIO(os.memfd_create("audio"), "r+"))
+    while data:
+        data = data[copy.write(data) :]
+    return copy
 
 
 def _spooled(pipe: BinaryIO, resources: ExitStack) -> BinaryIO:
@@ -89,7 +117,7 @@ def _spooled(pipe: BinaryIO, resources: ExitStack) -> BinaryIO:
     return copy
 
 
-def _choose(file: BinaryIO, name: str) -> Decoder:
+def _choose(file: BinaryIO, name: str, resources: ExitStack) -> Decoder:
     """Plain WAV is read directly, other PCM and FLAC by libsndfile, and the rest by FFmpeg."""
     header = read_header(file)
     if not header.magic:
@@ -99,8 +127,10 @@ def _choose(file: BinaryIO, name: str) -> Decoder:
 
     from audiofx.audio.decoders.sndfile import SndfileDecoder
 
-    if header.suits_sndfile and (decoder := SndfileDecoder.attempt(file, name, header)):
-        return decoder
+    if header.suits_sndfile:
+        file = _with_descriptor(file, resources)
+        if decoder := SndfileDecoder.attempt(file, name, header):
+            return decoder
     if header.magic == b"RIFX":  # FFmpeg would silently misread it.
         raise InputError(f"{name} is a big-endian WAV whose header is damaged or unfinished.")
 

@@ -43,10 +43,29 @@ def test_an_open_file_is_read_through_its_methods_and_left_open(save, speech):
 
 def test_a_pipe_is_copied_to_the_spool_folder_under_no_name(encode, speech, tmp_path):
     content = encode(speech, "flac", "flac")
-    with spools_in(tmp_path), open_audio(io.BytesIO(content), AudioOptions()):
+    with spools_in(tmp_path), open_audio(io.BufferedReader(io.BytesIO(content)), AudioOptions()):
         assert not list(tmp_path.iterdir())
     with spools_in(tmp_path / "gone"), pytest.raises(OutputError, match=r"gone.*AUDIOFX_TMPDIR"):
-        read_audio(io.BytesIO(content))
+        read_audio(io.BufferedReader(io.BytesIO(content)))
+
+
+@pytest.mark.parametrize(
+    ("container", "codec"), [("wav", "pcm_s16le"), ("flac", "flac"), ("mp4", "aac")]
+)
+def test_bytes_and_unbuffered_files_are_decoded_in_place(
+    save, encode, speech, tmp_path, container, codec
+):
+    if codec == "flac" and not hasattr(os, "memfd_create"):
+        pytest.skip("libsndfile needs a descriptor, and only Linux has one for memory")
+    path = save(encode(speech, container, codec))
+    past_a_prefix = io.BytesIO(b"prefix" + path.read_bytes())
+    past_a_prefix.seek(6)
+    for file in (io.BytesIO(path.read_bytes()), past_a_prefix, io.FileIO(path)):
+        with spools_in(tmp_path / "gone"), file:
+            audio = open_audio(file, AudioOptions())
+        assert np.array_equal(
+            np.hstack(list(audio)), np.hstack(list(open_audio(path, AudioOptions())))
+        )
 
 
 def test_raw_samples_come_as_they_arrive():

@@ -64,7 +64,10 @@ def read_at(file: BinaryIO, offset: int, count: int) -> bytes:
 
 
 def size_of(file: BinaryIO) -> int:
-    return os.fstat(file.fileno()).st_size
+    position = file.tell()
+    size = file.seek(0, os.SEEK_END)
+    file.seek(position)
+    return size
 
 
 def find(file: BinaryIO, marker: bytes, start: int) -> int | None:
