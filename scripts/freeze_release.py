@@ -14,6 +14,7 @@ import soundfile
 
 import audiofx
 from audiofx.config import presets
+from audiofx.storage.formats import FORMATS
 from scripts.public_names import public_names
 
 ROOT = Path(__file__).parents[1]
@@ -27,7 +28,6 @@ CONFIGS = {
     "stacked-db": [STFT % "magnitude", "mel: {n_mels: 8}", "stack", "db"],
     "gated": [STFT % "power", "mel: {n_mels: 8}", "gate: {margin: 0, hold: 0, range_db: 6}"],
 }
-FORMATS = ("npy", "npz", "safetensors", "csv", "ark", "parquet")
 COMMANDS = [
     *(f"run logmel.yaml audio -o folders/{name} --format {name}" for name in FORMATS),
     "run logmel.yaml audio -o folders/segments --segment 0.1",
@@ -55,8 +55,10 @@ def write_inputs() -> None:
     (WORK / "spans.csv").write_text(
         "path,id,start,end\naudio/low.wav,,0.1,0.2\naudio/low.wav,all,,\n"
     )
-    rows = {"low": SECONDS, "others/high": 0.15}
-    lines = [{"audio_filepath": f"audio/{name}.wav", "duration": rows[name]} for name in rows]
+    durations = {"low": SECONDS, "others/high": 0.15}
+    lines = [
+        {"audio_filepath": f"audio/{name}.wav", "duration": durations[name]} for name in durations
+    ]
     (WORK / "nemo.json").write_text("".join(json.dumps(line) + "\n" for line in lines))
 
 

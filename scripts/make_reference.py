@@ -21,6 +21,7 @@ _TYPES = {"integer": "integer", "number": "number", "boolean": "true, false", "s
 
 
 def values_of(schema: dict[str, Any]) -> str:
+    """Return the values that a key's JSON Schema allows, in words."""
     if "anyOf" in schema:
         return ", ".join(filter(None, map(values_of, schema["anyOf"])))
     if words := schema.get("enum") or ([schema["const"]] if "const" in schema else None):
@@ -32,19 +33,28 @@ def values_of(schema: dict[str, Any]) -> str:
 
 
 def keys_table(model: type[Options]) -> str:
-    rows = []
+    """Return a Markdown table of a section's keys, or an empty text if it has none."""
+    lines = []
     for key, schema in model.model_json_schema()["properties"].items():
-        if key not in ("name", "input"):
-            default = schema.get("default")
-            shown = "" if default in (None, []) else f"`{json.dumps(default).strip(chr(34))}`"
-            shown = "required" if model.model_fields[key].is_required() else shown
-            rows.append(f"| `{key}` | {values_of(schema)} | {shown} | {schema['description']} |")
-    return "\n".join(
-        ["| Key | Values | Default | Meaning |", "|---|---|---|---|", *rows] * bool(rows)
-    )
+        if key in ("name", "input"):
+            continue
+        default = "required" if model.model_fields[key].is_required() else default_of(schema)
+        lines.append(f"| `{key}` | {values_of(schema)} | {default} | {schema['description']} |")
+    if not lines:
+        return ""
+    return "\n".join(["| Key | Values | Default | Meaning |", "|---|---|---|---|", *lines])
+
+
+def default_of(schema: dict[str, Any]) -> str:
+    default = schema.get("default")
+    if default in (None, []):
+        return ""
+    text = json.dumps(default).strip('"')
+    return f"`{text}`"
 
 
 def reference() -> str:
+    """Return the page of the config's sections and stages."""
     parts = [
         "# Config reference",
         NOTICE,
@@ -63,6 +73,7 @@ def reference() -> str:
 
 
 def commands() -> str:
+    """Return the page of the commands. The shorthands leave out the options of `run`."""
     root = click.Context(cli, info_name="audiofx", terminal_width=100, **cli.context_settings)
     parts = ["# Commands", NOTICE]
     parts.append(

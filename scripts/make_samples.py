@@ -17,6 +17,7 @@ SENTENCES = [
 
 
 def speak(voice: str, sentence: str) -> np.ndarray:
+    """Return a sentence as espeak-ng speaks it, `[samples]` at 16 kHz."""
     command = ["espeak-ng", "-v", voice, "-s", "160", "--stdout", sentence]
     wav = subprocess.run(command, check=True, capture_output=True).stdout
     speech, rate = soundfile.read(io.BytesIO(wav))
@@ -24,7 +25,7 @@ def speak(voice: str, sentence: str) -> np.ndarray:
 
 
 def chirp(rate: int, seconds: float) -> np.ndarray:
-    """Rising on the left and falling on the right."""
+    """Return a sweep, `[samples, 2]`, that rises on the left and falls on the right."""
     hertz = np.geomspace(100, 7000, int(rate * seconds))
     rising = 0.4 * np.sin(2 * np.pi * np.cumsum(hertz) / rate)
     return np.stack([rising, rising[::-1]], axis=1)

@@ -13,7 +13,7 @@ from audiofx.config import presets
 from audiofx.config.json_schema import json_schema
 
 PLAN_MEMBERS = ("min_samples", "outputs", "rows")
-"""The docs name only these."""
+"""The members of a plan that are public, because the docs name them."""
 
 
 def public_names() -> list[str]:
@@ -44,7 +44,7 @@ def _extension_names() -> Iterator[str]:
 
 
 def _describe(name: str, thing: Any) -> Iterator[str]:
-    """The name and, of a class or function, its members and its arguments with their places."""
+    """Yield the name and, of a class or function, its members and its arguments' positions."""
     yield f"python {name}"
     if inspect.isclass(thing):
         for member in vars(thing):
@@ -86,6 +86,7 @@ def _config_names() -> Iterator[str]:
 
 
 def _words(values: dict[str, Any]) -> Iterator[str]:
+    """Yield the fixed words that a key's JSON Schema allows."""
     yield from values.get("enum", ())
     if "const" in values:
         yield values["const"]

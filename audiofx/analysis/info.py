@@ -1,4 +1,4 @@
-"""What a path holds: audio, features, a feature folder or an exported model."""
+"""Describes what a path holds: audio, features, a feature folder or an exported model."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -25,37 +25,43 @@ _SIDECAR_KEYS = (
 
 
 def describe(path: Path) -> Facts:
-    """Facts that JSON can hold. `kind` is audio, features, folder or model."""
+    """Return facts about `path` that JSON can hold.
+
+    Their `kind` is audio, features, folder or model.
+    """
     if path.is_dir():
-        return {"kind": "folder", **_folder(FeatureSet(path))}
+        return {"kind": "folder", **_describe_folder(FeatureSet(path))}
     if format_of(path):
-        return {"kind": "features", **_features(load_features(path))}
+        return {"kind": "features", **_describe_features(load_features(path))}
     if path.suffix.lower() == ".onnx":
-        return {"kind": "model", **_model(path)}
-    return {"kind": "audio", **_audio(path)}
+        return {"kind": "model", **_describe_model(path)}
+    return {"kind": "audio", **_describe_audio(path)}
 
 
-def _audio(path: Path) -> Facts:
-    """The length is counted, since headers are often wrong."""
+def _describe_audio(path: Path) -> Facts:
+    """Describe an audio file. It is decoded to count its samples, since headers are often wrong."""
     info = probe(str(path), count=True)
     return {**vars(info), "duration": (info.samples or 0) / info.sample_rate}
 
 
-def _features(stored: Stored) -> Facts:
-    about = stored.metadata or {}
-    frequencies = about.get("frequencies")
+def _describe_features(stored: Stored) -> Facts:
+    metadata = stored.metadata or {}
+    frequencies = metadata.get("frequencies")
     return {
         "shape": list(stored.array.shape),
         "dtype": stored.array.dtype.name,
-        "columns": (stored_columns(about) or None) if about else None,
-        "values": _summary(stored),
+        "columns": (stored_columns(metadata) or None) if metadata else None,
+        "values": _value_summary(stored),
         "frequency_range": [frequencies[0], frequencies[-1]] if frequencies else None,
-        **{key: about[key] for key in _SIDECAR_KEYS if key in about},
+        **{key: metadata[key] for key in _SIDECAR_KEYS if key in metadata},
     }
 
 
-def _summary(stored: Stored) -> Facts:
-    """Of the restored values; of their magnitudes, if they are complex."""
+def _value_summary(stored: Stored) -> Facts:
+    """Return the min, mean and max of the finite values, and how many are not finite.
+
+    Quantized values are restored first, and complex ones count by their magnitudes.
+    """
     low, high, total, count = np.inf, -np.inf, 0.0, 0
     for run in runs_of(stored.array.ravel("K")):
         values = np.abs(run) if np.iscomplexobj(run) else stored.restore(run)
@@ -66,7 +72,7 @@ def _summary(stored: Stored) -> Facts:
     return {**spread, "not_finite": stored.array.size - count}
 
 
-def _folder(features: FeatureSet) -> Facts:
+def _describe_folder(features: FeatureSet) -> Facts:
     statuses: Counter[str] = Counter()
     shapes: dict[str, list[int | None]] = {}
     files: set[str] = set()
@@ -109,12 +115,12 @@ def _folder(features: FeatureSet) -> Facts:
 
 
 def _shared_columns(features: FeatureSet, stage: str, ids: Iterable[str]) -> list[str] | None:
-    """The names of these items' columns, or None if they have none or differ in them."""
+    """Return the names of these items' columns, or None if they have none or differ in them."""
     names = {tuple(stored_columns(features.metadata_of(item_id, stage))) for item_id in ids}
     return (list(names.pop()) or None) if len(names) == 1 else None
 
 
-def _model(path: Path) -> Facts:
+def _describe_model(path: Path) -> Facts:
     import onnx
     from google.protobuf.message import DecodeError  # type: ignore[import-untyped, unused-ignore]
 
@@ -128,8 +134,8 @@ def _model(path: Path) -> Facts:
         raise InputError(f"{path} is not an ONNX model, or is damaged. Export it again.")
     properties = {entry.key: entry.value for entry in model.metadata_props}
     facts = {
-        "inputs": [_port(port) for port in model.graph.input],
-        "outputs": [_port(port) for port in model.graph.output],
+        "inputs": [_describe_port(port) for port in model.graph.input],
+        "outputs": [_describe_port(port) for port in model.graph.output],
         "opset": next((s.version for s in model.opset_import if s.domain in ("", "ai.onnx")), None),
         "nodes": len(model.graph.node),
         "bytes": path.stat().st_size,
@@ -141,7 +147,8 @@ def _model(path: Path) -> Facts:
     return {**facts, "audiofx": properties["audiofx_version"], **stored}
 
 
-def _port(port: Any) -> Facts:
+def _describe_port(port: Any) -> Facts:
+    """Return the name, type and shape of an ONNX model's input or output."""
     from onnx import TensorProto
 
     tensor = port.type.tensor_type

@@ -1,4 +1,4 @@
-"""Audio back from stored features, by undoing their stages from the last to the first."""
+"""Turns stored features back into audio, by undoing their stages from the last to the first."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -33,12 +33,15 @@ RUN_SAMPLES = 1 << 18
 """Frames are undone in runs that hold about this many samples."""
 _MAGNITUDE_KEYS = {"spectrum", "energy", "epsilon", "preemphasis", "remove_dc_offset"}
 """The keys of an `stft` stage that no longer matter once its magnitudes are recovered."""
-_FAINT_WEIGHT = 1e-4
-"""Under less of the squared window than this, float32 rounding shows in a 16-bit sample."""
+_MIN_COVERAGE = 1e-4
+"""Where the squared windows sum to less than this fraction of their peak, float32 rounding shows in
+a 16-bit sample."""
 
 
 @dataclass(frozen=True)
 class Inverted:
+    """The audio that `invert` wrote, and the method that recovered it."""
+
     method: str
     sample_rate: int
     channels: int
@@ -54,16 +57,18 @@ def invert(stored: Stored, path: Path, *, iterations: int, subtype: str) -> Inve
     lengths = [about["samples"]]
     for stage in stages:
         lengths.append(stage.count(lengths[-1]))
-    frames = max(32, RUN_SAMPLES // next(s.keys.n_fft for s in stages if isinstance(s, Stft)))
+    n_fft = next(stage.keys.n_fft for stage in stages if isinstance(stage, Stft))
+    frames_per_run = max(32, RUN_SAMPLES // n_fft)
 
     def samples_of(rows: Block) -> Iterable[Block]:
-        runs = runs_of(rows, range(0, len(rows) + frames, frames))
+        runs = runs_of(rows, range(0, len(rows) + frames_per_run, frames_per_run))
         blocks: Iterable[Block] = map(stored.restore, runs)
         for stage, length in reversed(list(zip(stages, lengths, strict=False))):
             blocks = through(_undo(stage, length, iterations), blocks)
         return blocks
 
-    blocks = map(np.stack, zip(*map(samples_of, channels), strict=True))
+    channel_streams = [samples_of(rows) for rows in channels]
+    blocks = map(np.stack, zip(*channel_streams, strict=True))
     with atomic_write(path) as file:
         write_wav(file, blocks, about["sample_rate"], (len(channels), about["samples"]), subtype)
     method = "overlap-add" if about["unit"] == "complex" else "Griffin-Lim"
@@ -78,7 +83,10 @@ def _check_target(path: Path, inputs: list[Path]) -> None:
 
 
 def _stages_of(stored: Stored) -> list[Stage]:
-    """The bound stages that made the features. They are checked before any weights are loaded."""
+    """Return the stages that made the features, bound to their sample rate.
+
+    Raises InputError, before any weights are loaded, if one of them cannot be undone.
+    """
     if not (about := stored.metadata):
         raise InputError(
             f"{stored.path} has no {stored.path.name}.json beside it, so its window, hop and "
@@ -93,7 +101,7 @@ def _stages_of(stored: Stored) -> list[Stage]:
     used = replace(used, stages=used.stages_up_to([about["stage"]]))
     framed = False
     for stage in used.stages:
-        if not _reversible(stage.keys, framed):
+        if not _is_reversible(stage.keys, framed):
             raise InputError(
                 f"Cannot invert {stored.path}: its stage '{stage.name}' cannot be undone. "
                 "Store an STFT or a mel spectrogram, with or without a log."
@@ -104,7 +112,8 @@ def _stages_of(stored: Stored) -> list[Stage]:
     return Pipeline(used).plan(about["sample_rate"]).stages
 
 
-def _reversible(keys: StageKeys, framed: bool) -> bool:
+def _is_reversible(keys: StageKeys, framed: bool) -> bool:
+    """Return whether a stage can be undone. `framed` says that an STFT comes before it."""
     if isinstance(keys, Normalize.Keys):
         return keys.is_fixed
     if isinstance(keys, Pad.Keys):
@@ -116,7 +125,7 @@ def _reversible(keys: StageKeys, framed: bool) -> bool:
 
 
 def _undo(stage: Stage, length: int, iterations: int) -> list[Step]:
-    """Steps from a stage's output back to the `length` rows of its input."""
+    """Return the steps from a stage's output back to the `length` rows of its input."""
     match stage:
         case Stft():
             return _undo_stft(stage, length, iterations)
@@ -141,6 +150,7 @@ def _undo(stage: Stage, length: int, iterations: int) -> list[Step]:
 
 
 def _undo_affine(stage: Stage) -> Step:
+    """Return the inverse of a stage that scales and shifts, found from what it makes of 0 and 1."""
     (forward,) = stage.steps()
     assert callable(forward)
     zero, one = (forward(np.full(stage.source.shape, x, np.float64)) for x in (0, 1))
@@ -166,7 +176,7 @@ def _undo_stft(stft: Stft, length: int, iterations: int) -> list[Step]:
     plain = Stft(
         StageConfig("stft", keys), stft.source, stft.weights_file if keys.weights else None
     )
-    return [partial(_magnitude, stft), _Phases(plain, iterations), *_overlap_add(plain, length)]
+    return [partial(_magnitude, stft), _GriffinLim(plain, iterations), *_overlap_add(plain, length)]
 
 
 def _overlap_add(stft: Stft, length: int) -> list[Step]:
@@ -177,20 +187,23 @@ def _overlap_add(stft: Stft, length: int) -> list[Step]:
 
 
 def _magnitude(stft: Stft, block: Block) -> Block:
+    """Return the plain magnitudes, `[frames, n_fft // 2 + 1]`, of a real spectrum."""
     bins = stft.keys.n_fft // 2 + 1
-    block = block[:, stft.keys.energy :][:, :bins]
+    first_bin = 1 if stft.keys.energy else 0
+    block = block[:, first_bin : first_bin + bins]
     power = np.square(block) if stft.keys.spectrum == "magnitude" else block
     if stft.keys.spectrum == "db":
         power = 10 ** (block / 10)
     # Pre-emphasis within a frame is, but for its first sample, a filter.
-    tilt = np.abs(
-        1 - stft.keys.preemphasis * np.exp(-2j * np.pi * np.arange(bins) / stft.keys.n_fft)
-    )
+    one_sample_delay = np.exp(-2j * np.pi * np.arange(bins) / stft.keys.n_fft)
+    tilt = np.abs(1 - stft.keys.preemphasis * one_sample_delay)
     magnitude: Block = np.sqrt(np.maximum(power - stft.keys.epsilon, 0)) / np.maximum(tilt, 0.01)
     return magnitude.astype(np.float32)
 
 
-class _Phases(Stream):
+class _GriffinLim(Stream):
+    """A step that turns magnitudes into a complex STFT, by estimating the phases."""
+
     def __init__(self, stft: Stft, iterations: int) -> None:
         self._settings = stft.window, stft.keys.n_fft, stft.keys.hop_length, iterations
 
@@ -199,11 +212,13 @@ class _Phases(Stream):
 
 
 def _warn_of_gaps(stft: Stft, length: int) -> None:
-    """Judged on the first frames and the last, since those between them all lie alike."""
+    """Warn if some of the `length` samples lie under no window."""
     size, hop = stft.sliding.size, stft.sliding.hop
-    length -= max(0, stft.count(length) - 4 * (size // hop + 1)) * hop
-    weight = overlap(np.broadcast_to(stft.window**2, (stft.count(length), size)), hop)
-    covered = weight[stft.sliding.before :][:length] > _FAINT_WEIGHT * weight.max()
+    # The frames in the middle all overlap alike, so a few of them stand for the rest.
+    frames_kept = 4 * (size // hop + 1)
+    length -= max(0, stft.count(length) - frames_kept) * hop
+    coverage = overlap(np.broadcast_to(stft.window**2, (stft.count(length), size)), hop)
+    covered = coverage[stft.sliding.before :][:length] > _MIN_COVERAGE * coverage.max()
     if len(covered) < length or not covered.all():
         warn(
             "No window covers some samples, at the ends or between frames, so those are not "

@@ -17,7 +17,7 @@ from audiofx.storage.formats import FORMATS, format_of
 from audiofx.storage.metadata import read_metadata
 from audiofx.storage.stored import HEADER
 
-FEWEST_FOR_MEAN = 10
+MIN_ITEMS_FOR_MEAN = 10
 _BLOCK_SCORES = 1 << 22
 
 
@@ -30,36 +30,50 @@ class _Item(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Embeddings:
+    """Embeddings with their ids, scaled so that a dot product is a cosine similarity."""
+
     ids: list[str]
     vectors: Block
     """`[items, dim]`, each of length 1."""
 
     def without_mean(self) -> "Embeddings":
-        """Takes off what all share, such as the language and the microphone."""
-        if len(self.ids) < FEWEST_FOR_MEAN:
+        """Return the embeddings with their mean subtracted.
+
+        That removes what they have in common, such as the language and the microphone.
+        """
+        if len(self.ids) < MIN_ITEMS_FOR_MEAN:
             raise UsageError(
-                f"--subtract-mean needs at least {FEWEST_FOR_MEAN} items, of several speakers, "
+                f"--subtract-mean needs at least {MIN_ITEMS_FOR_MEAN} items, of several speakers, "
                 f"but there are {len(self.ids)}. The mean of fewer is the speakers themselves."
             )
         mean = self.vectors.mean(axis=0, dtype=np.float64).astype(np.float32)
         return _unit_length(self.ids, self.vectors - mean, "equals the mean")
 
     def matrix(self) -> Block:
+        """Return the cosine similarity of every pair, `[items, items]`."""
         return np.asarray(self.vectors @ self.vectors.T).clip(-1, 1)
 
     def neighbours(self, count: int) -> Iterator[list[tuple[str, float]]]:
-        """For each item the nearest others, best first. The whole matrix is never held."""
-        count, step = min(count, len(self.ids) - 1), max(1, _BLOCK_SCORES // len(self.ids))
-        for first in range(0, len(self.ids), step):
-            for item, scores in enumerate(self.vectors[first : first + step] @ self.vectors.T):
-                scores[first + item] = -np.inf
+        """Yield for each item the ids and scores of its `count` nearest others, best first.
+
+        The whole matrix is never held in memory.
+        """
+        count = min(count, len(self.ids) - 1)
+        items_per_block = max(1, _BLOCK_SCORES // len(self.ids))
+        for first in range(0, len(self.ids), items_per_block):
+            block = self.vectors[first : first + items_per_block] @ self.vectors.T
+            for item, scores in enumerate(block, first):
+                scores[item] = -np.inf  # An item is not its own neighbour.
                 nearest = np.argpartition(scores, -count)[-count:]
                 nearest = nearest[np.argsort(-scores[nearest])]
                 yield [(self.ids[other], min(1.0, float(scores[other]))) for other in nearest]
 
 
 def gather(inputs: Sequence[str], load_pipeline: Callable[[], Pipeline]) -> Embeddings:
-    """From audio, feature files and folders of either. Only audio needs the pipeline."""
+    """Return the embeddings of audio files, feature files and folders of either.
+
+    `load_pipeline` is called only if there is audio to embed.
+    """
     load_pipeline = cache(load_pipeline)
     items = [item for text in inputs for item in _items(text, load_pipeline, len(inputs) > 1)]
     if len(items) < 2:
@@ -78,6 +92,7 @@ def gather(inputs: Sequence[str], load_pipeline: Callable[[], Pipeline]) -> Embe
 
 
 def _items(text: str, load_pipeline: Callable[[], Pipeline], several: bool) -> Iterator[_Item]:
+    """Yield the items of one input. Among `several` inputs, a folder's ids start with its path."""
     path = Path(text)
     prefix = f"{path}/" if several else ""
     if not path.is_dir():
@@ -94,28 +109,31 @@ def _items(text: str, load_pipeline: Callable[[], Pipeline], several: bool) -> I
 
 
 def _holds_features(folder: Path) -> bool:
-    """Whether audiofx stored arrays in it. The audio files that it stored are embedded."""
+    """Return whether audiofx stored arrays in the folder, and not audio files."""
     header = read_metadata(folder / HEADER) or read_metadata(folder.parent / HEADER)
     return header is not None and header["config"]["output"]["format"] in FORMATS
 
 
 def _read(name: str, stored: Stored) -> _Item:
     about = stored.metadata
-    return _Item(name, _vector(name, stored.values()), _hashes(about["weights"]) if about else None)
+    return _Item(
+        name, _vector(name, stored.values()), _weight_hashes(about["weights"]) if about else None
+    )
 
 
 def _embed(path: str, pipeline: Pipeline) -> _Item:
     features = pipeline.run(path)
     if isinstance(features, dict):
         raise UsageError("The config has several outputs. Name one, with --set output.stages=NAME.")
-    return _Item(path, _vector(path, features), _hashes(pipeline.fetch()))
+    return _Item(path, _vector(path, features), _weight_hashes(pipeline.fetch()))
 
 
-def _hashes(weights: dict[str, str]) -> frozenset[str]:
+def _weight_hashes(weights: dict[str, str]) -> frozenset[str]:
     return frozenset(weights.values())
 
 
 def _vector(name: str, values: Block) -> Block:
+    """Return `values` as one float32 embedding, `[dim]`."""
     if values.squeeze().ndim != 1 or np.iscomplexobj(values):
         raise InputError(
             f"{name} gives {values.dtype} {list(values.shape)}, not one embedding. "
@@ -125,6 +143,7 @@ def _vector(name: str, values: Block) -> Block:
 
 
 def _unit_length(ids: list[str], vectors: Block, flaw: str) -> Embeddings:
+    """Return the vectors scaled to length 1. `flaw` describes one that cannot be, for the error."""
     lengths = np.linalg.norm(vectors, axis=1, keepdims=True)
     if len(flawed := np.flatnonzero(~np.isfinite(lengths) | (lengths == 0))):
         raise InputError(f"{ids[flawed[0]]} {flaw}, so it has no direction. Leave it out.")

@@ -1,6 +1,7 @@
-"""Which items make each batch of an epoch."""
+"""Decides which items make each batch of an epoch."""
 
 from collections.abc import Iterator
+from math import ceil
 from numbers import Integral
 
 import numpy as np
@@ -10,12 +11,13 @@ from audiofx.errors import UsageError, warn
 
 Counts = NDArray[np.int64]
 
-LIKE_LENGTH = 0.9
-"""Items are shuffled among batches if they are at least this share of the longest of them."""
+SIMILAR_LENGTH = 0.9
+"""A bucket holds items that are at least this fraction as long as its longest. Its items are
+shuffled among its batches."""
 
 
 class LengthBatches:
-    """Lists of indexes of items of like length: a `batch_sampler` for a DataLoader.
+    """A `batch_sampler` for a DataLoader, which yields lists of items of similar length.
 
     A batch's size times its longest length is at most `max_frames`. Over all ranks, an epoch has
     each item once, and every rank gets as many batches in every epoch.
@@ -31,9 +33,12 @@ class LengthBatches:
         world_size: int = 1,
     ) -> None:
         self._lengths = _checked_lengths(lengths)
-        max_frames = _whole("max_frames", max_frames, least=1)
-        self._seed, self._epoch = _whole("seed", seed), 0
-        self._rank, self._world_size = _whole("rank", rank), _whole("world_size", world_size, 1)
+        max_frames = _whole_number("max_frames", max_frames, least=1)
+        self._seed, self._epoch = _whole_number("seed", seed), 0
+        self._rank, self._world_size = (
+            _whole_number("rank", rank),
+            _whole_number("world_size", world_size, 1),
+        )
         if rank >= world_size:
             raise UsageError(f"rank is {rank}, but should be from 0 to {world_size - 1}.")
         if too_long := np.count_nonzero(self._lengths > max_frames):
@@ -42,7 +47,8 @@ class LengthBatches:
                 f"batch of its own. The longest has {self._lengths.max():,} frames."
             )
         batch_sizes, self._bucket_sizes = _buckets(np.sort(self._lengths), max_frames)
-        batch_sizes = _split(batch_sizes, times=-len(batch_sizes) % world_size)
+        missing_batches = -len(batch_sizes) % world_size  # up to a multiple of world_size
+        batch_sizes = _split_largest(batch_sizes, times=missing_batches)
         if repeats := -len(batch_sizes) % world_size:
             warn(
                 f"{len(self._lengths):,} item(s) cannot make as many batches for each of "
@@ -52,15 +58,18 @@ class LengthBatches:
 
     def set_epoch(self, epoch: int) -> None:
         """Choose the shuffle. Call it on every rank before each epoch."""
-        self._epoch = _whole("epoch", epoch)
+        self._epoch = _whole_number("epoch", epoch)
 
     def __len__(self) -> int:
-        return -(-(len(self._bounds) - 1) // self._world_size)
+        batch_count = len(self._bounds) - 1
+        return ceil(batch_count / self._world_size)
 
     def __iter__(self) -> Iterator[list[int]]:
         random = np.random.default_rng([self._seed, self._epoch])
         items = self._shuffled_in_buckets(random)
-        batches = np.resize(random.permutation(len(self._bounds) - 1), len(self) * self._world_size)
+        order = random.permutation(len(self._bounds) - 1)
+        # If the ranks cannot get as many each, the first batches are repeated.
+        batches = np.resize(order, len(self) * self._world_size)
         for batch in batches[self._rank :: self._world_size]:
             yield items[self._bounds[batch] : self._bounds[batch + 1]].tolist()
 
@@ -86,7 +95,7 @@ def _buckets(ascending: Counts, max_frames: int) -> tuple[Counts, Counts]:
     while left:
         longest = max(1, int(ascending[left - 1]))
         size = min(left, max(1, max_frames // longest))
-        alike = left - int(np.searchsorted(ascending, round(LIKE_LENGTH * longest)))
+        alike = left - int(np.searchsorted(ascending, round(SIMILAR_LENGTH * longest)))
         count = max(1, alike // size)
         batch_sizes += [size] * count
         bucket_sizes.append(size * count)
@@ -94,7 +103,7 @@ def _buckets(ascending: Counts, max_frames: int) -> tuple[Counts, Counts]:
     return np.array(batch_sizes, np.int64), np.array(bucket_sizes, np.int64)
 
 
-def _split(sizes: Counts, times: int) -> Counts:
+def _split_largest(sizes: Counts, times: int) -> Counts:
     """Halve the batch with the most items, so many times or until each has only one."""
     for _ in range(times):
         largest = int(sizes.argmax())
@@ -122,7 +131,7 @@ def _checked_lengths(lengths: ArrayLike | None) -> Counts:
     return array.astype(np.int64)
 
 
-def _whole(name: str, value: object, least: int = 0) -> int:
+def _whole_number(name: str, value: object, least: int = 0) -> int:
     if not isinstance(value, Integral) or int(value) < least:
         raise UsageError(f"{name} is {value!r}, but should be a whole number from {least}.")
     return int(value)

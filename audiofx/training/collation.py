@@ -1,4 +1,4 @@
-"""From a list of items to one padded batch."""
+"""Joins a list of items into one padded batch."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -13,24 +13,24 @@ Item = dict[str, Any]
 
 
 class PaddedItems(list[Item]):
-    """Items whose features are the rows of a padded batch, which `collate` then need not copy."""
+    """Items whose features are views of one padded batch, which `collate` then need not copy."""
 
     def __init__(self, items: list[Item], batch: Block) -> None:
         super().__init__(items)
         self.batch = batch
-        self._rows = [item["features"] for item in items]
+        self._views = [item["features"] for item in items]
 
     def is_intact(self) -> bool:
-        """Whether no item was added, dropped, moved or given other features."""
-        return [id(item["features"]) for item in self] == list(map(id, self._rows))
+        """Return whether no item was added, dropped, moved or given other features."""
+        return [id(item["features"]) for item in self] == list(map(id, self._views))
 
     def __reduce__(self) -> tuple[type, tuple[list[Item]]]:
-        """A copy's features are no longer rows of the batch, so it is a plain list."""
+        """Pickle as a plain list, since a copy's features are no longer views of the batch."""
         return list, (list(self),)
 
 
 def usual_time_axis(axes: int) -> int | None:
-    """Features are `[frames, ...]`, or `[dim]` if they are pooled."""
+    """Return the time axis of features with this many axes: 0, or None for a pooled `[dim]`."""
     return 0 if axes > 1 else None
 
 
@@ -72,6 +72,7 @@ def _axis_of(features: ArrayLike) -> int | None:
 
 
 def _labels(items: Sequence[Mapping[str, Any]]) -> dict[str, list[Any]]:
+    """Return each label's values over the items, with None where an item lacks it."""
     each = [item.get("labels", {}) for item in items]
     names = dict.fromkeys(name for labels in each for name in labels)
     return {name: [labels.get(name) for labels in each] for name in names}
@@ -80,6 +81,10 @@ def _labels(items: Sequence[Mapping[str, Any]]) -> dict[str, list[Any]]:
 def _padded(
     ids: list[str], features: list[ArrayLike], time_axis: int | None
 ) -> tuple[Block, NDArray[np.int64] | None]:
+    """Return the arrays as `[items, ...]`, padded with zeros in time, and their lengths.
+
+    Pooled features, whose `time_axis` is None, have no lengths.
+    """
     arrays = list(map(np.asarray, features))
     _check_shapes(ids, arrays, time_axis)
     if time_axis is None:
@@ -89,9 +94,9 @@ def _padded(
     dtype = np.result_type(*{array.dtype for array in arrays})
     # Zeroing only the padding touches each byte once.
     batch = np.empty((len(arrays), *longest.shape), dtype)
-    for row, array, length in zip(batch.swapaxes(1, 1 + time_axis), arrays, lengths, strict=True):
-        row[:length] = array.swapaxes(0, time_axis)
-        row[length:] = 0
+    for slot, array, length in zip(batch.swapaxes(1, 1 + time_axis), arrays, lengths, strict=True):
+        slot[:length] = array.swapaxes(0, time_axis)
+        slot[length:] = 0
     return batch, np.array(lengths, np.int64)
 
 

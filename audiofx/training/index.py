@@ -1,7 +1,7 @@
-"""What a dataset knows of a folder's items, in a few Python objects however many there are.
+"""A compact index of a folder's items, which takes a few Python objects however many there are.
 
-Merely reading an object writes its reference count. So a forked worker that went through a list
-of a million rows would, page by page, come to own a copy of them all.
+Merely reading an object writes its reference count. So a forked worker that went through a list of
+a million items would, page by page, come to own a copy of them all.
 """
 
 import marshal
@@ -16,24 +16,22 @@ Indexed = tuple[str, dict[str, Any], int, list[Place]]
 
 
 class Index:
-    """A list of entries, packed into one buffer. Each is made anew when it is asked for."""
+    """A list of items, packed into one buffer. Each is unpacked anew when it is asked for."""
 
     def __init__(self) -> None:
         self._packed = bytearray()
         self._bounds = array("q", [0])
 
-    def append(self, entry: Indexed) -> None:
-        self._packed += marshal.dumps(entry)
+    def append(self, item: Indexed) -> None:
+        self._packed += marshal.dumps(item)
         self._bounds.append(len(self._packed))
 
     def __len__(self) -> int:
         return len(self._bounds) - 1
 
     def __getitem__(self, number: int) -> Indexed:
-        entry: Indexed = marshal.loads(
-            self._packed[self._bounds[number] : self._bounds[number + 1]]
-        )
-        return entry
+        item: Indexed = marshal.loads(self._packed[self._bounds[number] : self._bounds[number + 1]])
+        return item
 
     def __iter__(self) -> Iterator[Indexed]:
         return map(self.__getitem__, range(len(self)))

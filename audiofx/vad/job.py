@@ -1,4 +1,4 @@
-"""A worker's side of a search for speech: a batch of recordings in, their spans out."""
+"""Finds the spans of speech in a batch of recordings, inside a worker."""
 
 import time
 from collections import defaultdict
@@ -26,9 +26,10 @@ from audiofx.vad.spans import RATE, Rules, SpanFinder
 
 @dataclass(frozen=True)
 class SpeechJob:
-    """Reports one row a recording: its `duration`, `spans` and `warnings`, or else an `error`.
+    """Runs the detector on batches of recordings, and reports one entry for each recording.
 
-    A span is its start and end in the source's seconds, and its channel, or None for the mean.
+    An entry has the `duration`, `spans` and `warnings`, or else an `error`. A span is its start and
+    end in the source's seconds, and its channel, or None for the mean.
     """
 
     detector: Pipeline
@@ -41,37 +42,41 @@ class SpeechJob:
 
 
 class _BatchSearch:
+    """One run of a job over one batch, with the report that it has not sent yet."""
+
     def __init__(self, job: SpeechJob, send: Callable[[Report], None], warnings: list[str]) -> None:
         self._job, self._send, self._warnings = job, send, warnings
         self._options = job.detector.config.audio
         self._report = Report()
         self._reported_at = time.monotonic()
-        self._unweighed = 0.0
-        """The part of the current recording's weight that is not yet reported."""
+        self._unreported_work = 0.0
+        """The part of the current recording that progress reports have not counted yet."""
 
     def run(self, batch: Batch) -> None:
         try:
             for group in by_source(batch):
-                self._read(group)
+                self._search_source(group)
         except OutputError as error:
             self._report.stop = error
         self._send(self._report)
 
-    def _read(self, group: Batch) -> None:
+    def _search_source(self, group: Batch) -> None:
+        """Search the recordings that are parts of one source, which is decoded once."""
         unread = dict(enumerate(group))
         weight = weight_of(group) / len(group)
         try:
             with closing(open_spans(group, self._options)) as pieces:
                 for index, audio in pieces:
-                    self._unweighed = weight
-                    self._finish(group[index], self._row(group[index], audio))
+                    self._unreported_work = weight
+                    self._finish(group[index], self._search(group[index], audio))
                     del unread[index]
         except Exception as error:
             for recording in unread.values():
-                self._unweighed = weight
-                self._finish(recording, _failure(recording, error))
+                self._unreported_work = weight
+                self._finish(recording, _failure_entry(recording, error))
 
-    def _row(self, recording: Recording, audio: Audio) -> Entry:
+    def _search(self, recording: Recording, audio: Audio) -> Entry:
+        """Return the entry of one recording."""
         finders: dict[int, SpanFinder] = defaultdict(lambda: SpanFinder(self._job.rules))
 
         def sink(name: str, channel: int, probabilities: Block) -> None:
@@ -79,9 +84,11 @@ class _BatchSearch:
 
         try:
             plan = self._job.detector.plan(RATE)
-            samples = extract(plan, audio, sink, self._job.threads, self._follow(audio)).samples
+            samples = extract(
+                plan, audio, sink, self._job.threads, self._progress_callback(audio)
+            ).samples
         except Exception as error:
-            return _failure(recording, error)
+            return _failure_entry(recording, error)
         spans = [
             (audio.start + start / RATE, audio.start + end / RATE, self._channel(recording, index))
             for index, finder in finders.items()
@@ -99,23 +106,24 @@ class _BatchSearch:
             return self._options.channels
         return index if self._options.channels == "each" else None
 
-    def _follow(self, audio: Audio) -> Callable[[int], None]:
-        per_sample = self._unweighed / (audio.expected_samples or float("inf"))
+    def _progress_callback(self, audio: Audio) -> Callable[[int], None]:
+        """Return a function that adds a number of processed samples to the report."""
+        per_sample = self._unreported_work / (audio.expected_samples or float("inf"))
 
         def advance(samples: int) -> None:
-            weight = min(self._unweighed, samples * per_sample)
-            self._unweighed -= weight
+            weight = min(self._unreported_work, samples * per_sample)
+            self._unreported_work -= weight
             self._report.weight += weight
             self._report.seconds += samples / RATE
             self._send_when_due()
 
         return advance
 
-    def _finish(self, recording: Recording, row: Entry) -> None:
+    def _finish(self, recording: Recording, entry: Entry) -> None:
         self._warnings.clear()
-        self._report.records[recording.id] = to_record([row])
+        self._report.records[recording.id] = to_record([entry])
         self._report.files += 1
-        self._report.weight += self._unweighed
+        self._report.weight += self._unreported_work
         self._send_when_due()
 
     def _send_when_due(self) -> None:
@@ -124,8 +132,11 @@ class _BatchSearch:
             self._report, self._reported_at = Report(), time.monotonic()
 
 
-def _failure(recording: Recording, error: Exception) -> Entry:
-    """Return the row of a recording that failed. A full disk is raised: all others would fail."""
+def _failure_entry(recording: Recording, error: Exception) -> Entry:
+    """Return the entry of a recording that failed.
+
+    An OutputError, such as a full disk, is raised: all others would fail too.
+    """
     if isinstance(error, OutputError):
         raise error
     is_expected = isinstance(error, AudioFxError)

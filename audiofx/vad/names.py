@@ -1,4 +1,4 @@
-"""The one word by which RTTM knows each recording's file."""
+"""Names each recording's file with one word, as RTTM needs."""
 
 import os
 import re
@@ -16,9 +16,9 @@ _NOT_IN_A_WORD = re.compile(r"[\s\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
 class FileNames:
-    """A file is known by the id that a list gives all of it, or else by its stem.
+    """The name of each file: the id that a list gives all of it, or else its stem.
 
-    Different files never share a name, since their spans would be scored as one recording's.
+    Different files never get the same name, since their spans would be scored as one recording's.
     """
 
     def __init__(self, recordings: Sequence[Recording], inputs: Sequence[str]) -> None:
@@ -39,6 +39,7 @@ class FileNames:
 
 
 def _kaldi_ids(inputs: Sequence[str]) -> dict[str, str | None]:
+    """Return the id that the .scp files among the inputs give each source."""
     lists = (Path(text) for text in inputs if is_list(text) and text.lower().endswith(".scp"))
     # This only reads the commands.
     entries = (entry for path in lists for entry in kaldi_recordings(path, allow_commands=True))
@@ -46,7 +47,7 @@ def _kaldi_ids(inputs: Sequence[str]) -> dict[str, str | None]:
 
 
 def _names_by_path(sources: Iterable[str]) -> dict[str, str]:
-    """Name files that share a stem by their paths below what they share."""
+    """Return each source's name: its stem, or a relative path if others have that stem."""
     by_stem = defaultdict(list)
     for source in sources:
         by_stem[_without_extension(os.path.basename(source))].append(source)
@@ -62,7 +63,7 @@ def _names_by_path(sources: Iterable[str]) -> dict[str, str]:
 
 
 def _numbered_apart(names: list[str]) -> Iterator[str]:
-    """Yield the names, with ~2, ~3 and so on after those that came before."""
+    """Yield the names, with ~2, ~3 and so on added to those that repeat an earlier one."""
     taken, seen = set(names), set()
     for name in names:
         if name in seen:

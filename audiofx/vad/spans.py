@@ -1,4 +1,4 @@
-"""From the probability of speech in each window to spans, by the rules of Silero's detector."""
+"""Turns the probability of speech in each window into spans, by the rules of Silero's detector."""
 
 from dataclasses import dataclass
 from itertools import pairwise
@@ -9,17 +9,18 @@ from audiofx.spec import Block
 
 RATE = 16000
 WINDOW = 512
-"""The samples that one probability is about."""
+"""The number of samples that one probability covers."""
 HYSTERESIS = 0.15
 """A pause begins only this far below the threshold."""
 LOWEST_THRESHOLD = 0.01
 SHORTEST_CUTTING_PAUSE = 1568
-"""98 ms. A span that is too long is cut only at a longer pause, which is unlikely inside a word."""
+"""98 ms, in samples. A span that is too long is cut only at a longer pause, which is unlikely
+inside a word."""
 
 
 @dataclass(frozen=True)
 class Rules:
-    """What counts as a span. Lengths are in seconds."""
+    """The settings that decide what counts as a span. Lengths are in seconds."""
 
     threshold: float = 0.5
     min_speech: float = 0.25
@@ -34,7 +35,7 @@ class Rules:
 
 
 class Span(NamedTuple):
-    """In samples at `RATE`. The end is the sample after the last."""
+    """A stretch of audio, in samples at `RATE`. The end is the sample after the last."""
 
     start: int
     end: int
@@ -45,7 +46,7 @@ class Span(NamedTuple):
 
 
 class SpanFinder:
-    """Follows one channel, a block of probabilities at a time. It keeps only the spans."""
+    """Finds the spans of one channel, from a block of probabilities at a time."""
 
     def __init__(self, rules: Rules) -> None:
         self._threshold = rules.threshold
@@ -56,15 +57,16 @@ class SpanFinder:
         self._pad = _samples(rules.pad)
         self._spans: list[Span] = []
         self._now = 0
-        """The first sample of the window at hand."""
+        """The first sample of the current window."""
         self._start: int | None = None
-        """Of the open span."""
+        """The start of the open span, if there is one."""
         self._pause_start: int | None = None
-        """Of a pause that may yet end the open span."""
+        """The start of a pause that may yet end the open span."""
         self._longest_pause: Span | None = None
-        """Of those that the open span has outlasted, and could be cut at."""
+        """The longest pause inside the open span, where it can be cut."""
 
     def push(self, probabilities: Block) -> None:
+        """Take the probabilities of the next windows, one for each `WINDOW` samples."""
         for probability in probabilities.ravel().tolist():
             if self._start is not None:
                 self._follow(self._start, probability)
@@ -108,6 +110,7 @@ class SpanFinder:
             self._longest_pause = pause
 
     def _cut_here(self, start: int, is_silent: bool) -> None:
+        """End a span that is too long and has no pause to be cut at."""
         self._spans.append(Span(start, self._now))
         is_in_pause = is_silent or self._pause_start is not None
         self._restart(None if is_in_pause else self._now)

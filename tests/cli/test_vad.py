@@ -16,7 +16,7 @@ import soxr
 from click.testing import CliRunner
 
 from audiofx import FeatureSet, read_audio
-from audiofx.analysis.plot import speech as speech_plot
+from audiofx.analysis.plot import figure as figure_module
 from audiofx.cli.main import cli
 from audiofx.vad import job
 from tests.support import RATE, speech
@@ -259,9 +259,9 @@ def test_an_interruption_leaves_the_earlier_output():
 
 
 def test_the_plot_marks_the_spans_at_their_times(monkeypatch):
-    figures, save = [], speech_plot.save_speech_plot
+    figures, save = [], figure_module.save_figure
     monkeypatch.setattr(
-        speech_plot, "save_speech_plot", lambda *given: (figures.append(given[0]), save(*given))
+        figure_module, "save_figure", lambda *given: (figures.append(given[0]), save(*given))
     )
     spans = times(vad("talk.wav --start 1 --plot s.png").stdout)
     assert Path("s.png").read_bytes().startswith(b"\x89PNG")

@@ -1,4 +1,4 @@
-"""Whether two feature files agree and, if they do not, why."""
+"""Compares two feature files: measures their difference, and looks for its cause."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from audiofx.analysis.compare.frames import Lag, find_lag, overlap, stretch_alike
+from audiofx.analysis.compare.frames import Lag, find_lag, match_when_stretched, overlap
 from audiofx.analysis.compare.values import EDGE_FRAMES, Cause, explain_values
 from audiofx.config import differences
 from audiofx.errors import InputError, UsageError
@@ -16,24 +16,28 @@ from audiofx.storage import Stored
 from audiofx.storage.runs import runs_of
 
 _EXCERPT_VALUES = 1 << 18
-_MOST_BINS = 8193
-"""A longer axis is time."""
+_MAX_BINS = 8193
+"""An axis longer than this is taken to be time."""
 _TRANSPOSED = Cause("transposed", "One is transposed: [frames, bins] against [bins, frames].")
 
 
 class Difference(NamedTuple):
+    """The largest and the mean absolute difference between two arrays."""
+
     largest: float
     mean: float
     where: tuple[int, ...]
-    """Of the largest, in A with its time axis first."""
+    """The index of the largest difference in A, with its time axis first."""
 
 
 @dataclass(frozen=True)
 class Comparison:
+    """The result of comparing the features A and B."""
+
     difference: Difference | None
-    """Between arrays of two shapes, over the frames that line up; None if none do."""
+    """If the shapes differ, it covers the frames that line up, and is None if none do."""
     time: float | None
-    """Of the largest difference, in the seconds of A's source."""
+    """The time of the largest difference, in seconds of A's source."""
     causes: list[Cause]
     """Empty only if the arrays agree."""
     settings: list[str]
@@ -45,13 +49,14 @@ class Comparison:
 
 
 class _View(NamedTuple):
-    """An array as `[time, ...]`."""
+    """One reading of an array as `[time, ...]`."""
 
     rows: Block
     time_is_last: bool
 
 
 def compare(a: Stored, b: Stored, atol: float) -> Comparison:
+    """Compare two feature files. They agree if no two values differ by more than `atol`."""
     if not 0 <= atol < np.inf:
         raise UsageError(f"--atol is {atol}, but should be a number from 0.")
     difference, causes = _diagnose(a, b, atol)
@@ -62,8 +67,12 @@ def compare(a: Stored, b: Stored, atol: float) -> Comparison:
 
 
 def _diagnose(a: Stored, b: Stored, atol: float) -> tuple[Difference | None, list[Cause]]:
+    """Return the difference, if it can be measured, and its causes."""
     views_a, views_b = _views(a), _views(b)
-    if flaws := [*_not_finite(views_a[0].rows, "A"), *_not_finite(views_b[0].rows, "B")]:
+    if flaws := [
+        *_non_finite_causes(views_a[0].rows, "A"),
+        *_non_finite_causes(views_b[0].rows, "B"),
+    ]:
         return None, flaws
     as_stored = None
     if a.array.shape == b.array.shape:
@@ -78,38 +87,46 @@ def _diagnose(a: Stored, b: Stored, atol: float) -> tuple[Difference | None, lis
 
 
 def _views(stored: Stored, like: Stored | None = None) -> list[_View]:
-    """Each way to read the array, the likeliest first. Only metadata settles which is right."""
+    """Return each way to read the array as `[time, ...]`, the likeliest first.
+
+    Metadata leaves only one way. With `like`, that file's metadata is used.
+    """
     if not stored.array.size:
         raise InputError(f"{stored.path} holds no values.")
-    values, about = stored.restore(stored.array), (like or stored).metadata
-    if about and not about["timed"]:
+    values, metadata = stored.restore(stored.array), (like or stored).metadata
+    if metadata and not metadata["timed"]:
         return [_View(values.reshape(1, -1), False)]
-    if about:
-        last = about["layout"] == "feature-first"
-        return [_View(np.moveaxis(values, -1 if last else int(about["channel_axis"]), 0), last)]
+    if metadata:
+        last = metadata["layout"] == "feature-first"
+        return [_View(np.moveaxis(values, -1 if last else int(metadata["channel_axis"]), 0), last)]
     while values.ndim > 2 and len(values) == 1:
         values = values[0]
     if values.ndim < 2:
         return [_View(values.reshape(1, -1), False), _View(values.reshape(-1), False)]
     views = [_View(np.moveaxis(values, axis, 0), axis == -1) for axis in (-2, -1)]
     likely, other = sorted(views, key=lambda view: -len(view.rows))
-    return [likely, other] if len(likely.rows) <= _MOST_BINS else [likely]
+    return [likely, other] if len(likely.rows) <= _MAX_BINS else [likely]
 
 
-def _not_finite(rows: Block, name: str) -> Iterator[Cause]:
+def _non_finite_causes(rows: Block, name: str) -> Iterator[Cause]:
     if count := sum(run.size - int(np.isfinite(run).sum()) for run in runs_of(rows)):
         text = f"{name} holds {count:,} NaN or infinite values: perhaps a log with no floor."
         yield Cause("not-finite", text)
 
 
-def _errors(a: Block, b: Block) -> Iterator[Block]:
+def _absolute_errors(a: Block, b: Block) -> Iterator[Block]:
+    """Yield `|a - b|` as `[frames, values]`, a run of frames at a time."""
     for x, y in zip(runs_of(a), runs_of(b), strict=True):
         yield np.abs(x - y.reshape(x.shape)).reshape(len(x), -1)
 
 
 def _measure(a: Block, b: Block, first: int = 0) -> Difference:
+    """Measure the difference of two aligned arrays.
+
+    `first` is the frame of A at which `a` starts.
+    """
     largest, total, where, done = 0.0, 0.0, 0, 0
-    for error in _errors(a, b):
+    for error in _absolute_errors(a, b):
         if error.max() > largest:
             largest, where = float(error.max()), done + int(error.argmax())
         total, done = total + float(error.sum(dtype=np.float64)), done + error.size
@@ -120,32 +137,46 @@ def _measure(a: Block, b: Block, first: int = 0) -> Difference:
 def _explain(
     views_a: list[_View], views_b: list[_View], atol: float
 ) -> tuple[Difference | None, list[Cause]]:
+    """Return the difference and its causes, for the first layout and lag that explain the values.
+
+    If none does, there is no difference to measure, and the causes are guesses.
+    """
     pairs = [(a, b) for a, b in product(views_a, views_b) if a.rows[0].size == b.rows[0].size]
-    guesses = [(1, _bin_causes(views_a[0].rows, views_b[0].rows))]
+    with_lag: list[list[Cause]] = []
+    without_lag: list[list[Cause]] = []
     for a, b in pairs:
-        layout = [_TRANSPOSED] * (a.time_is_last != b.time_is_last)
+        layout_causes = [_TRANSPOSED] if a.time_is_last != b.time_is_last else []
         lag = find_lag(a.rows, b.rows)
-        for whole in dict.fromkeys((lag.whole if lag else 0, 0)):
-            x, y = overlap(a.rows, b.rows, whole)
-            if (values := explain_values(*_excerpts(x, y), atol)) is not None:
-                frames = _frame_causes(len(a.rows), len(b.rows), whole)
-                return _measure(x, y, max(whole, 0)), [*layout, *frames, *values]
-        guess = _guess(a.rows, b.rows, lag)
-        guesses.append((0, layout + guess) if lag else (2, guess))
-    return None, min((guess for guess in guesses if guess[1]), key=lambda guess: guess[0])[1]
+        shifts = (lag.whole, 0) if lag and lag.whole else (0,)
+        for shift in shifts:
+            x, y = overlap(a.rows, b.rows, shift)
+            value_causes = explain_values(*_excerpts(x, y), atol)
+            if value_causes is not None:
+                frame_causes = _frame_causes(len(a.rows), len(b.rows), shift)
+                return _measure(x, y, max(shift, 0)), layout_causes + frame_causes + value_causes
+        guess = _guess_causes(a.rows, b.rows, lag)
+        if lag:
+            with_lag.append(layout_causes + guess)
+        else:
+            without_lag.append(guess)
+    best_first = [*with_lag, _bin_causes(views_a[0].rows, views_b[0].rows), *without_lag]
+    return None, next(causes for causes in best_first if causes)
 
 
 def _bin_causes(a: Block, b: Block) -> list[Cause]:
     sizes = f"A has {a[0].size} values a frame and B has {b[0].size}"
     cause = Cause("bins", f"{sizes}: n_fft, n_mels, n_mfcc, deltas or channels.")
-    return [cause] * (a[0].size != b[0].size)
+    return [cause] if a[0].size != b[0].size else []
 
 
 def _excerpts(a: Block, b: Block) -> tuple[Block, Block]:
-    """Both ends, the frames that differ most and an even spread of the rest, as 2-D arrays."""
+    """Return the same frames of both arrays, as `[frames, values]`.
+
+    Of long arrays, these are both ends, the frames that differ most and an even spread of the rest.
+    """
     count = max(4 * EDGE_FRAMES, _EXCERPT_VALUES // a[0].size)
     if len(a) > 2 * count:
-        worst = np.concatenate([error.max(axis=1) for error in _errors(a, b)]).argsort()
+        worst = np.concatenate([error.max(axis=1) for error in _absolute_errors(a, b)]).argsort()
         ends = np.arange(-2 * EDGE_FRAMES, 2 * EDGE_FRAMES) % len(a)
         spread = np.arange(count) * len(a) // count
         chosen = np.unique(np.concatenate([ends, worst[-4 * EDGE_FRAMES :], spread]))
@@ -155,6 +186,7 @@ def _excerpts(a: Block, b: Block) -> tuple[Block, Block]:
 
 
 def _frame_causes(frames_a: int, frames_b: int, lag: float) -> list[Cause]:
+    """Return what explains the two frame counts, when A is `lag` frames later than B."""
     extra = frames_a - frames_b
     counts = f"A has {frames_a} frames and B has {frames_b}"
     amount = f"{abs(lag)}" if isinstance(lag, int) else f"about {abs(lag):.1f}"
@@ -169,22 +201,22 @@ def _frame_causes(frames_a: int, frames_b: int, lag: float) -> list[Cause]:
     return []
 
 
-def _guess(a: Block, b: Block, lag: Lag | None) -> list[Cause]:
-    """What can be said when no frame of one array is a frame of the other."""
+def _guess_causes(a: Block, b: Block, lag: Lag | None) -> list[Cause]:
+    """Return the likely causes, for when no frame of one array matches a frame of the other."""
     # A wider window also meets each onset a little sooner, but it changes no frame count.
     if lag and len(a) == len(b) and abs(lag.whole) <= 1:
-        return [_unknown(True)]
+        return [_unknown_cause(same_sound=True)]
     if lag and abs(lag.fraction) > 0.08:
         return _frame_causes(len(a), len(b), lag.whole + lag.fraction)
     if lag:
-        return [*_frame_causes(len(a), len(b), lag.whole), _unknown(True)]
-    if abs(len(a) / len(b) - 1) > 0.02 and stretch_alike(a, b):
+        return [*_frame_causes(len(a), len(b), lag.whole), _unknown_cause(same_sound=True)]
+    if abs(len(a) / len(b) - 1) > 0.02 and match_when_stretched(a, b):
         text = f"B has {len(b) / len(a):.3g} times the frames of A: hop_length or the sample rate."
         return [Cause("frame-rate", text)]
-    return [_unknown(False)]
+    return [_unknown_cause(same_sound=False)]
 
 
-def _unknown(same_sound: bool) -> Cause:
+def _unknown_cause(same_sound: bool) -> Cause:
     advice = (
         "They rise and fall together, so check the window, the mel scale and range, power against "
         "magnitude, pre-emphasis, the resampler and a shift of less than a frame."

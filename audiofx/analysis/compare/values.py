@@ -1,7 +1,8 @@
-"""Why the values of two aligned `[frames, bins]` arrays differ.
+"""Finds why the values of two aligned `[frames, bins]` arrays differ.
 
-Each candidate law is fitted to the loud values, which floors and rounding leave alone. It is
-accepted only if all that it fails to predict lies at the edges or among the quietest values.
+Each candidate relation, such as an offset or a factor, is fitted to the loud values, which floors
+and rounding leave alone. It is accepted only if all that it fails to predict lies at the edges or
+among the quietest values.
 """
 
 import math
@@ -37,18 +38,22 @@ _LOGS = {scale: f"That is {log} against no log." for log, scale in _PER_LN.items
 
 
 class Cause(NamedTuple):
+    """One reason why two arrays differ: a short `kind` for programs, and a sentence for people."""
+
     kind: str
     text: str
 
 
-class _Law(NamedTuple):
+class _Relation(NamedTuple):
+    """A candidate cause, with the values that it predicts and those that it must match."""
+
     cause: Cause
     predicted: Block
     actual: Block
 
 
 def explain_values(a: Block, b: Block, atol: float) -> list[Cause] | None:
-    """What turns `a` into `b`: nothing if they agree, None if no known cause does."""
+    """Return the causes that turn `a` into `b`: an empty list if they agree, None if unknown."""
     if np.iscomplexobj(a) != np.iscomplexobj(b):
         a, b = (np.abs(x) if np.iscomplexobj(x) else x for x in (a, b))
         rest = explain_values(a, b, atol)
@@ -63,31 +68,34 @@ def explain_values(a: Block, b: Block, atol: float) -> list[Cause] | None:
     if (error <= atol + np.abs(a) / 1000 + np.abs(a).max() / 1e6).all():
         text = "No value differs by more than 0.1%: rounding, as in float16. Raise --atol."
         return [Cause("rounding", text)]
-    if (rest := _locate(a, b, max(atol, error.max() / 1000))) is not None:
+    if (rest := _local_causes(a, b, max(atol, error.max() / 1000))) is not None:
         return rest
     if not (a.std() and b.std()):
         return None
-    for cause, predicted, actual in _laws(a, b):
-        # A law must account for nearly all of the difference, and of the values' own spread.
+    for cause, predicted, actual in _relations(a, b):
+        # A relation must account for nearly all of the difference, and of the values' own spread.
         tolerance = min(float(actual.std()) / 300, float(error.max()) / 30)
-        if (rest := _locate(predicted, actual, tolerance)) is not None:
+        if (rest := _local_causes(predicted, actual, tolerance)) is not None:
             return [cause, *rest]
     return _roughly_squared(a, b)
 
 
-def _locate(a: Block, b: Block, tolerance: float) -> list[Cause] | None:
-    """Where `a` and `b` still differ, if that is a place with a known cause."""
+def _local_causes(a: Block, b: Block, tolerance: float) -> list[Cause] | None:
+    """Return the causes of differences that lie only at the edges or among quiet values.
+
+    The list is empty if the arrays agree within `tolerance`. If they differ elsewhere, return None.
+    """
     error = np.abs(a - b)
     wrong = error > tolerance
     if not wrong.any():
         return []
     edge = min(EDGE_FRAMES, len(a) // 4)
     inner = slice(edge, len(a) - edge)
-    if floor := _floor(a, b, tolerance):
+    if floor := _floor_cause(a, b, tolerance):
         return [floor]
     if not wrong[inner].any():
-        return [_edges(wrong.any(axis=1))]
-    if floor := _floor(a[inner], b[inner], tolerance):
+        return [_edge_cause(wrong.any(axis=1))]
+    if floor := _floor_cause(a[inner], b[inner], tolerance):
         return [floor, Cause("edges", "The edge frames differ too: padding (pad_mode).")]
     level = np.maximum(a, b)
     if level[wrong].max() < np.median(level):
@@ -96,19 +104,27 @@ def _locate(a: Block, b: Block, tolerance: float) -> list[Cause] | None:
     return None
 
 
-def _floor(a: Block, b: Block, tolerance: float) -> Cause | None:
-    """Under a floor, clamped or added, the gap shrinks steadily to nothing as the level rises."""
+def _floor_cause(a: Block, b: Block, tolerance: float) -> Cause | None:
+    """Return a cause if one array has a higher floor, whether clamped or added.
+
+    The gap between the arrays then shrinks steadily to nothing as the level rises.
+    """
     low, high, name = (a, b, "B") if (b - a).sum() > 0 else (b, a, "A")
     gap = (high - low).ravel()[np.argsort(low, axis=None)]
-    steady = (gap - np.minimum.accumulate(gap)).max() <= 2 * tolerance and gap.min() >= -tolerance
-    if not steady or gap[-1 - len(gap) // 50] > tolerance or gap[0] <= tolerance:
+    largest_rise = (gap - np.minimum.accumulate(gap)).max()
+    shrinks_steadily = largest_rise <= 2 * tolerance and gap.min() >= -tolerance
+    quietest_gap, loud_gap = gap[0], gap[-1 - len(gap) // 50]
+    if not shrinks_steadily or loud_gap > tolerance or quietest_gap <= tolerance:
         return None
-    share = 100 * np.mean(gap > tolerance)
-    text = f"Only the quietest values ({share:.2g}%) differ: {name} has a higher floor, or top_db."
+    percent = 100 * np.mean(gap > tolerance)
+    text = (
+        f"Only the quietest values ({percent:.2g}%) differ: {name} has a higher floor, or top_db."
+    )
     return Cause("floor", text)
 
 
-def _edges(wrong: Block) -> Cause:
+def _edge_cause(wrong: Block) -> Cause:
+    """Return the cause for frames that differ only at the ends. `wrong` is boolean, `[frames]`."""
     half = len(wrong) // 2
     sides = (("first", wrong[:half]), ("last", wrong[half:][::-1]))
     counts = [f"{end} {np.flatnonzero(side)[-1] + 1}" for end, side in sides if side.any()]
@@ -116,43 +132,44 @@ def _edges(wrong: Block) -> Cause:
     return Cause("edges", text)
 
 
-def _laws(a: Block, b: Block) -> Iterator[_Law]:
-    """From the simplest to the most general."""
-    slope, offset = _line(a, b)
-    shift = float(np.median((b - a)[_loud(a)]))
+def _relations(a: Block, b: Block) -> Iterator[_Relation]:
+    """Yield the relations between `a` and `b`, from the simplest to the most general."""
+    slope, offset = _fit_line(a, b)
+    shift = float(np.median((b - a)[_is_loud(a)]))
     hint = _hint(abs(shift), _OFFSETS, "Under a log, that is a gain or a reference level.")
-    yield _Law(Cause("offset", f"B = A {_signed(shift)}. {hint}"), a + shift, b)
-    factor = _ratio(a, b)
+    yield _Relation(Cause("offset", f"B = A {_signed(shift)}. {hint}"), a + shift, b)
+    factor = _median_ratio(a, b)
     hint = _hint(factor, _FACTORS, "That is a gain, or a normalised FFT or window.")
-    yield _Law(Cause("factor", f"B = {factor:.5g} x A. {hint}"), factor * a, b)
+    yield _Relation(Cause("factor", f"B = {factor:.5g} x A. {hint}"), factor * a, b)
     hint = _hint(slope, _FACTORS, "That is a rescaling or a normalisation.")
     text = f"B = {slope:.5g} x A {_signed(offset)}. {hint}"
-    yield _Law(Cause("factor", text), slope * a + offset, b)
+    yield _Relation(Cause("factor", text), slope * a + offset, b)
     yield from _band_offsets(a, b, "an offset")
-    yield from _laws_of_logs(a, b)
+    yield from _log_relations(a, b)
     if len(a) >= 2 * EDGE_FRAMES:
-        lines = np.array([_line(x, y) for x, y in zip(a.T, b.T, strict=True)])
+        lines = np.array([_fit_line(x, y) for x, y in zip(a.T, b.T, strict=True)])
         text = "Each band has its own factor: normalisation by band, or a lifter."
         if np.median(np.abs(lines[:, 0] - 1)) > 1e-3:
-            yield _Law(Cause("band-scale", text), lines[:, 0] * a + lines[:, 1], b)
+            yield _Relation(Cause("band-scale", text), lines[:, 0] * a + lines[:, 1], b)
 
 
-def _laws_of_logs(a: Block, b: Block) -> Iterator[_Law]:
-    """The laws that are straight lines once a linear spectrum is under a log."""
+def _log_relations(a: Block, b: Block) -> Iterator[_Relation]:
+    """Yield the relations that are straight lines once a linear spectrum is under a log."""
     ln_a, ln_b = (np.log(np.maximum(x, 1e-45)) if x.min() >= 0 else None for x in (a, b))
     if ln_a is not None and ln_b is not None:
-        slope, offset = _line(ln_a, ln_b)
+        slope, offset = _fit_line(ln_a, ln_b)
         text = f"B is A to the power {slope:.4g}. {_hint(slope, _POWERS, '')}".strip()
-        yield _Law(Cause("factor", text), np.where(a + b, slope * ln_a + offset, ln_b), ln_b)
+        yield _Relation(Cause("factor", text), np.where(a + b, slope * ln_a + offset, ln_b), ln_b)
         yield from _band_offsets(ln_a, ln_b, "a gain")
     for ln_x, y, law in ((ln_a, b, "B = {} x ln(A)"), (ln_b, a, "A = {} x ln(B)")):
         if ln_x is not None:
-            slope, offset = _line(ln_x, y)
+            slope, offset = _fit_line(ln_x, y)
             text = f"{law.format(f'{slope:.4g}')}. {_hint(slope, _LOGS, 'One has no log.')}"
-            yield _Law(Cause("log", text), slope * ln_x + offset, y)
+            yield _Relation(Cause("log", text), slope * ln_x + offset, y)
 
 
-def _band_offsets(a: Block, b: Block, what: str) -> Iterator[_Law]:
+def _band_offsets(a: Block, b: Block, what: str) -> Iterator[_Relation]:
+    """Yield the relation in which each band has an offset of its own, which is called `what`."""
     if len(a) < 4:
         return
     loud = a >= np.quantile(a, 0.9, axis=0)
@@ -163,11 +180,14 @@ def _band_offsets(a: Block, b: Block, what: str) -> Iterator[_Law]:
         text = f"Each band has {what} of its own: the mel filters' norm, or a mean taken off."
     else:
         return
-    yield _Law(Cause("band-offset", text), a + offsets, b)
+    yield _Relation(Cause("band-offset", text), a + offsets, b)
 
 
 def _roughly_squared(a: Block, b: Block) -> list[Cause] | None:
-    """Under a filterbank the law is not exact: a sum of squares is not the square of a sum."""
+    """Return a cause if one array is roughly the other's square, band by band.
+
+    After a filterbank this is not exact: a sum of squares is not the square of a sum.
+    """
     linear = all(x.min() >= 0 and x.max() > 20 * np.median(x) for x in (a, b))
     x, y = (np.log(np.maximum(z, 1e-45)) for z in (a, b)) if linear else (a, b)
     loud = np.flatnonzero(x.min(axis=1) > x.min())  # frames above the floor
@@ -183,19 +203,23 @@ def _roughly_squared(a: Block, b: Block) -> list[Cause] | None:
     return None
 
 
-def _loud(x: Block) -> Block:
+def _is_loud(x: Block) -> Block:
+    """Return a mask of the largest tenth of the values."""
     loud: Block = x >= np.quantile(x, 0.9)
     return loud
 
 
-def _ratio(a: Block, b: Block) -> float:
-    loud = _loud(a) & (a != 0)
+def _median_ratio(a: Block, b: Block) -> float:
+    loud = _is_loud(a) & (a != 0)
     return float(np.median(b[loud] / a[loud])) if loud.any() else 1.0
 
 
-def _line(a: Block, b: Block) -> tuple[float, float]:
-    """A slope and offset from the loud values, by medians, which a few edge frames do not move."""
-    loud = _loud(a)
+def _fit_line(a: Block, b: Block) -> tuple[float, float]:
+    """Return the slope and offset that take the loud values of `a` to `b`.
+
+    It uses medians, which a few edge frames do not move.
+    """
+    loud = _is_loud(a)
     order = np.argsort(a[loud])
     x, y = a[loud][order], b[loud][order]
     half = len(x) // 2
@@ -208,6 +232,7 @@ def _median_slope(run: Block, rise: Block) -> float:
 
 
 def _hint(value: float, known: dict[float, str], otherwise: str) -> str:
+    """Return the text of the known number that `value` is close to, or else `otherwise`."""
     near = (text for number, text in known.items() if math.isclose(value, number, rel_tol=1e-3))
     return next(near, otherwise)
 

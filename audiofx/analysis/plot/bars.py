@@ -12,16 +12,16 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-BARS_A_PANEL, MAX_PANELS = 48, 3
+BARS_PER_PANEL, MAX_PANELS = 48, 3
 LINEAR_RANGE = 100
 """Values that differ by a larger factor get a logarithmic axis."""
 MAX_DECADES = 12
 
 
 def suits_bars(parts: list[Part]) -> bool:
-    """Whether the features are pooled, and few enough to name each."""
+    """Return whether the features are pooled, and few enough to name each."""
     count = sum(part.picture.values.size for part in parts)
-    return parts[0].picture.kind == "vector" and count <= BARS_A_PANEL * MAX_PANELS
+    return parts[0].picture.kind == "vector" and count <= BARS_PER_PANEL * MAX_PANELS
 
 
 def draw_bars(figure: "Figure", parts: list[Part]) -> None:
@@ -31,7 +31,7 @@ def draw_bars(figure: "Figure", parts: list[Part]) -> None:
     if len(channels) > 1:
         names = [f"{name}, channel {index}" for name in names for index in range(len(channels))]
     values = channels.T.ravel()
-    count = ceil(len(names) / BARS_A_PANEL)
+    count = ceil(len(names) / BARS_PER_PANEL)
     height = ceil(len(names) / count)
     figure.set_size_inches(max(10, 5 * count), 1.2 + 0.2 * height)
     for index, panel in enumerate(figure.subplots(1, count, squeeze=False)[0]):

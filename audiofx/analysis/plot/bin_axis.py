@@ -15,10 +15,10 @@ if TYPE_CHECKING:
 MAX_TICKS = 14
 ROUND_HZ = [step * 10**power for power in range(1, 6) for step in (1, 2, 4)]
 SEMITONE_STEPS = (1, 2, 3, 4, 6, 12, 24)
-"""From one named note to the next. Each keeps a C among them."""
+"""The distances that labelled notes may have. Each keeps a C among them."""
 
 Ticks = dict[float, str]
-"""Labels by their places, in bins."""
+"""Tick labels by their positions, counted in bins."""
 
 
 def label_bins(axis: "Axis", picture: Picture) -> tuple[float, float]:
@@ -49,9 +49,9 @@ def _frequency_ticks(hz: NDArray[np.float64]) -> Ticks:
 
 def _note_ticks(notes: Notes, bins: int) -> Ticks:
     """Return as many of the notes inside the bins as there is room for."""
-    semitones_a_bin = 12 / notes.per_octave
-    lowest = notes.lowest - semitones_a_bin / 2
-    numbers = range(ceil(lowest), ceil(lowest + bins * semitones_a_bin))
+    semitones_per_bin = 12 / notes.per_octave
+    lowest = notes.lowest - semitones_per_bin / 2
+    numbers = range(ceil(lowest), ceil(lowest + bins * semitones_per_bin))
     for step in SEMITONE_STEPS:
         named = [number for number in numbers if number % step == 0]
         if len(named) <= MAX_TICKS:

@@ -25,11 +25,15 @@ if TYPE_CHECKING:
 FORMATS = ("png", "svg", "pdf")
 MAX_PANELS = 16
 
-_COLUMNS, _BINS = 1200, 600
+_WIDTH, _HEIGHT = 1200, 600
+"""The most time steps and bins that a picture keeps."""
 
 
 def check_plot(path: str | PathLike[str]) -> str:
-    """The picture's format. Call it before long work, to fail early if it cannot be drawn."""
+    """Return the picture's format, or raise UsageError if it cannot be drawn.
+
+    Call it before long work, to fail early.
+    """
     kind = Path(path).suffix.lower().removeprefix(".")
     if kind not in FORMATS:
         raise UsageError(f"Cannot draw {path}. A picture's name ends in .{', .'.join(FORMATS)}.")
@@ -38,18 +42,22 @@ def check_plot(path: str | PathLike[str]) -> str:
 
 
 def save_plot(stored: Stored, path: str | PathLike[str]) -> None:
+    """Draw the features, and write the picture to `path`."""
+    check_plot(path)
+    save_figure(draw(stored), path)
+
+
+def save_figure(figure: "Figure", path: str | PathLike[str]) -> None:
     """Write a PNG, an SVG or a PDF, as the extension says."""
-    kind = check_plot(path)
-    figure = draw(stored)
     with atomic_write(Path(path)) as file, warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # a name in another script
-        figure.savefig(file, format=kind, dpi=150)
+        figure.savefig(file, format=check_plot(path), dpi=150)
 
 
 def draw(stored: Stored) -> "Figure":
     """Draw features in the way that suits them. It uses no pyplot, so it needs no display."""
     figure: Figure = import_extra("matplotlib.figure", "plot").Figure(layout="constrained")
-    parts = named_parts(stored, _COLUMNS)
+    parts = named_parts(stored, _WIDTH)
     if not parts:
         _draw_channels(figure, stored)
     elif suits_bars(parts):
@@ -63,15 +71,17 @@ def draw(stored: Stored) -> "Figure":
 
 def _draw_channels(figure: "Figure", stored: Stored) -> None:
     """Draw all columns together, in one panel for each channel."""
-    picture = picture_of(stored, _COLUMNS, _BINS)
+    picture = picture_of(stored, _WIDTH, _HEIGHT)
     channels = picture.values[:MAX_PANELS]
     if len(picture.values) > MAX_PANELS:
         message = f"{stored.path} has {len(picture.values)} channels. Drew the first {MAX_PANELS}."
         warn(message)
     figure.set_size_inches(10, 2 + 1.8 * len(channels))
     panels = list(figure.subplots(len(channels), sharex=True, squeeze=False)[:, 0])
-    painter = {"image": _image, "wave": _wave, "vector": _vector}[picture.kind]
-    images = [painter(*pair, picture) for pair in zip(panels, channels, strict=True)]
+    painter = {"image": _draw_image, "wave": _draw_wave, "vector": _draw_vector}[picture.kind]
+    images = [
+        painter(panel, values, picture) for panel, values in zip(panels, channels, strict=True)
+    ]
     for channel, panel in enumerate(panels):
         if len(panels) > 1:
             panel.set_title(f"Channel {channel}", loc="left", fontsize="medium")
@@ -98,13 +108,13 @@ def _draw_parts(figure: "Figure", parts: list[Part]) -> None:
 def _draw_part(figure: "Figure", panel: "Axes", part: Part) -> None:
     picture = part.picture
     if part.is_image:
-        image = _image(panel, picture.values[0], picture)
+        image = _draw_image(panel, picture.values[0], picture)
         figure.colorbar(image, cax=panel.inset_axes((1.01, 0, 0.015, 1)), label=part.unit)
         panel.locator_params("y", integer=True)
         return
     if picture.kind == "vector":
         for channel in picture.values:
-            _vector(panel, channel, picture)
+            _draw_vector(panel, channel, picture)
     else:
         draw_curve(panel, picture)
     panel.set_ylabel(part.unit)
@@ -118,7 +128,7 @@ def _name_channels(figure: "Figure", panels: list["Axes"]) -> None:
         figure.legend(lines, names, loc="outside lower center", ncols=4, frameon=False)
 
 
-def _image(panel: "Axes", values: Block, picture: Picture) -> "AxesImage":
+def _draw_image(panel: "Axes", values: Block, picture: Picture) -> "AxesImage":
     low, high = picture.limits()
     panel.set(xlabel=picture.axes[0], ylabel=picture.axes[1])
     return panel.imshow(
@@ -133,13 +143,12 @@ def _image(panel: "Axes", values: Block, picture: Picture) -> "AxesImage":
     )
 
 
-def _wave(panel: "Axes", values: Block, picture: Picture) -> None:
-    centres = np.linspace(*picture.span, 2 * len(values) + 1)[1::2]
-    panel.plot(np.repeat(centres, 2), values.ravel(), linewidth=0.8)
+def _draw_wave(panel: "Axes", values: Block, picture: Picture) -> None:
+    panel.plot(np.repeat(picture.centres, 2), values.ravel(), linewidth=0.8)
     panel.set(xlabel=picture.axes[0], ylabel=picture.unit, xlim=picture.span)
 
 
-def _vector(panel: "Axes", values: Block, picture: Picture) -> None:
+def _draw_vector(panel: "Axes", values: Block, picture: Picture) -> None:
     ends = label_bins(panel.xaxis, picture)
     panel.stairs(values[0], np.linspace(*ends, values.size + 1), baseline=None)
     panel.set(xlabel=picture.axes[1], ylabel=picture.unit, xlim=ends)

@@ -11,7 +11,7 @@ from audiofx.storage.metadata import row_shape, stored_columns
 FEW_COLUMNS = 8
 """A result with no more columns than this has a curve for each."""
 FEW_IN_GROUP = 3
-"""So has a group this narrow, in a wider result."""
+"""In a wider result, a group with no more columns than this has a curve for each."""
 MAX_PANELS = 48
 MAX_COLUMNS = 4096
 MAX_CHANNELS = 8
@@ -30,7 +30,7 @@ class Part(NamedTuple):
 
     @property
     def unit(self) -> str:
-        """What its axis says, which is nothing where the name says more than "Value" would."""
+        """The label of its axis. It is empty where it would only say "Value"."""
         return "" if self.picture.unit == "Value" else self.picture.unit
 
     def by_channel(self) -> list["Part"]:
@@ -45,7 +45,7 @@ class Part(NamedTuple):
 
 
 def named_parts(stored: Stored, width: int) -> list[Part]:
-    """Return the parts, at most `width` wide. There are none if one picture serves better."""
+    """Return the parts, with at most `width` time steps each, or none if one picture is better."""
     if not (groups := _groups_to_draw(stored)):
         return []
     whole = picture_of(stored, width, MAX_COLUMNS)
@@ -60,27 +60,26 @@ def named_parts(stored: Stored, width: int) -> list[Part]:
 
 
 def _groups_to_draw(stored: Stored) -> Columns:
-    about = stored.metadata
-    if not about or len(row_shape(about)) != 1 or about["unit"] == "frames":
+    """Return the groups of columns that each get a panel, or none if one picture is better."""
+    metadata = stored.metadata
+    if not metadata or len(row_shape(metadata)) != 1 or metadata["unit"] == "frames":
         return ()
-    names = stored_columns(about)
-    is_spectrum = about["frequencies"] and len(names) > 1
-    channels = len(stored.array) if about["channel_axis"] else 1
+    names = stored_columns(metadata)
+    is_spectrum = metadata["frequencies"] and len(names) > 1
+    channels = len(stored.array) if metadata["channel_axis"] else 1
     if is_spectrum or len(names) > MAX_COLUMNS or channels > MAX_CHANNELS:
         return ()
     if len(names) <= FEW_COLUMNS:
-        return _singly(names)
-    groups = tuple(
-        each
-        for group in column_groups(names)
-        for each in (_singly(group.names()) if group.width <= FEW_IN_GROUP else [group])
-    )
+        return _one_group_each(names)
+    groups: list[ColumnGroup] = []
+    for group in column_groups(names):
+        groups += _one_group_each(group.names()) if group.width <= FEW_IN_GROUP else [group]
     # Each channel of an image takes a panel, while the channels of a curve share one.
-    panels = sum(channels if group.width > 1 and about["timed"] else 1 for group in groups)
-    return groups if len(groups) > 1 and panels <= MAX_PANELS else ()
+    panels = sum(channels if group.width > 1 and metadata["timed"] else 1 for group in groups)
+    return tuple(groups) if len(groups) > 1 and panels <= MAX_PANELS else ()
 
 
-def _singly(names: list[str]) -> Columns:
+def _one_group_each(names: list[str]) -> Columns:
     return tuple(ColumnGroup(name, 1) for name in names)
 
 

@@ -17,27 +17,36 @@ from audiofx.storage.runs import runs_of
 
 DB_RANGE = 80
 _DB_PER_DECADE = {"complex": 20, "magnitude": 20, "power": 10}
-_FOREIGN_CHANNELS = 8
+_MAX_GUESSED_CHANNELS = 8
 
 Kind = Literal["image", "wave", "vector"]
 
 
 @dataclass(frozen=True, eq=False)
 class Picture:
+    """Features that are reduced in time and in bins, with what their axes need."""
+
     kind: Kind
     values: Block
-    """`[channels, columns, bins]`, NaN where there is no row. A wave's bins are low and high."""
+    """`[channels, time steps, bins]`, NaN where there is no row. A wave has two bins: its lowest
+    and its highest sample."""
     span: tuple[float, float]
-    """From the first column's left edge to the last one's right edge."""
+    """The start of the first time step and the end of the last, in seconds if known."""
     bins: int
-    """Before they were reduced."""
+    """The number of bins before they were reduced."""
     frequencies: NDArray[np.float64] | None
-    """Of those bins."""
+    """The frequency of each of those bins, in Hz."""
     unit: str
     axes: tuple[str, str]
-    """What the columns and the bins stand for."""
+    """The labels of the time axis and of the bin axis."""
     notes: Notes | None = None
-    """Of the bins, if they are those of a CQT or of chroma."""
+    """The notes of the bins, if they are those of a CQT or of chroma."""
+
+    @property
+    def centres(self) -> Block:
+        """The middle of each time step, in the unit of `span`."""
+        edges_and_centres = np.linspace(*self.span, 2 * self.values.shape[1] + 1)
+        return edges_and_centres[1::2]
 
     @property
     def signed(self) -> bool:
@@ -47,7 +56,7 @@ class Picture:
         return bool(0.25 < np.mean(self.values < 0) < 0.75)
 
     def limits(self) -> tuple[float, float]:
-        """A range for colours that neither digital silence nor a few outliers can stretch."""
+        """Return the ends of the colour scale, which silence and outliers do not stretch."""
         # An MFCC's first coefficient dwarfs the others.
         values = self.values[..., 1:] if self.frequencies is None and self.bins > 1 else self.values
         finite = values[np.isfinite(values)]
@@ -61,7 +70,7 @@ class Picture:
         return float(low), float(high if high > low else low + 1)
 
     def levels(self, width: int, height: int) -> Block:
-        """The first channel stretched to `[height, width]`, top row first, from 0 to 1."""
+        """Return the first channel stretched to `[height, width]`, top line first, from 0 to 1."""
         low, high = self.limits()
         image = np.nan_to_num((self.values[0].T[::-1] - low) / (high - low)).clip(0, 1)
         rows = np.arange(height) * len(image) // height
@@ -70,31 +79,26 @@ class Picture:
 
 
 def picture_of(stored: Stored, width: int, height: int) -> Picture:
-    """At most `width` columns and `height` bins. Spectra keep their peaks, so clicks survive."""
+    """Reduce the features to at most `width` time steps and `height` bins."""
     if not stored.array.size:
         raise InputError(f"{stored.path} holds no values.")
-    about = stored.metadata or {}
-    rows, kind, axes = _described(stored) if about else _foreign(stored.array)
-    unit = about.get("unit") or _likely_unit(rows)
-    bounds, span = _columns(stored, len(rows), width)
+    metadata = stored.metadata or {}
+    rows, kind, axes = _view_by_metadata(stored) if metadata else _view_by_shape(stored.array)
+    unit = metadata.get("unit") or _likely_unit(rows)
+    bounds, span = _time_bounds(stored, len(rows), width)
     bins = rows[0, 0].size
-    groups = np.arange(min(bins, height)) * bins // min(bins, height)
-    reduce: Callable[[Block], Block] = partial(_mean, groups=groups)
-    if kind == "wave":
-        reduce = _extremes
-    elif unit in (*_DB_PER_DECADE, "db", "log") or about.get("frequencies"):
-        reduce = partial(_peak, groups=groups)
-    elif len(groups) == bins and (is_pitch := _pitch_columns(about, bins)).any():
-        reduce = partial(_mean_of_voiced, is_pitch=is_pitch)
-    values = np.full((len(bounds) - 1, rows.shape[1], 2 if kind == "wave" else len(groups)), np.nan)
-    for column, run in zip(values, runs_of(rows, bounds), strict=True):
+    channels = rows.shape[1]
+    kept_bins = 2 if kind == "wave" else min(bins, height)
+    reduce = _extremes if kind == "wave" else _reducer(metadata, unit, bins, kept_bins)
+    values = np.full((len(bounds) - 1, channels, kept_bins), np.nan)
+    for time_step, run in zip(values, runs_of(rows, bounds), strict=True):
         if len(run):
-            column[:] = reduce(stored.restore(run).reshape(len(run), rows.shape[1], bins))
+            time_step[:] = reduce(stored.restore(run).reshape(len(run), channels, bins))
     if unit in _DB_PER_DECADE and kind != "wave":
         values, unit = _DB_PER_DECADE[unit] * np.log10(np.maximum(values, 1e-20)), "db"
-    frequencies = np.array(about.get("frequencies") or [])
+    frequencies = np.array(metadata.get("frequencies") or [])
     in_hz = bins > 1 and len(frequencies) == bins
-    notes = Notes(**about["notes"]) if about.get("notes") else None
+    notes = Notes(**metadata["notes"]) if metadata.get("notes") else None
     across = "Note" if notes else "Frequency (Hz)" if in_hz else axes[1]
     return Picture(
         kind,
@@ -102,29 +106,42 @@ def picture_of(stored: Stored, width: int, height: int) -> Picture:
         span,
         bins,
         frequencies if in_hz else None,
-        _label(unit, stored),
+        _unit_label(unit, stored),
         (axes[0], across),
         notes,
     )
 
 
-def _described(stored: Stored) -> tuple[Block, Kind, tuple[str, str]]:
-    """A view as `[time, channels, ...]`, how to draw it, and its axes."""
-    about = stored.metadata or {}
-    values = stored.time_first() if about["channel_axis"] else stored.time_first()[None]
-    if not about["timed"]:
+def _reducer(metadata: Metadata, unit: str, bins: int, kept_bins: int) -> Callable[[Block], Block]:
+    """Return the function that reduces `[rows, channels, bins]` to `[channels, kept_bins]`.
+
+    Spectra keep their peaks, so that clicks stay visible. Other features are averaged.
+    """
+    group_starts = np.arange(kept_bins) * bins // kept_bins
+    if unit in (*_DB_PER_DECADE, "db", "log") or metadata.get("frequencies"):
+        return partial(_peak, group_starts=group_starts)
+    if kept_bins == bins and (is_pitch := _pitch_columns(metadata, bins)).any():
+        return partial(_mean_of_voiced, is_pitch=is_pitch)
+    return partial(_mean, group_starts=group_starts)
+
+
+def _view_by_metadata(stored: Stored) -> tuple[Block, Kind, tuple[str, str]]:
+    """Return a view as `[time, channels, ...]`, the kind of picture, and its axes' labels."""
+    metadata = stored.metadata or {}
+    values = stored.time_first() if metadata["channel_axis"] else stored.time_first()[None]
+    if not metadata["timed"]:
         return values[None], "vector", ("", "Dimension")
-    across = "Sample in the frame" if about["unit"] == "frames" else "Dimension"
+    across = "Sample in the frame" if metadata["unit"] == "frames" else "Dimension"
     return values.swapaxes(0, 1), "wave" if values.ndim == 2 else "image", ("Time (s)", across)
 
 
-def _foreign(array: Block) -> tuple[Block, Kind, tuple[str, str]]:
-    """With nothing to say which axis is time, the longer one runs across."""
+def _view_by_shape(array: Block) -> tuple[Block, Kind, tuple[str, str]]:
+    """Return the same for an array with no metadata, whose longest axis is taken to be time."""
     axes = [axis for axis, size in enumerate(array.shape) if size > 1]
     values = array.squeeze()
     if values.ndim < 2:
         return np.real(values).reshape(-1, 1), "wave", ("Index", "")
-    if values.ndim > 2 and len(values) <= _FOREIGN_CHANNELS:
+    if values.ndim > 2 and len(values) <= _MAX_GUESSED_CHANNELS:
         axes = axes[1:]
     else:
         values = values[None]
@@ -134,7 +151,10 @@ def _foreign(array: Block) -> tuple[Block, Kind, tuple[str, str]]:
 
 
 def _likely_unit(rows: Block) -> str:
-    """A linear spectrum is black but for a few specks, unless it is shown in decibels."""
+    """Guess the unit of an array with no metadata.
+
+    A linear spectrum must be recognised: unless it is shown in decibels, it is nearly all black.
+    """
     if np.iscomplexobj(rows):
         return "complex"
     some = rows[:: max(1, len(rows) // 64)]
@@ -142,11 +162,11 @@ def _likely_unit(rows: Block) -> str:
     return "power" if peaky and rows.ndim > 2 else "value"
 
 
-def _columns(stored: Stored, rows: int, width: int) -> tuple[list[int], tuple[float, float]]:
-    """The rows at the edges of the columns, and the time that they span."""
-    about = stored.metadata or {}
-    step, first = about.get("time_step") or 1, about.get("time_offset") or 0
-    steps, times = rows, stored.times() if about.get("time_jumps") else None
+def _time_bounds(stored: Stored, rows: int, width: int) -> tuple[list[int], tuple[float, float]]:
+    """Return the first row of each time step and then the row count, and the time they span."""
+    metadata = stored.metadata or {}
+    step, first = metadata.get("time_step") or 1, metadata.get("time_offset") or 0
+    steps, times = rows, stored.times() if metadata.get("time_jumps") else None
     if times is not None:
         step = float(np.median(np.diff(times)))
         steps = round((times[-1] - first) / step) + 1
@@ -156,15 +176,15 @@ def _columns(stored: Stored, rows: int, width: int) -> tuple[list[int], tuple[fl
     return bounds.tolist(), (first - step / 2, first + (steps - 0.5) * step)
 
 
-def _mean(run: Block, groups: Block) -> Block:
-    sums = np.add.reduceat(run.mean(axis=0), groups, axis=-1)
-    return np.divide(sums, np.diff(groups, append=run.shape[-1]))
+def _mean(run: Block, group_starts: Block) -> Block:
+    sums = np.add.reduceat(run.mean(axis=0), group_starts, axis=-1)
+    return np.divide(sums, np.diff(group_starts, append=run.shape[-1]))
 
 
-def _pitch_columns(about: Metadata, bins: int) -> Block:
+def _pitch_columns(metadata: Metadata, bins: int) -> Block:
     """Return which columns are a pitch over time. A join may put a stage's name in front."""
-    names = about.get("columns") or []
-    if not about.get("timed") or len(names) != bins:
+    names = metadata.get("columns") or []
+    if not metadata.get("timed") or len(names) != bins:
         return np.zeros(bins, bool)
     return np.array([name.rpartition("_")[2] == "f0" for name in names])
 
@@ -176,29 +196,30 @@ def _mean_of_voiced(run: Block, is_pitch: Block) -> Block:
         return np.asarray(run.sum(axis=0) / counted.sum(axis=0))
 
 
-def _peak(run: Block, groups: Block) -> Block:
+def _peak(run: Block, group_starts: Block) -> Block:
     real = np.abs(run) if np.iscomplexobj(run) else run
-    return np.maximum.reduceat(real.max(axis=0), groups, axis=-1)
+    return np.maximum.reduceat(real.max(axis=0), group_starts, axis=-1)
 
 
 def _extremes(run: Block) -> Block:
+    """Return the lowest and the highest sample of each channel, `[channels, 2]`."""
     return np.hstack([run.min(axis=0), run.max(axis=0)])
 
 
-def _label(unit: str, stored: Stored) -> str:
-    about = stored.metadata or {}
-    if unit in ("log", "value") and about.get("frequencies"):
-        for stage in about["config"]["stages"]:
+def _unit_label(unit: str, stored: Stored) -> str:
+    metadata = stored.metadata or {}
+    if unit in ("log", "value") and metadata.get("frequencies"):
+        for stage in metadata["config"]["stages"]:
             if "log" in stage or "db" in stage:
                 base = stage.get("log", {}).get("base")
                 scale = f"log, base {base if base == 'e' else format(base, 'g')}" if base else "dB"
                 return scale if unit == "log" else f"{scale}, normalised"
-    if unit == "db" and _is_loudness(about):
+    if unit == "db" and _is_loudness(metadata):
         return "LUFS"
     labels = {"db": "dB", "log": "log", "samples": "Amplitude", "frames": "Amplitude"}
     return labels.get(unit, "Value")
 
 
-def _is_loudness(about: Metadata) -> bool:
-    stages = about["config"]["stages"] if about else []
-    return any(stage.get("loudness", {}).get("name") == about["stage"] for stage in stages)
+def _is_loudness(metadata: Metadata) -> bool:
+    stages = metadata["config"]["stages"] if metadata else []
+    return any(stage.get("loudness", {}).get("name") == metadata["stage"] for stage in stages)

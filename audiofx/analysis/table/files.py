@@ -13,6 +13,7 @@ from audiofx.analysis.table.labels import Cell
 from audiofx.analysis.table.layout import Rows, Table
 from audiofx.corpus.progress import Watcher
 from audiofx.errors import UsageError, import_extra
+from audiofx.quoting import quote_csv_cell
 from audiofx.storage.atomic import atomic_write
 from audiofx.storage.folder.manifest import entries_of, files_of, read_records
 from audiofx.storage.metadata import read_metadata
@@ -24,10 +25,9 @@ GROUP_ROWS, GROUP_VALUES = 1 << 16, 1 << 22
 TIME_DECIMALS = 9
 
 _FORMULA = re.compile(r"['\t\r\n]|\s*[=+\-@]")
-"""How a text that needs an apostrophe begins. With its own among them, that can be undone."""
+"""The start of a text that a spreadsheet would compute, unless an apostrophe comes first. A text's
+own apostrophe is escaped too, so that the escaping can be undone."""
 _NEGATIVE_NUMBER = re.compile(r"-(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
-_SEPARATOR = re.compile(r'[",;\s]')
-"""Some spreadsheets also split at semicolons, tabs or spaces."""
 
 
 def check_table_name(path: Path) -> None:
@@ -53,7 +53,10 @@ def save_table(table: Table, path: Path, watch: Watcher) -> None:
 
 
 def _refuse_overwriting(table: Table, path: Path) -> None:
-    """Stored features and lists of inputs end in .csv and .parquet too."""
+    """Raise UsageError if `path` holds stored features, or the list that they came from.
+
+    Both end in .csv or .parquet, as a table does.
+    """
     if read_metadata(sidecar_of(path)) or _is_in_a_manifest(path.resolve()):
         raise UsageError(f"{path} holds stored features. Give -o another name.")
     lists = [*table.first.about["config"].get("input", ()), *table.first.about.get("lists", ())]
@@ -62,6 +65,7 @@ def _refuse_overwriting(table: Table, path: Path) -> None:
 
 
 def _is_in_a_manifest(path: Path) -> bool:
+    """Return whether a feature folder above `path` lists it as one of its files."""
     for folder in (parent for parent in path.parents if (parent / HEADER).is_file()):
         # Some file systems ignore case.
         name = path.relative_to(folder).as_posix().casefold()
@@ -80,10 +84,11 @@ def csv_text(table: Table, runs: Iterable[Rows]) -> Iterator[str]:
     for rows in runs:
         item_id, *labels = rows.cells
         texts = ",".join([_cell(str(item_id)), *map(_label_cell, labels)])
-        places = [map(str, place.round(TIME_DECIMALS).tolist()) for place in rows.places]
+        positions = [map(str, column.round(TIME_DECIMALS).tolist()) for column in rows.positions]
         # NumPy prints the fewest digits that tell a float32 from its neighbours.
         values = map(",".join, rows.values.astype(str).tolist())
-        yield "".join(f"{texts},{','.join(cells)}\n" for cells in zip(*places, values, strict=True))
+        lines = zip(*positions, values, strict=True)
+        yield "".join(f"{texts},{','.join(cells)}\n" for cells in lines)
 
 
 def _label_cell(label: Cell) -> str:
@@ -98,7 +103,7 @@ def _cell(text: str) -> str:
     text = _encodable(text)
     if _FORMULA.match(text):
         text = f"'{text}"
-    return '"{}"'.format(text.replace('"', '""')) if _SEPARATOR.search(text) else text
+    return quote_csv_cell(text)
 
 
 def _encodable(text: str) -> str:
@@ -114,7 +119,7 @@ def _write_parquet(table: Table, runs: Iterable[Rows], file: BinaryIO) -> None:
     item_types = [arrow_types[each] for each in table.item_types]
     header = list(map(_encodable, table.header))
     types = item_types.copy()
-    types += [pa.int32() if name == "channel" else pa.float64() for name in table.place_names]
+    types += [pa.int32() if name == "channel" else pa.float64() for name in table.position_names]
     keys = header[: len(types)]
     types += [pa.float32()] * (len(header) - len(keys))
     schema = pa.schema(zip(header, types, strict=True))
@@ -127,6 +132,7 @@ def _write_parquet(table: Table, runs: Iterable[Rows], file: BinaryIO) -> None:
 
 
 def _row_groups(runs: Iterable[Rows]) -> Iterator[list[Rows]]:
+    """Yield the runs in lists that each make one parquet row group."""
     group: list[Rows] = []
     count = 0
     for rows in runs:
@@ -140,14 +146,15 @@ def _row_groups(runs: Iterable[Rows]) -> Iterator[list[Rows]]:
 
 
 def _arrow_columns(group: list[Rows], item_types: list[Any]) -> list[Any]:
+    """Return the columns of one row group, in the order of the header."""
     import pyarrow as pa
 
-    items, places, values = zip(*group, strict=True)
+    items, positions, values = zip(*group, strict=True)
     run_of_row = np.repeat(np.arange(len(group)), list(map(len, values)))
     columns = [
         pa.array([_encodable(c) if isinstance(c, str) else c for c in cells], item_type)
         for cells, item_type in zip(zip(*items, strict=True), item_types, strict=True)
     ]
     columns = [column.take(run_of_row) for column in columns]
-    columns += map(np.concatenate, zip(*places, strict=True))
+    columns += map(np.concatenate, zip(*positions, strict=True))
     return [*columns, *np.concatenate(values).T]

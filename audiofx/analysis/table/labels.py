@@ -28,12 +28,17 @@ class LabelColumns:
 
 
 def _kind_of(value: Any) -> str:
+    """Return the name of a value's type. An integer is `long` if no float holds it exactly.
+
+    One that passes int64 too counts as `str`.
+    """
     if type(value) is int and abs(value) > _EXACT_IN_FLOAT:
         return "long" if abs(value) < _EXACT_IN_INT else "str"
     return type(value).__name__
 
 
 def _type_that_holds(kinds: set[str]) -> type:
+    """Return the column type that holds values of all these kinds without loss."""
     if kinds == {"bool"}:
         return bool
     if kinds and kinds <= {"int", "long"}:

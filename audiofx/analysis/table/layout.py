@@ -22,6 +22,8 @@ RUN_VALUES = 1 << 16
 
 
 class Item(NamedTuple):
+    """One item's file of features, and its metadata."""
+
     path: Path
     about: Metadata
 
@@ -31,30 +33,34 @@ class Rows(NamedTuple):
 
     cells: tuple[Cell, ...]
     """The item's id and labels."""
-    places: list[Block]
+    positions: list[Block]
+    """The `channel` and `time` columns, where the features have them. Each is `[rows]`."""
     values: Block
+    """float32, `[rows, columns]`."""
 
 
 class Table:
-    """A feature folder or a features file, laid out as item columns, places and values.
+    """A feature folder or a features file, laid out as item columns, positions and values.
 
-    The item columns are the id and the labels. The places are `channel` and `time`, where the
+    The item columns are the id and the labels. The positions are `channel` and `time`, where the
     features have them. The values are float32.
     """
 
     def __init__(self, path: Path) -> None:
-        self.source = _Folder(path) if path.is_dir() else _File(path)
+        self.source = FolderSource(path) if path.is_dir() else FileSource(path)
         self.first = self.source.item(self.source.ids[0])
         about = self.first.about
         _check_is_flat(path, about)
         self._labels = LabelColumns(map(self.source.labels, self.source.ids))
         self.item_types = [str, *self._labels.types.values()]
-        self.place_names = ["channel"] * about["channel_axis"] + ["time"] * about["timed"]
+        has_position = {"channel": about["channel_axis"], "time": about["timed"]}
+        self.position_names = [name for name, is_present in has_position.items() if is_present]
         self._columns = stored_columns(about)
         # The table's own columns keep their names, whatever the labels are called.
-        own = ["id", *self.place_names, *self._columns]
-        names = _distinct([*own, *self._labels.types])
-        self.header = [names[0], *names[len(own) :], *names[1 : len(own)]]
+        own = ["id", *self.position_names, *self._columns]
+        names = _distinct_names([*own, *self._labels.types])
+        (id_name, *feature_names), label_names = names[: len(own)], names[len(own) :]
+        self.header = [id_name, *label_names, *feature_names]
         self.row_count = 0
         """How many rows have been given so far."""
 
@@ -74,9 +80,9 @@ class Table:
             for rows in _rows_of(stored, item.about, self._cells(item_id)):
                 yield rows
                 self.row_count += len(rows.values)
-                share = rows.values.size / stored.array.size
-                state.weight += share
-                state.seconds += share * item.about["duration"]
+                fraction = rows.values.size / stored.array.size
+                state.weight += fraction
+                state.seconds += fraction * item.about["duration"]
                 watch(state)
             state.files += 1
 
@@ -96,7 +102,7 @@ class Table:
         )
 
 
-class _Folder:
+class FolderSource:
     """The items of a feature folder that have features."""
 
     def __init__(self, path: Path) -> None:
@@ -125,7 +131,7 @@ class _Folder:
         return self._features.labels(item_id)
 
 
-class _File:
+class FileSource:
     """The one item of a features file. Outside a folder, its id is its recording's name."""
 
     left_out = 0
@@ -169,7 +175,7 @@ def _check_is_flat(path: Path, about: Metadata) -> None:
     raise UsageError(f"{path} holds {holds}, which do not make a table. {remedy}")
 
 
-def _distinct(names: list[str]) -> list[str]:
+def _distinct_names(names: list[str]) -> list[str]:
     """Add underscores to each name that an earlier column has, such as a stage called `time`."""
     taken: dict[str, None] = {}
     given = set(names)
@@ -182,16 +188,17 @@ def _distinct(names: list[str]) -> list[str]:
 
 
 def _rows_of(stored: Stored, about: Metadata, cells: tuple[Cell, ...]) -> Iterator[Rows]:
+    """Yield one item's rows, channel by channel, about `RUN_VALUES` values at a time."""
     array = stored.time_first()
     for channel, values in enumerate(array if about["channel_axis"] else [array]):
         rows = values if about["timed"] else values[np.newaxis]
         step = max(1, RUN_VALUES // rows.shape[1])
         bounds = range(0, len(rows) + step, step)
         for run, first in zip(runs_of(rows, bounds), bounds, strict=False):
-            places: list[Block] = []
+            positions: list[Block] = []
             if about["channel_axis"]:
-                places.append(np.full(len(run), channel, np.int32))
+                positions.append(np.full(len(run), channel, np.int32))
             if about["timed"]:
-                places.append(row_times(about, len(run), first))
+                positions.append(row_times(about, len(run), first))
             # A copy, because a view would keep its file open for as long as a writer holds it.
-            yield Rows(cells, places, np.array(stored.restore(run), np.float32))
+            yield Rows(cells, positions, np.array(stored.restore(run), np.float32))

@@ -148,8 +148,9 @@ def _tell_result(summary: Summary, passed_over: Counter[str], path: Path | None)
 def _plot(
     search: Search, source: str, audio: AudioOptions, seconds: float, options: dict[str, Any]
 ) -> None:
-    from audiofx.analysis.plot.speech import draw_speech, save_speech_plot, spectrogram_of
+    from audiofx.analysis.plot.figure import save_figure
+    from audiofx.analysis.plot.speech import draw_speech, spectrogram_of
 
     with progress_bar(options["quiet"]) as watch:
         spectrogram = spectrogram_of(source, audio, seconds, watch)
-    save_speech_plot(draw_speech(spectrogram, list(search.speech())), options["plot"])
+    save_figure(draw_speech(spectrogram, list(search.speech())), options["plot"])
