@@ -1,18 +1,30 @@
-"""Framing and the STFT on NumPy arrays, with the arguments and layouts of `paddle.signal`."""
+"""Framing, the STFT and the mel filterbank on NumPy arrays.
+
+Framing and the STFT have the arguments and layouts of `paddle.signal`.
+"""
 
 import math
 from collections.abc import Sequence
+from numbers import Real
+from typing import Literal, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from audiofx.errors import UsageError
+from audiofx.errors import UsageError, warn
 from audiofx.ops.arguments import choice, integer, integers, shaped, working_type
+from audiofx.ops.mel import (
+    FilterbankNorm,
+    FilterbankScale,
+    MelBands,
+    describe_empty_bands,
+    usual_norm,
+)
 from audiofx.ops.padding import pad
 from audiofx.ops.short_time import Array, frames_of, inverse_transform, overlap
 from audiofx.ops.spectral import as_pairs, frame_blocks, spectra
 
-__all__ = ["frame", "frame_grad", "istft", "overlap_add", "stft"]
+__all__ = ["frame", "frame_grad", "istft", "mel_filterbank", "overlap_add", "stft"]
 
 _LEAST_ENVELOPE = 1e-11  # Paddle's and torch's threshold
 
@@ -133,6 +145,52 @@ def istft(
         )
     y = _to_length(total[:, kept] / envelope[kept], length)
     return y[0] if x.ndim == 2 else y
+
+
+def mel_filterbank(
+    sample_rate: int,
+    n_fft: int,
+    *,
+    n_mels: int = 64,
+    f_min: float = 0.0,
+    f_max: float | None = None,
+    scale: FilterbankScale = "slaney",
+    norm: Literal[FilterbankNorm, "auto"] | None = "auto",
+    allow_empty: bool = False,
+) -> Array:
+    """Return the `mel` stage's filterbank, as float32 `[n_mels, n_fft // 2 + 1]`.
+
+    `filterbank @ abs(stft(x, n_fft)) ** 2` is a mel spectrogram. The options are the stage's keys:
+
+    - `f_min` and `f_max` bound the bands, in Hz. `f_max` is half the sample rate unless given.
+    - `scale` is `slaney`, `htk`, `kaldi`, `speechbrain` or `onnx`.
+    - `norm="slaney"` gives each band the same area, and `"none"` or None a height of 1. `"auto"`
+      is `"slaney"` for the scales `slaney` and `htk`, and `"none"` for the others.
+    - `allow_empty` turns off the warning about bands that cover no bin.
+    """
+    rate = integer("sample_rate", sample_rate, least=1)
+    choice("scale", scale, get_args(FilterbankScale))
+    norm = "none" if norm is None else norm
+    choice("norm", norm, (*get_args(FilterbankNorm), "auto"))
+    bands = MelBands(
+        sample_rate=rate,
+        n_fft=integer("n_fft", n_fft, least=2),
+        n_mels=integer("n_mels", n_mels, least=1),
+        f_min=_hertz("f_min", f_min),
+        f_max=rate / 2 if f_max is None else _hertz("f_max", f_max),
+        scale=scale,
+        norm=usual_norm(scale) if norm == "auto" else norm,
+    )
+    filterbank = bands.filterbank()
+    if not allow_empty and (empty_bands := describe_empty_bands(filterbank, bands.n_fft)):
+        warn(f"{empty_bands} Lower n_mels or raise n_fft, or pass allow_empty=True.")
+    return filterbank.T.astype(np.float32, order="C")
+
+
+def _hertz(name: str, value: object) -> float:
+    if not isinstance(value, Real) or not 0 <= float(value) < math.inf:
+        raise UsageError(f"{name} is {value!r}, but must be a frequency of 0 Hz or more.")
+    return float(value)
 
 
 def _check_axis(axis: int) -> None:

@@ -6,18 +6,22 @@ from typing import Annotated, Literal
 import numpy as np
 from pydantic import Field
 
-from audiofx import ops
 from audiofx.errors import UsageError, warn
 from audiofx.graph import Graph, Sequences, Value
-from audiofx.ops.filterbanks import Banded, Floats, dct_matrix, lifter_gains, mel_corners, triangles
+from audiofx.ops.filterbanks import Banded, Floats, dct_matrix, lifter_gains
+from audiofx.ops.mel import (
+    FilterbankNorm,
+    FilterbankScale,
+    MelBands,
+    describe_empty_bands,
+    usual_norm,
+)
 from audiofx.spec import Block, Spec
 from audiofx.stages.base import FEATURES, FrameStage
 from audiofx.stages.keys import File, NotNegative, Positive, StageKeys, Width
 from audiofx.stages.spectral.fourier import Stft
 from audiofx.streams import Step
 from audiofx.weights import filterbank_weights
-
-MAX_FILTERBANK_VALUES = 1 << 25
 
 
 class Mel(FrameStage):
@@ -34,13 +38,11 @@ class Mel(FrameStage):
         """Where the lowest band starts, in Hz."""
         f_max: Positive | None = None
         """Where the highest band ends, in Hz; half the sample rate unless given."""
-        scale: Literal["slaney", "htk", "kaldi", "speechbrain", "onnx"] = "slaney"
+        scale: FilterbankScale = "slaney"
         """`kaldi` is HTK's scale with sides straight in mel, and `speechbrain` is HTK's with
         triangles that are symmetric in Hz. `onnx` is MelWeightMatrix, which snaps to whole bins
         and matches no model's front end."""
-        norm: Literal["slaney", "none"] = Field(
-            default_factory=lambda keys: "slaney" if keys["scale"] in ("slaney", "htk") else "none"
-        )
+        norm: FilterbankNorm = Field(default_factory=lambda keys: usual_norm(keys["scale"]))
         """`slaney` gives each band the same area, `none` a height of 1. Unless given, `slaney` for
         the scales `slaney` and `htk`, and `none` for the others."""
         allow_empty: bool = False
@@ -66,38 +68,17 @@ class Mel(FrameStage):
         return stft
 
     @cached_property
-    def corners(self) -> Floats:
-        rate = self.source.sample_rate
-        f_max = self.keys.f_max or rate / 2
-        if f_max > rate / 2:
-            raise UsageError(
-                f"f_max is {f_max:g} Hz, above half the sample rate of {rate} Hz. "
-                f"Lower it to {rate / 2:g}, or raise the sample rate."
-            )
-        if self.keys.f_min >= f_max:
-            raise UsageError(f"f_min is {self.keys.f_min:g} Hz, but must be below {f_max:g} Hz.")
-        scale = "htk" if self.keys.scale == "onnx" else self.keys.scale
-        return mel_corners(self.keys.n_mels, self.keys.f_min, f_max, scale)
+    def _bands(self) -> MelBands:
+        keys, rate, n_fft = self.keys, self.source.sample_rate, self.stft.keys.n_fft
+        f_max = keys.f_max or rate / 2
+        return MelBands(rate, n_fft, keys.n_mels, keys.f_min, f_max, keys.scale, keys.norm)
 
     @cached_property
     def filterbank(self) -> Floats:
-        """`[bins, bands]`."""
+        """The filterbank as `[bins, bands]`, from the keys or from a file."""
         if self.keys.weights:
             return filterbank_weights(self.weights_file, self.keys.prefix, self.stft.bins)
-        rate, n_fft, corners = self.source.sample_rate, self.stft.keys.n_fft, self.corners
-        if self.stft.bins * self.keys.n_mels > MAX_FILTERBANK_VALUES:
-            raise UsageError(
-                f"{self.keys.n_mels} bands over {self.stft.bins} bins pass the limit of "
-                f"{MAX_FILTERBANK_VALUES:,} weights. Lower n_mels or n_fft."
-            )
-        if self.keys.scale == "onnx":
-            edges = self.keys.f_min, self.keys.f_max or rate / 2
-            bank = np.asarray(
-                ops.mel_weight_matrix(self.keys.n_mels, n_fft, rate, *edges), np.float64
-            )
-        else:
-            bank = triangles(np.arange(self.stft.bins) * rate / n_fft, corners, self.keys.scale)
-        return bank * 2 / (corners[2:] - corners[:-2]) if self.keys.norm == "slaney" else bank
+        return self._bands.filterbank()
 
     @property
     def _centres(self) -> Floats | None:
@@ -105,7 +86,7 @@ class Mel(FrameStage):
         if self.source.frequencies is None:
             return None
         if not self.keys.weights:
-            return self.corners[1:-1]
+            return self._bands.corners()[1:-1]
         sizes = np.abs(self.filterbank)
         centres = self.source.frequencies @ sizes / np.maximum(sizes.sum(axis=0), 1e-30)
         return np.asarray(centres) if (np.diff(centres) > 0).all() else None
@@ -123,12 +104,10 @@ class Mel(FrameStage):
         return Banded(self.matrix)
 
     def infer(self) -> Spec:
-        empty = np.flatnonzero(~self.filterbank.any(axis=0))
-        if len(empty) and not (self.keys.allow_empty or self.keys.weights):
-            bands = ", ".join(map(str, empty[:8])) + ", ..." * (len(empty) > 8)
+        empty_bands = describe_empty_bands(self.filterbank, self.stft.keys.n_fft)
+        if empty_bands and not (self.keys.allow_empty or self.keys.weights):
             warn(
-                f"{len(empty)} of the {self.keys.n_mels} mel bands are empty (from 0: {bands}), "
-                f"as they fall between the bins of n_fft {self.stft.keys.n_fft}. "
+                f"{empty_bands} "
                 "Lower n_mels or raise n_fft; if a model expects them, set mel.allow_empty: true."
             )
         return self.source.but(
