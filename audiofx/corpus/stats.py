@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from math import prod
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from audiofx.errors import InputError, UsageError
+from audiofx.ops.moments import Moments
 from audiofx.spec import Block
 from audiofx.storage.atomic import atomic_write
 from audiofx.storage.metadata import VERSION, Metadata, encode
@@ -18,28 +18,6 @@ SUFFIXES = (".json", ".npz", ".safetensors")
 BLOCK_VALUES = 1 << 18
 
 
-class Moments(NamedTuple):
-    rows: int
-    mean: NDArray[np.float64]
-    squares: NDArray[np.float64]
-    """The sum of squared distances from the mean."""
-
-    @classmethod
-    def of(cls, block: Block) -> "Moments":
-        mean = block.mean(axis=0, dtype=np.float64)
-        return cls(len(block), mean, np.square(block - mean).sum(axis=0))
-
-    def merged(self, other: "Moments") -> "Moments":
-        """Chan's update, which stays exact where the mean is far from 0."""
-        rows, step = self.rows + other.rows, other.mean - self.mean
-        squares = self.squares + other.squares + step**2 * (self.rows * other.rows / rows)
-        return Moments(rows, self.mean + step * (other.rows / rows), squares)
-
-    @property
-    def std(self) -> NDArray[np.float64]:
-        return np.sqrt(self.squares / self.rows)
-
-
 def corpus_moments(corpus: FeatureSet) -> Moments:
     """Every row of every item and channel counts once."""
     if len(rates := corpus.metadata["rates"]) > 1:
@@ -47,12 +25,11 @@ def corpus_moments(corpus: FeatureSet) -> Moments:
             f"{corpus.path} mixes the sample rates {', '.join(rates)}, so its bins do not mean the "
             "same. Extract it with one --sample-rate."
         )
-    total = None
+    total = Moments()
     for item_id in corpus:
         for block in _blocks(corpus.stored(item_id)):
-            moments = Moments.of(block)
-            total = total.merged(moments) if total else moments
-    if total is None:
+            total.add(block)
+    if not total.count:
         raise InputError(f"{corpus.path} holds no features.")
     return total
 
@@ -65,7 +42,8 @@ def write_stats(corpus: FeatureSet, path: Path) -> Metadata:
         raise UsageError(f"{path} is part of the features. Give -o another name.")
     with atomic_write(path) as file:
         total = corpus_moments(corpus)
-        fields = {"version": VERSION, "count": total.rows, "mean": total.mean, "std": total.std}
+        mean, std = total.mean, total.deviation()
+        fields = {"version": VERSION, "count": total.count, "mean": mean, "std": std}
         arrays: dict[str, Any] = {key: np.asarray(value) for key, value in fields.items()}
         stats = {key: array.tolist() for key, array in arrays.items()}
         if suffix == ".json":

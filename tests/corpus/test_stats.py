@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 import safetensors.numpy
 
-from audiofx.corpus.stats import Moments, write_stats
+from audiofx.corpus.stats import write_stats
 from audiofx.errors import InputError, UsageError
+from audiofx.ops.moments import Moments
 from audiofx.storage import FeatureSet
 
 READERS = {
@@ -38,8 +39,10 @@ def test_stats_are_those_of_all_rows_and_normalize_loads_them(corpus, tmp_path, 
 
 def test_a_mean_far_from_zero_costs_no_digits():
     rows = 1e8 + np.random.default_rng(0).random((1000, 1))
-    merged = Moments.of(rows[:3]).merged(Moments.of(rows[3:]))
-    np.testing.assert_allclose(merged.std, (rows - 1e8).std(0), rtol=1e-7)
+    moments = Moments()
+    moments.add(rows[:3])
+    moments.add(rows[3:])
+    np.testing.assert_allclose(moments.deviation(), (rows - 1e8).std(0), rtol=1e-7)
 
 
 def test_refusals(corpus):
