@@ -37,7 +37,7 @@ def on_numpy(pipeline: Pipeline) -> Pipeline:
     """Return a copy that runs NumPy's kernels at RATE."""
     copy = Pipeline(pipeline.config)
     plan = copy.plan(RATE)
-    plan.units = plan.numpy_units
+    plan.groups = plan.numpy_groups
     return copy
 
 

@@ -15,7 +15,7 @@ from audiofx.audio import AudioOptions, audio_of_array
 from audiofx.config import Config
 from audiofx.errors import InputError, OutputError, UserStageFailure, collected_warnings, warn
 from audiofx.export.model import ModelOptions, lengths_name, output_name
-from audiofx.planning.fusion import Unit
+from audiofx.planning.fusion import StageGroup
 from audiofx.planning.plan import Plan
 from audiofx.running.chain import extract
 from audiofx.running.results import Results
@@ -97,7 +97,7 @@ def compare_on_probes(
 ) -> list[Agreement]:
     """Hold `run`, which takes a batch of clips, against NumPy. Raises Disagreement."""
     plan = copy(plan)
-    plan.units = plan.numpy_units
+    plan.groups = plan.numpy_groups
     return [
         agreement
         for probe, clips in _probes(plan, options, recordings)
@@ -194,14 +194,14 @@ def _nudge(block: Block, last_bit: float = FLOAT32_LAST_BIT) -> Block:
 def _rounding_otherwise(plan: Plan, tie_factor: float) -> Plan:
     """Return a plan that rounds differently, as another runtime may."""
 
-    def nudged(unit: Unit) -> Unit:
-        stage = unit.stages[0].with_ties_moved(tie_factor)
-        steps = unit.steps if stage is unit.stages[0] else stage.steps
-        nudge = partial(_nudge, last_bit=unit.stages[-1].last_bit)
-        return unit._replace(steps=lambda: [*steps(), nudge])
+    def nudged(group: StageGroup) -> StageGroup:
+        stage = group.stages[0].with_ties_moved(tie_factor)
+        steps = group.steps if stage is group.stages[0] else stage.steps
+        nudge = partial(_nudge, last_bit=group.stages[-1].last_bit)
+        return group._replace(steps=lambda: [*steps(), nudge])
 
     rounding = copy(plan)
-    rounding.units = list(map(nudged, plan.units))
+    rounding.groups = list(map(nudged, plan.groups))
     return rounding
 
 

@@ -15,7 +15,7 @@ from audiofx.graph import DftForm, Graph, Sequences
 from audiofx.graph.builder import Node, Value
 from audiofx.graph.join import side_by_side
 from audiofx.graph.protos import graph_proto
-from audiofx.planning.fusion import Unit
+from audiofx.planning.fusion import StageGroup
 from audiofx.planning.plan import Plan
 from audiofx.schema import Options
 from audiofx.stages import AUDIO
@@ -74,10 +74,10 @@ def build(plan: Plan, config: Config, options: ModelOptions) -> onnx.ModelProto:
         inputs.append(Port("lengths", Value(graph, "lengths", np.dtype(np.int64)), ("batch",)))
         audio = without_padding(audio, inputs[-1].value)
     results, ports = {AUDIO: audio}, {}
-    for unit in plan.numpy_units:
-        results[unit.name] = export_unit(graph, unit, results)
-        if unit.name in plan.outputs:
-            ports[unit.name] = _outputs(results[unit.name], plan, unit.name, config, options)
+    for group in plan.numpy_groups:
+        results[group.name] = export_group(graph, group, results)
+        if group.name in plan.outputs:
+            ports[group.name] = _outputs(results[group.name], plan, group.name, config, options)
     outputs = [ports[name][0] for name in plan.outputs]
     outputs += [port for name in plan.outputs for port in ports[name][1:]]
     inputs += [Port(state.before.name, state.before, state.shape) for state in graph.carried]
@@ -102,11 +102,11 @@ def without_padding(audio: Sequences, lengths: Value) -> Sequences:
     return audio.holding(audio.masked())
 
 
-def export_unit(graph: Graph, unit: Unit, results: Mapping[str, Sequences]) -> Sequences:
-    """Add a unit's nodes, given the results of the units before it."""
-    graph.scope = unit.name
-    rows = side_by_side([results[name] for name in unit.inputs])
-    return unit.export(graph, rows, results.get(unit.guide or ""))
+def export_group(graph: Graph, group: StageGroup, results: Mapping[str, Sequences]) -> Sequences:
+    """Add a group's nodes, given the results of the groups before it."""
+    graph.scope = group.name
+    rows = side_by_side([results[name] for name in group.inputs])
+    return group.export(graph, rows, results.get(group.guide or ""))
 
 
 def _check_user_nodes(stage: UserAdapter, options: ModelOptions) -> None:

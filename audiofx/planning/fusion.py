@@ -1,4 +1,4 @@
-"""The rules that replace a run of stages by one unit, given the kernels at hand.
+"""The rules that replace a run of stages by one group, given the kernels at hand.
 
 Stages supply the constants, and never know which kernels ran.
 """
@@ -36,7 +36,7 @@ BLOCK_VALUES = 1 << 18
 MOST_LANES = 16
 
 
-class Unit(NamedTuple):
+class StageGroup(NamedTuple):
     """A run of stages that is computed as one."""
 
     stages: Sequence[Stage]
@@ -67,30 +67,30 @@ class Unit(NamedTuple):
         return x
 
 
-Rule = Callable[[Sequence[Stage], str], Unit | None]
-"""Takes stages and the kernels' name. Returns a unit of the first stages, if it can make one."""
+Rule = Callable[[Sequence[Stage], str], StageGroup | None]
+"""Takes stages and the kernels' name. Returns a group of the first stages, if it can make one."""
 
 
-def fuse(stages: Sequence[Stage], kept: Collection[str], kernels: str) -> list[Unit]:
-    """Return the units that compute the stages, each after its inputs.
+def fuse(stages: Sequence[Stage], kept: Collection[str], kernels: str) -> list[StageGroup]:
+    """Return the groups that compute the stages, each after its inputs.
 
-    A stage whose name is in `kept` is the last of its unit, so that others can take its rows.
+    A stage whose name is in `kept` is the last of its group, so that others can take its rows.
     """
     rules = NUMPY_RULES if kernels == NUMPY else COMPILED_RULES + NUMPY_RULES
-    units: list[Unit] = []
+    groups: list[StageGroup] = []
     for chain in _chains(stages, kept):
         while chain:
-            units.append(_first_unit(chain, rules, kernels))
-            chain = chain[len(units[-1].stages) :]
-    return units
+            groups.append(_first_group(chain, rules, kernels))
+            chain = chain[len(groups[-1].stages) :]
+    return groups
 
 
-def _first_unit(chain: list[Stage], rules: Sequence[Rule], kernels: str) -> Unit:
-    """The rules do not see idle stages, so a unit reaches across them."""
+def _first_group(chain: list[Stage], rules: Sequence[Rule], kernels: str) -> StageGroup:
+    """The rules do not see idle stages, so a group reaches across them."""
     first, *others = chain
     seen = [first, *(stage for stage in others if not isinstance(stage, Idle))]
-    unit = next(unit for rule in rules if (unit := rule(seen, kernels)))
-    return unit._replace(stages=chain[: chain.index(unit.stages[-1]) + 1])
+    group = next(group for rule in rules if (group := rule(seen, kernels)))
+    return group._replace(stages=chain[: chain.index(group.stages[-1]) + 1])
 
 
 def _chains(stages: Sequence[Stage], kept: Collection[str]) -> list[list[Stage]]:
@@ -174,7 +174,7 @@ def _in_two_rows(block: Block) -> Block:
     return block.reshape(len(block), 2, -1)
 
 
-def _compiled_from_samples(stages: Sequence[Stage], kernels: str) -> Unit | None:
+def _compiled_from_samples(stages: Sequence[Stage], kernels: str) -> StageGroup | None:
     """An stft, with any of gain before it and of `_Projections` after it."""
     run = _Run(stages)
     gain, stft = run.take(Gain), run.take(Stft)
@@ -189,7 +189,7 @@ def _compiled_from_samples(stages: Sequence[Stage], kernels: str) -> Unit | None
     kernel = compiled.Spectrogram(
         kernels, stft.sliding.size, _transform_of(stft, gain), **constants
     )
-    return Unit(run.taken, kernels, partial(_framed, stft, projections, kernel))
+    return StageGroup(run.taken, kernels, partial(_framed, stft, projections, kernel))
 
 
 def _framed(stft: Stft, projections: _Projections, kernel: compiled.Spectrogram) -> list[Step]:
@@ -197,7 +197,7 @@ def _framed(stft: Stft, projections: _Projections, kernel: compiled.Spectrogram)
     return [*framing, *projections.steps(kernel), *stft.regrouping()]
 
 
-def _compiled_from_frames(stages: Sequence[Stage], kernels: str) -> Unit | None:
+def _compiled_from_frames(stages: Sequence[Stage], kernels: str) -> StageGroup | None:
     """The same, without the stft."""
     run, source = _Run(stages), stages[0].source
     projections = _Projections.taken_from(run)
@@ -206,7 +206,7 @@ def _compiled_from_frames(stages: Sequence[Stage], kernels: str) -> Unit | None:
     if source.form != "frames" or not compiled.takes_rows_of(source.row_size):
         return None
     kernel = compiled.Spectrogram(kernels, source.row_size, **projections.constants())
-    return Unit(run.taken, kernels, partial(projections.steps, kernel))
+    return StageGroup(run.taken, kernels, partial(projections.steps, kernel))
 
 
 def _transform_of(stft: Stft, gain: Gain | None) -> compiled.Transform:
@@ -226,44 +226,44 @@ def _transform_of(stft: Stft, gain: Gain | None) -> compiled.Transform:
 def _frames_at_once(stft: Stft, floats_a_row: int) -> int:
     """Return a number of frames that fills every lane."""
     samples_a_frame = max(stft.keys.hop_length, stft.keys.n_fft if stft.keys.dither else 0)
-    groups = BLOCK_VALUES // max(samples_a_frame, floats_a_row) // MOST_LANES
-    return max(groups, 1) * MOST_LANES
+    vectors = BLOCK_VALUES // max(samples_a_frame, floats_a_row) // MOST_LANES
+    return max(vectors, 1) * MOST_LANES
 
 
-def _compiled_pitch(stages: Sequence[Stage], kernels: str) -> Unit | None:
+def _compiled_pitch(stages: Sequence[Stage], kernels: str) -> StageGroup | None:
     pitch = stages[0]
     if not isinstance(pitch, Pitch) or pitch.keys.method == "yin":
         return None
-    return Unit([pitch], kernels, partial(pitch.steps_of, pitch.tracker(kernels)))
+    return StageGroup([pitch], kernels, partial(pitch.steps_of, pitch.tracker(kernels)))
 
 
-def _compiled_lstm(stages: Sequence[Stage], kernels: str) -> Unit | None:
+def _compiled_lstm(stages: Sequence[Stage], kernels: str) -> StageGroup | None:
     lstm = stages[0]
     if not isinstance(lstm, Lstm) or not compiled.takes_rows_of(lstm.source.shape[-1]):
         return None
-    return Unit([lstm], kernels, partial(lstm.steps_of, lstm.passes(kernels)))
+    return StageGroup([lstm], kernels, partial(lstm.steps_of, lstm.passes(kernels)))
 
 
-def _compiled_tempo(stages: Sequence[Stage], kernels: str) -> Unit | None:
+def _compiled_tempo(stages: Sequence[Stage], kernels: str) -> StageGroup | None:
     tempo = stages[0]
     if not isinstance(tempo, Tempo) or not compiled.takes_fft_of(tempo.n_fft):
         return None
     transform = compiled.Transform(tempo.window, tempo.n_fft, spectrum="power")
     kernel = compiled.Spectrogram(kernels, tempo.periods, transform)
-    return Unit([tempo], kernels, partial(tempo.steps_of, kernel))
+    return StageGroup([tempo], kernels, partial(tempo.steps_of, kernel))
 
 
-def _power_mel(stages: Sequence[Stage], _: str) -> Unit | None:
+def _power_mel(stages: Sequence[Stage], _: str) -> StageGroup | None:
     run = _Run(stages)
     stft, mel = run.take(Stft), run.take(Mel)
     if not (stft and mel and PowerMel.fits(stft)):
         return None
     fused = PowerMel(mel)
-    return Unit(run.taken, NUMPY, fused.steps, fused.export)
+    return StageGroup(run.taken, NUMPY, fused.steps, fused.export)
 
 
-def _stage_alone(stages: Sequence[Stage], _: str) -> Unit:
-    return Unit(stages[:1], NUMPY, stages[0].steps)
+def _stage_alone(stages: Sequence[Stage], _: str) -> StageGroup:
+    return StageGroup(stages[:1], NUMPY, stages[0].steps)
 
 
 COMPILED_RULES: tuple[Rule, ...] = (

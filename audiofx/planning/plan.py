@@ -8,7 +8,7 @@ from functools import cached_property
 from audiofx.config import Config
 from audiofx.errors import UsageError
 from audiofx.kernels.choice import NUMPY, chosen_kernels
-from audiofx.planning.fusion import Unit, fuse
+from audiofx.planning.fusion import StageGroup, fuse
 from audiofx.planning.joins import joined_spec
 from audiofx.spec import Spec
 from audiofx.stages import AUDIO, STAGES, Stage, StageConfig
@@ -100,12 +100,12 @@ class Plan:
         return max(map(self.minimum, self.outputs))
 
     @cached_property
-    def units(self) -> list[Unit]:
+    def groups(self) -> list[StageGroup]:
         """What runs: the needed stages, fused as far as the chosen kernels allow."""
         return fuse(self.needed, self.forks.union(self.outputs), chosen_kernels())
 
     @cached_property
-    def numpy_units(self) -> list[Unit]:
+    def numpy_groups(self) -> list[StageGroup]:
         """What is exported, and what the export is checked against, whatever kernels run."""
         return fuse(self.needed, self.forks.union(self.outputs), NUMPY)
 

@@ -8,12 +8,13 @@ import numpy as np
 from audiofx.audio import Audio
 from audiofx.errors import InputError, StageError
 from audiofx.ops.finite import all_finite
-from audiofx.planning.fusion import Unit
+from audiofx.planning.fusion import StageGroup
 from audiofx.planning.plan import Plan
 from audiofx.spec import Block, Timing
 from audiofx.stages import AUDIO
 from audiofx.stages.augment import AugmentingStage, Drawn, Seed
 from audiofx.streams import Measured, Step, Stream
+from audiofx.streams.memory import keep_freed_memory
 from audiofx.streams.network import Node, extended, joined, portions
 from audiofx.streams.threads import Workers, started_workers
 from audiofx.streams.times import retimed
@@ -25,10 +26,6 @@ PIECE_SAMPLES = 1 << 19
 """Stages that work on samples see this many at once."""
 FEED_SAMPLES = 1 << 21
 """Channels take turns, in portions long enough to fill a batch of windows."""
-
-# glibc hands freed memory back to the system, and faults it in again for the next block, until it
-# has once freed something larger. That would triple the time of an STFT.
-np.empty(8 << 20, np.uint8)
 
 
 class _Tap(Stream):
@@ -57,6 +54,7 @@ class Chain:
         self, plan: Plan, label: str, sink: Sink, workers: Workers | None = None, seed: Seed = ()
     ) -> None:
         """`seed` is for the plan's acting stages, if it has any."""
+        keep_freed_memory()
         self.samples = 0
         self.drawn: dict[str, Drawn] = {}
         """By acting stage, once the last block was fed."""
@@ -65,30 +63,30 @@ class Chain:
         self._inlets: list[Node] = []
         self._taps: dict[str, list[_Tap]] = {name: [] for name in plan.outputs}
         self._steps: dict[str, list[Step]] = {}
-        """The first channel's, by unit."""
+        """The first channel's, by group."""
 
     def _connect(self, channels: int) -> None:
         self._inlets = [Node(self._workers) for _ in range(channels)]
         results = {AUDIO: self._inlets}
-        for unit in self._plan.units:
-            steps = [self._steps_of(unit) for _ in range(channels)]
+        for group in self._plan.groups:
+            steps = [self._steps_of(group) for _ in range(channels)]
             nodes = extended(
-                self._nodes_before(unit, results), steps, results.get(unit.guide or "")
+                self._nodes_before(group, results), steps, results.get(group.guide or "")
             )
-            results[unit.name], self._steps[unit.name] = nodes, steps[0]
-            if unit.name in self._taps:
-                self._add_taps(unit.name, nodes)
+            results[group.name], self._steps[group.name] = nodes, steps[0]
+            if group.name in self._taps:
+                self._add_taps(group.name, nodes)
 
-    def _steps_of(self, unit: Unit) -> list[Step]:
+    def _steps_of(self, group: StageGroup) -> list[Step]:
         """Every channel has the same seed, and so the same draws."""
-        if isinstance(stage := unit.stages[0], AugmentingStage):
+        if isinstance(stage := group.stages[0], AugmentingStage):
             return stage.seeded_steps(self._seed, self.drawn.setdefault(stage.name, {}))
-        return unit.steps()
+        return group.steps()
 
-    def _nodes_before(self, unit: Unit, results: dict[str, list[Node]]) -> list[Node]:
-        if len(unit.inputs) > 1:
-            return list(map(joined, zip(*(results[name] for name in unit.inputs), strict=True)))
-        (name,) = unit.inputs
+    def _nodes_before(self, group: StageGroup, results: dict[str, list[Node]]) -> list[Node]:
+        if len(group.inputs) > 1:
+            return list(map(joined, zip(*(results[name] for name in group.inputs), strict=True)))
+        (name,) = group.inputs
         return list(map(Node.branch, results[name])) if name in self._plan.forks else results[name]
 
     def _add_taps(self, name: str, nodes: list[Node]) -> None:

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from audiofx.spec import Block
 from audiofx.storage.spool import Spool
+from audiofx.streams.memory import keep_freed_memory
 
 State = TypeVar("State")
 
@@ -103,6 +104,7 @@ class Retime(Replay):
 
 def through(steps: Iterable[Step], blocks: Iterable[Block]) -> Iterable[Block]:
     """Return what functions and streams make of one whole input."""
+    keep_freed_memory()
     for step in steps:
         assert not isinstance(step, Meeting | Measured)
         blocks = step.feed(blocks, final=True) if isinstance(step, Stream) else map(step, blocks)

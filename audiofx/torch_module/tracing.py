@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from audiofx.export.model import export_unit, without_padding
+from audiofx.export.model import export_group, without_padding
 from audiofx.graph import Sequences, Value
 from audiofx.graph.builder import Node
 from audiofx.planning.plan import Plan
@@ -68,10 +68,10 @@ def _export(graph: TorchGraph, plan: Plan, variant: Variant) -> list[Output]:
     if variant.has_lengths:
         audio = without_padding(audio, Value(graph, LENGTHS, np.dtype(np.int64)))
     results = {AUDIO: audio}
-    for unit in plan.numpy_units:
-        results[unit.name] = export_unit(graph, unit, results)
-        if variant.augments and isinstance(stage := unit.stages[0], SpecAugment):
-            results[unit.name] = export_masks(graph, stage, results[unit.name])
+    for group in plan.numpy_groups:
+        results[group.name] = export_group(graph, group, results)
+        if variant.augments and isinstance(stage := group.stages[0], SpecAugment):
+            results[group.name] = export_masks(graph, stage, results[group.name])
     return [_output(results[stage], plan, stage) for stage in plan.outputs]
 
 

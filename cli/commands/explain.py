@@ -56,7 +56,9 @@ def _describe(plan: "Plan", stage: "Stage", samples: int | None) -> dict[str, An
     from audiofx.stages.augment import Idle
 
     spec, name = stage.spec, stage.name
-    unit = next((unit for unit in plan.units if any(each is stage for each in unit.stages)), None)
+    group = next(
+        (group for group in plan.groups if any(each is stage for each in group.stages)), None
+    )
     return {
         "name": name,
         "kind": stage.config.kind,
@@ -67,8 +69,8 @@ def _describe(plan: "Plan", stage: "Stage", samples: int | None) -> dict[str, An
         "min_samples": plan.minimum(name),
         "waits": stage.waits,
         "exports": not stage.export_obstacle,
-        "kernels": unit and unit.kernels,
-        "fused": [each.name for each in unit.stages] if unit and len(unit.stages) > 1 else [],
+        "kernels": group and group.kernels,
+        "fused": [each.name for each in group.stages] if group and len(group.stages) > 1 else [],
         "output": name in plan.outputs,
         "used": stage in plan.needed,
         "augments": isinstance(stage, Idle),

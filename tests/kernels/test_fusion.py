@@ -30,8 +30,8 @@ def on(monkeypatch):
 
 
 def compiled_runs(pipe):
-    units = pipe.plan(pipe.config.audio.target_rate or RATE).units
-    return ["+".join(s.name for s in unit.stages) for unit in units if unit.kernels != "numpy"]
+    groups = pipe.plan(pipe.config.audio.target_rate or RATE).groups
+    return ["+".join(s.name for s in group.stages) for group in groups if group.kernels != "numpy"]
 
 
 @pytest.mark.parametrize(

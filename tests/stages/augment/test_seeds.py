@@ -19,9 +19,9 @@ def test_without_a_seed_the_units_and_the_bits_are_the_same(kernels):
     clean, pipe = pipeline(*CLEAN), pipeline(*EVERYWHERE)
     np.testing.assert_array_equal(pipe.run(speech()), clean.run(speech()))
     assert not any(stage.waits for stage in pipe.plan(RATE).stages)
-    working = [unit for unit in pipe.plan(RATE).units if unit.steps()]
-    assert [(unit.name, unit.kernels) for unit in working] == [
-        (unit.name, unit.kernels) for unit in clean.plan(RATE).units
+    working = [group for group in pipe.plan(RATE).groups if group.steps()]
+    assert [(group.name, group.kernels) for group in working] == [
+        (group.name, group.kernels) for group in clean.plan(RATE).groups
     ]
 
 
