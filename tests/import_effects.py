@@ -62,7 +62,7 @@ def dependencies(path):
                 names += [alias.name for alias in aliases]
             case ast.ImportFrom(module):
                 names.append(module)
-            case ast.Assign(value=call) | ast.Expr(call) if _is_import_extra(call):
+            case ast.Assign(value=call) | ast.AnnAssign(value=call) if _is_import_extra(call):
                 names.append(call.args[0].value)
     return [name for name in names if name.partition(".")[0] != "audiofx"]
 
