@@ -7,6 +7,7 @@ import shlex
 import signal
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -249,7 +250,9 @@ def test_an_interruption_leaves_the_earlier_output():
     Path("s.rttm").write_text("earlier")
     os.mkfifo("live.wav")
     command = [sys.executable, "-m", "audiofx", "vad", "talk.wav", "live.wav", "-o", "s.rttm"]
-    process = subprocess.Popen(command, stderr=subprocess.PIPE, text=True)
+    # A shell makes a job in the background ignore SIGINT, and children inherit that.
+    heed_sigint = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    process = subprocess.Popen(command, stderr=subprocess.PIPE, text=True, preexec_fn=heed_sigint)
     with open("live.wav", "wb"):  # This waits until a worker reads it.
         process.send_signal(signal.SIGINT)
         assert process.communicate()[1] == "Error: Interrupted.\n"
