@@ -27,7 +27,7 @@ def read_members(
     A damaged member raises InputError when it is opened. A cut-off archive raises it here, after
     the members before the cut. `passed_over` counts the other members, by reason.
     """
-    from audiofx.inputs.archives import tar, tar_stream
+    from audiofx.inputs.archives import parquet, tar, tar_stream, zip
 
     with reading(name):
         file.seek(0)
@@ -37,6 +37,10 @@ def read_members(
             raise InputError(f"{name} is empty.")
         if tar_stream.is_tar(head):
             yield from tar.members(tar_stream.TarStream(file, name, head), extensions, passed_over)
+        elif head.startswith(parquet.MAGIC):
+            yield from parquet.members(file, name)
+        elif zip.is_zip(file, head):
+            yield from zip.members(file, name, extensions, passed_over)
         else:
             raise InputError(
                 f"{name} is not a zip file, a parquet table, or a tar file that is plain or "

@@ -1,11 +1,12 @@
-"""The labels in an archive's `.txt`, `.cls` and `.json` members."""
+"""Labels, from an archive's `.txt`, `.cls` and `.json` members or a table's cells."""
 
 import codecs
 import json
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from datetime import date, time, timedelta
+from typing import Any, SupportsFloat
 
 from audiofx.inputs.archives.member import MemberError
 from audiofx.inputs.archives.names import LABEL_EXTENSIONS
@@ -18,7 +19,6 @@ WITHOUT_AUDIO = "labels without audio"
 """A reason for passing over a member."""
 
 _INTEGER = re.compile(r"\s*(0|-?[1-9][0-9]{0,17})\s*")
-_encode = json.JSONEncoder(allow_nan=False).encode
 
 
 @dataclass(slots=True)
@@ -49,12 +49,18 @@ def labels_in(files: Iterable[LabelFile]) -> Labels:
             while name in labels and labels[name] != value:
                 name += "_"
             labels[name] = value
-    if not labels:
+    return to_labels(labels)
+
+
+def to_labels(values: dict[str, Any]) -> Labels:
+    """Return the values as JSON, in which a number that is not finite is null."""
+    if not values:
         return NO_LABELS
     try:
-        return _encode(labels)
-    except ValueError:  # Python writes `NaN` for a missing number, and that is not JSON.
-        return _encode(json.loads(json.dumps(labels), parse_constant=lambda _: None))
+        return _encode(values)
+    except ValueError:
+        text = json.dumps(values, default=_plain)
+        return _encode(json.loads(text, parse_constant=lambda _: None))
 
 
 def _values(file: LabelFile) -> dict[str, Any]:
@@ -82,3 +88,15 @@ def _values(file: LabelFile) -> dict[str, Any]:
 
 def _unreadable(file: LabelFile, problem: str) -> MemberError:
     return MemberError(f"has its labels in {file.name}, which {problem}")
+
+
+def _plain(value: object) -> float | str:
+    """Return a number or text for a table's value that JSON has no type for."""
+    if isinstance(value, date | time):
+        return value.isoformat()
+    if isinstance(value, timedelta):
+        return value.total_seconds()
+    return float(value) if isinstance(value, SupportsFloat) else str(value)
+
+
+_encode = json.JSONEncoder(allow_nan=False, default=_plain).encode

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import BinaryIO, NoReturn
 
+from audiofx.audio.sources import reading
 from audiofx.errors import InputError
 from audiofx.inputs.lists.labels import Labels
 from audiofx.storage.spool import spool_folder, spool_writes
@@ -46,7 +47,8 @@ class Member:
         """Return its bytes as a seekable file. Call this before asking for the next member."""
         name = f"{self.archive}:{self.name}"
         try:
-            file = self.content()
+            with reading(name):
+                file = self.content()
         except MemberError as error:
             raise InputError(f"{_printable(name)} {_printable(str(error))}") from None
         file.name = name  # type: ignore[misc]
