@@ -11,6 +11,7 @@ from typing import Literal, get_args
 import numpy as np
 from numpy.typing import ArrayLike
 
+from audiofx.dsp.short_time import Array, add_overlapping, frames_of, windowed_ifft
 from audiofx.errors import UsageError, warn
 from audiofx.ops.arguments import choice, integer, integers, shaped, working_type
 from audiofx.ops.mel import (
@@ -21,7 +22,6 @@ from audiofx.ops.mel import (
     usual_norm,
 )
 from audiofx.ops.padding import pad
-from audiofx.ops.short_time import Array, frames_of, inverse_transform, overlap
 from audiofx.ops.spectral import as_pairs, frame_blocks, spectra
 
 __all__ = ["frame", "frame_grad", "istft", "mel_filterbank", "overlap_add", "stft"]
@@ -48,7 +48,7 @@ def frame_grad(grad: ArrayLike, x_shape: Sequence[int], hop_length: int, axis: i
     count = 1 + (shape[axis] - size) // hop
     expected = (count, size, *shape[1:]) if axis == 0 else (*shape[:-1], size, count)
     shaped("grad", grad, expected, f"the shape of the frames of {shape}")
-    total = overlap(frames, hop)
+    total = add_overlapping(frames, hop)
     return np.moveaxis(_to_length(total, shape[axis]), -1, axis)
 
 
@@ -58,7 +58,7 @@ def overlap_add(x: ArrayLike, hop_length: int, axis: int = -1) -> Array:
     hop, size = integer("hop_length", hop_length, least=1), frames.shape[-1]
     if hop > size:
         raise UsageError(f"hop_length is {hop}, but must be at most the frame length, {size}.")
-    return np.moveaxis(overlap(frames, hop), -1, axis)
+    return np.moveaxis(add_overlapping(frames, hop), -1, axis)
 
 
 def stft(
@@ -134,7 +134,7 @@ def istft(
     total = _synthesis(
         spectrum, taper * math.sqrt(n_fft) if normalized else taper, hop, return_complex
     )
-    envelope = overlap(np.broadcast_to(taper * taper, (x.shape[-1], n_fft)), hop)
+    envelope = add_overlapping(np.broadcast_to(taper * taper, (x.shape[-1], n_fft)), hop)
     start = n_fft // 2 if center else 0
     length = len(envelope) - 2 * start if length is None else integer("length", length, least=1)
     kept = slice(start, start + length)
@@ -244,6 +244,8 @@ def _synthesis(spectrum: Array, window: Array, hop: int, is_complex: bool) -> Ar
     dtype = spectrum.dtype if is_complex else window.dtype
     total = np.zeros((batch, (count - 1) * hop + size), dtype)
     for rows, frames in frame_blocks(batch, count, size):
-        part = overlap(inverse_transform(spectrum[rows, frames], window, size, not is_complex), hop)
+        part = add_overlapping(
+            windowed_ifft(spectrum[rows, frames], window, size, not is_complex), hop
+        )
         total[rows, frames.start * hop :][:, : part.shape[-1]] += part
     return total

@@ -10,8 +10,8 @@ import pytest
 
 from audiofx import Pipeline
 from audiofx.errors import InputError
-from audiofx.export.check import Runner
 from audiofx.export.model import ModelOptions
+from audiofx.export.runner import Runner
 from audiofx.weights.published import PUBLISHED
 from tests.front_ends import KINDS, preset, recordings
 from tests.support import RATE, speech, streamed

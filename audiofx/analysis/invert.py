@@ -8,26 +8,29 @@ from pathlib import Path
 import numpy as np
 
 from audiofx.config import Draft
+from audiofx.dsp.griffin_lim import griffin_lim, unmix
+from audiofx.dsp.short_time import add_overlapping
 from audiofx.errors import InputError, UsageError, warn
-from audiofx.ops.griffin_lim import griffin_lim, unmix
-from audiofx.ops.short_time import overlap
 from audiofx.pipeline import Pipeline
 from audiofx.spec import Block
 from audiofx.stages import Stage, StageConfig
 from audiofx.stages.augment import AugmentingStage
 from audiofx.stages.keys import StageKeys
-from audiofx.stages.sequence.temporal import Pad, Preemphasis
+from audiofx.stages.sequence.filters import Preemphasis
+from audiofx.stages.sequence.padding import Pad
 from audiofx.stages.spectral.fourier import Stft
+from audiofx.stages.spectral.istft import Istft
 from audiofx.stages.spectral.mel import Mel
-from audiofx.stages.spectral.synthesis import Istft
+from audiofx.stages.values.logarithms import Db, Log
 from audiofx.stages.values.normalization import Normalize
-from audiofx.stages.values.scaling import Clamp, Db, Gain, Log, Quantize
+from audiofx.stages.values.quantize import Quantize
+from audiofx.stages.values.scaling import Clamp, Gain
 from audiofx.stages.waveform.level import Level
 from audiofx.storage import Stored
 from audiofx.storage.atomic import atomic_write
 from audiofx.storage.formats.wav import write_wav
 from audiofx.storage.runs import runs_of
-from audiofx.streams import Scan, Step, Stream, through
+from audiofx.streams import Scan, Step, Stream, run_steps
 
 RUN_SAMPLES = 1 << 18
 """Frames are undone in runs that hold about this many samples."""
@@ -64,7 +67,7 @@ def invert(stored: Stored, path: Path, *, iterations: int, subtype: str) -> Inve
         runs = runs_of(rows, range(0, len(rows) + frames_per_run, frames_per_run))
         blocks: Iterable[Block] = map(stored.restore, runs)
         for stage, length in reversed(list(zip(stages, lengths, strict=False))):
-            blocks = through(_undo(stage, length, iterations), blocks)
+            blocks = run_steps(_undo(stage, length, iterations), blocks)
         return blocks
 
     channel_streams = [samples_of(rows) for rows in channels]
@@ -217,7 +220,7 @@ def _warn_of_gaps(stft: Stft, length: int) -> None:
     # The frames in the middle all overlap alike, so a few of them stand for the rest.
     frames_kept = 4 * (size // hop + 1)
     length -= max(0, stft.count(length) - frames_kept) * hop
-    coverage = overlap(np.broadcast_to(stft.window**2, (stft.count(length), size)), hop)
+    coverage = add_overlapping(np.broadcast_to(stft.window**2, (stft.count(length), size)), hop)
     covered = coverage[stft.sliding.before :][:length] > _MIN_COVERAGE * coverage.max()
     if len(covered) < length or not covered.all():
         warn(

@@ -8,8 +8,8 @@ from numpy.typing import ArrayLike, NDArray
 from audiofx.audio.arrays import Layout, Samples, as_array, to_float
 from audiofx.audio.mistakes import Mistakes
 from audiofx.audio.options import MAX_RATE, AudioOptions
+from audiofx.dsp.finite import sum_of_squares
 from audiofx.errors import InputError, UsageError, warn
-from audiofx.ops.finite import sum_of_squares
 
 if TYPE_CHECKING:
     import soxr

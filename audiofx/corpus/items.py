@@ -7,7 +7,7 @@ from audiofx.audio import Audio
 from audiofx.pipeline import Pipeline
 from audiofx.running.chain import extract
 from audiofx.stages.augment import Seed
-from audiofx.stages.trained.layers import Lstm
+from audiofx.stages.trained.lstm import Lstm
 from audiofx.storage.collect import Collector, Tensor
 from audiofx.storage.collect_sound import SoundCollector
 from audiofx.storage.formats.sound import SOUND_FORMATS

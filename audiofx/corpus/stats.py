@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from audiofx.dsp.moments import Moments
 from audiofx.errors import InputError, UsageError
-from audiofx.ops.moments import Moments
 from audiofx.spec import Block
 from audiofx.storage.atomic import atomic_write
 from audiofx.storage.metadata import VERSION, Metadata, encode

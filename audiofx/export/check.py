@@ -1,20 +1,26 @@
 """Holds an exported model against the NumPy pipeline."""
 
-import os
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from copy import copy
 from functools import partial
-from itertools import cycle
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import onnx
 
 from audiofx.audio import AudioOptions, audio_of_array
 from audiofx.config import Config
-from audiofx.errors import InputError, OutputError, UserStageFailure, collected_warnings, warn
-from audiofx.export.model import ModelOptions, lengths_name, output_name
+from audiofx.errors import (
+    InputError,
+    OutputError,
+    UsageError,
+    UserStageFailure,
+    collected_warnings,
+    warn,
+)
+from audiofx.export.model import ModelOptions
+from audiofx.export.runner import Outputs, Runner, import_onnxruntime
 from audiofx.planning.fusion import StageGroup
 from audiofx.planning.plan import Plan
 from audiofx.running.chain import extract
@@ -32,8 +38,6 @@ EDGE_SHARE = 0.01
 
 _TIE_FACTORS = 1 - 1e-5, 1 + 1e-5
 """A long sum that lies this near a threshold may fall on either side of it."""
-
-Outputs = dict[str, Block]
 
 
 class Agreement(NamedTuple):
@@ -55,10 +59,9 @@ def check(
         raise OutputError(
             f"The model fails the ONNX checker, so it was not written: {error}"
         ) from None
-    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     try:
-        import onnxruntime
-    except ImportError:
+        onnxruntime = import_onnxruntime()
+    except UsageError:
         warn(
             "The model was not compared with NumPy, because onnxruntime is not installed. "
             "Install it (pip install onnxruntime) and export again."
@@ -207,66 +210,3 @@ def _rounding_otherwise(plan: Plan, tie_factor: float) -> Plan:
 
 def _distance(a: Block, b: Block) -> float:
     return float(np.abs(a * 1.0 - b).max())
-
-
-def padded_with_nan(clips: list[Block]) -> tuple[Block, Block]:
-    """Return a batch and its lengths. The padding would spoil a model that looked at it."""
-    lengths = np.array([len(samples) for samples in clips], np.int64)
-    audio = np.full((len(lengths), lengths.max()), np.nan, np.float32)
-    for row, samples in zip(audio, clips, strict=True):
-        row[: len(samples)] = samples
-    return audio, lengths
-
-
-class Runner:
-    """Runs a model of any kind on recordings, and returns each one's outputs as NumPy would."""
-
-    def __init__(self, session: Any, plan: Plan, config: Config, options: ModelOptions) -> None:
-        self._session, self._plan, self._options = session, plan, options
-        self._feature_first = config.output.layout == "feature-first"
-
-    def run(self, recordings: list[Block]) -> list[Outputs]:
-        audio, lengths = padded_with_nan(recordings)
-        if self._options.streaming:
-            calls = list(self._chunks(audio))
-        else:
-            calls = [
-                self._call(audio=audio, **{"lengths": lengths} if self._options.lengths else {})
-            ]
-        return [
-            {
-                name: np.concatenate([self._rows(call, name, row) for call in calls])
-                for name in self._plan.outputs
-            }
-            for row in range(len(audio))
-        ]
-
-    def _call(self, **feeds: Block) -> Outputs:
-        names = [output.name for output in self._session.get_outputs()]
-        return dict(zip(names, self._session.run(None, feeds), strict=True))
-
-    def _chunks(self, audio: Block) -> Iterator[Outputs]:
-        types = {"tensor(float)": np.float32, "tensor(int64)": np.int64, "tensor(bool)": bool}
-        state = {
-            port.name: np.zeros(
-                [len(audio) if n == "batch" else n for n in port.shape], types[port.type]
-            )
-            for port in self._session.get_inputs()[1:]
-        }
-        start, sizes = 0, cycle([1, 160, 97, 4000, 0, 1000])
-        while start < audio.shape[1]:
-            chunk = audio[:, start : (start := start + next(sizes))]
-            if "last" in state:
-                state["last"] = np.array([start >= audio.shape[1]])
-            outputs = self._call(audio=chunk, **state)
-            state = {name: outputs.get(f"next_{name}", value) for name, value in state.items()}
-            yield outputs
-
-    def _rows(self, outputs: Outputs, stage: str, row: int) -> Block:
-        spec, rows = self._plan.outputs[stage], outputs[output_name(self._plan, stage)][row]
-        if spec.form == "complex":
-            rows = rows[..., 0] + 1j * rows[..., 1]
-        if spec.timed and self._feature_first:
-            rows = np.moveaxis(rows, -1, 0)
-        lengths = outputs.get(lengths_name(self._plan, stage))
-        return np.asarray(rows if lengths is None else rows[: lengths[row]])

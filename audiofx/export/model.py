@@ -99,7 +99,7 @@ def refuse_obstacles(plan: Plan) -> None:
 def without_padding(audio: Sequences, lengths: Value) -> Sequences:
     """Return the audio with these lengths, and with zeros in place of whatever follows them."""
     audio = audio.with_lengths(lengths.at_most(audio.values.size(1)))
-    return audio.holding(audio.masked())
+    return audio.with_values(audio.masked())
 
 
 def export_group(graph: Graph, group: StageGroup, results: Mapping[str, Sequences]) -> Sequences:

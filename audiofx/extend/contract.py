@@ -3,25 +3,23 @@
 Each check takes a pipeline with one output, and raises BrokenContract.
 """
 
-import os
 from collections.abc import Sequence
 from itertools import cycle
 
 import numpy as np
 
 from audiofx.config import dump_yaml, parse_yaml
-from audiofx.errors import AudioFxError, describe_exception, import_extra
-from audiofx.export.check import Runner, speech_like
+from audiofx.errors import AudioFxError, describe_exception
+from audiofx.export.check import EDGE_SHARE, speech_like
 from audiofx.export.model import ModelOptions, build
+from audiofx.export.runner import Runner, import_onnxruntime
 from audiofx.pipeline import Pipeline
 from audiofx.planning.plan import Plan
 from audiofx.spec import Block
 
-NUMPY_SHARE = 1e-5
-ONNX_SHARE = 1e-4
+NUMPY_TOLERANCE = 1e-5
+ONNX_TOLERANCE = 1e-4
 """The tolerances, as shares of the result's peak."""
-EDGE_SHARE = 0.01
-"""So many quantized values may lie on the edge of a step, and round the other way."""
 PROBE_SAMPLES = 600_000
 """Enough for several blocks, so that threads have something to share."""
 
@@ -90,7 +88,7 @@ def check_blocking(pipeline: Pipeline, samples: Block, sizes: Sequence[int]) -> 
         start += len(block)
         block[:] = 9  # Callers reuse their buffers.
     streamed = np.concatenate([np.asarray(part) for part in (*parts, stream.finish())])
-    if difference := _difference(streamed, _run(pipeline, samples), NUMPY_SHARE):
+    if difference := _difference(streamed, _run(pipeline, samples), NUMPY_TOLERANCE):
         problem = f"in blocks of {list(sizes)} samples its result {difference}. {_NO_STATE}"
         raise _broken(pipeline, problem)
 
@@ -98,7 +96,7 @@ def check_blocking(pipeline: Pipeline, samples: Block, sizes: Sequence[int]) -> 
 def check_threads(pipeline: Pipeline, samples: Block, expected: Block | None = None) -> None:
     """Check that three threads give the result of one, which `expected` may hold already."""
     expected = _run(pipeline, samples) if expected is None else expected
-    if difference := _difference(_run(pipeline, samples, threads=3), expected, NUMPY_SHARE):
+    if difference := _difference(_run(pipeline, samples, threads=3), expected, NUMPY_TOLERANCE):
         raise _broken(pipeline, f"on three threads its result {difference}. {_NO_STATE}")
 
 
@@ -115,7 +113,7 @@ def check_onnx(
     ]
     clips = [clip for batch in batches for clip in batch]
     for clip, rows in zip(clips, _onnx_results(pipeline, batches, options), strict=True):
-        if difference := _difference(rows, _run(pipeline, clip), ONNX_SHARE):
+        if difference := _difference(rows, _run(pipeline, clip), ONNX_TOLERANCE):
             raise _broken(
                 pipeline,
                 f"in a {_form_of(options)} model its result on {len(clip)} samples {difference}. "
@@ -126,8 +124,7 @@ def check_onnx(
 def _onnx_results(
     pipeline: Pipeline, batches: list[list[Block]], options: ModelOptions
 ) -> list[Block]:
-    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
-    onnxruntime = import_extra("onnxruntime", "onnxruntime")
+    onnxruntime = import_onnxruntime()
     plan = _plan_of(pipeline)
     (name,) = plan.outputs
     model = build(plan, pipeline.config, options).SerializeToString()

@@ -40,7 +40,7 @@ class Sequences:
     def row_axes(self) -> range:
         return range(2, self.rank)
 
-    def holding(self, values: Value, row_shape: tuple[int, ...] | None = None) -> Self:
+    def with_values(self, values: Value, row_shape: tuple[int, ...] | None = None) -> Self:
         """Return other values for the same times, in rows of the same shape unless it is given."""
         row_shape = self.row_shape if row_shape is None else row_shape
         return replace(self, values=values, row_shape=row_shape)
@@ -51,7 +51,7 @@ class Sequences:
     def spread(self, values: Value, row_shape: tuple[int, ...], stride: int) -> Self:
         """Return values that have `stride` rows for each of these."""
         lengths = self.lengths and self.lengths * stride
-        return replace(self.holding(values, row_shape), lengths=lengths, lag=self.lag * stride)
+        return replace(self.with_values(values, row_shape), lengths=lengths, lag=self.lag * stride)
 
     def real_rows(self) -> Value:
         """Return the lengths, also where every row is real."""
@@ -79,22 +79,24 @@ class Sequences:
 
     def max(self, axes: Sequence[int] = ()) -> Value:
         """Return the maximum in the same way. That of no rows is 0."""
-        return self.holding(self.graph.reduce("Max", self.masked(-LARGEST), [1, *axes])).masked()
+        return self.with_values(
+            self.graph.reduce("Max", self.masked(-LARGEST), [1, *axes])
+        ).masked()
 
     def min(self) -> Value:
-        return self.holding(self.graph.reduce("Min", self.masked(LARGEST), [1])).masked()
+        return self.with_values(self.graph.reduce("Min", self.masked(LARGEST), [1])).masked()
 
     def median(self) -> Value:
         graph, rows = self.graph, self.real_rows().at_least(1).reshape(-1, 1)
         lower_half = self.values.size(1) // 2 + 1
         ordered, _ = graph.outputs(2, "TopK", self.masked(LARGEST), lower_half, axis=1, largest=0)
         lower, upper = (graph.rows_at(ordered, middle // 2) for middle in (rows - 1, rows))
-        return self.holding(lower * 0.5 + upper * 0.5).masked()
+        return self.with_values(lower * 0.5 + upper * 0.5).masked()
 
     def slide(self, sliding: Sliding) -> Self:
         """Return the padded rows that the windows cover, exactly, with the windows' lengths.
 
-        The caller makes one row of each window, and passes those to `holding`.
+        The caller makes one row of each window, and passes those to `with_values`.
         """
         if sliding == Sliding():
             return self

@@ -139,7 +139,7 @@ class Recurrence:
 
 
 Transitions = tuple[Array, Array, float, float, float]
-"""The fields of `ops.viterbi.Transitions`. The two functions below are the twins of its own."""
+"""The fields of `dsp.viterbi.Transitions`. The two functions below are the twins of its own."""
 
 
 def accumulate_scores(kernels: str, moves: Transitions, scores: Array) -> None:

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from audiofx.dsp.short_time import Array
 from audiofx.errors import UsageError
 from audiofx.ops.arguments import choice
-from audiofx.ops.short_time import Array
 
 # Each function with the defaults of its alpha and beta; None where ONNX gives no default.
 _FUNCTIONS: dict[str, tuple[Callable[..., Array], tuple[float | None, ...]]] = {

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from audiofx.dsp.short_time import Array
 from audiofx.errors import UsageError, suggest
-from audiofx.ops.short_time import Array
 
 _ELEMENT_TYPES = {
     1: "float32",

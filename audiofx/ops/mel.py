@@ -4,8 +4,8 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from audiofx.dsp.filterbanks import Floats, MelScale, mel_corners, triangles
 from audiofx.errors import UsageError
-from audiofx.ops.filterbanks import Floats, MelScale, mel_corners, triangles
 from audiofx.ops.spectral import mel_weight_matrix
 
 FilterbankScale = Literal[MelScale, "onnx"]

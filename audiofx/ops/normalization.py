@@ -5,10 +5,10 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
+from audiofx.dsp.short_time import Array
 from audiofx.errors import UsageError
 from audiofx.ops.arguments import axis_index, float_type, floats, working_type
 from audiofx.ops.quantization import dequantize_linear, quantize_linear, zero_points
-from audiofx.ops.short_time import Array
 
 
 def layer_normalization(

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from audiofx.dsp.short_time import Array
 from audiofx.errors import UsageError
 from audiofx.ops.arguments import axis_indices, choice, integers
-from audiofx.ops.short_time import Array
 
 
 def pad(

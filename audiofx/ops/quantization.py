@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from audiofx.dsp.short_time import Array
 from audiofx.errors import UsageError
 from audiofx.ops.arguments import (
     axis_index,
@@ -14,7 +15,6 @@ from audiofx.ops.arguments import (
     shaped,
     working_type,
 )
-from audiofx.ops.short_time import Array
 
 _CODE_TYPES = (np.int8, np.uint8, np.int16, np.uint16)
 

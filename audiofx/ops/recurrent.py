@@ -7,14 +7,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
+from audiofx.dsp.short_time import Array
 from audiofx.kernels import compiled
 from audiofx.kernels.choice import NUMPY
 from audiofx.ops.activations import Activation
 from audiofx.ops.arguments import working_type
-from audiofx.ops.short_time import Array
 
 State = tuple[Array, Array]
 """The hidden state and the cell state, each `[batch, hidden]`."""
+
+RUNS_BACKWARD = {"forward": [False], "reverse": [True], "bidirectional": [False, True]}
+"""For each value of ONNX's `direction`, whether each of its passes runs backwards."""
 
 STANDARD_ACTIVATIONS = (Activation("sigmoid"), Activation("tanh"), Activation("tanh"))
 

@@ -6,20 +6,19 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import ArrayLike
 
+from audiofx.dsp.short_time import Array
 from audiofx.errors import UsageError
 from audiofx.kernels.choice import chosen_kernels
 from audiofx.ops.activations import named_activations
 from audiofx.ops.arguments import choice, floats, integer, integers, shaped
 from audiofx.ops.recurrent import (
+    RUNS_BACKWARD,
     STANDARD_ACTIVATIONS,
     AnyRecurrence,
     Recurrence,
     State,
     recurrence_on,
 )
-from audiofx.ops.short_time import Array
-
-_RUNS_BACKWARD = {"forward": [False], "reverse": [True], "bidirectional": [False, True]}
 
 
 def lstm(
@@ -45,7 +44,7 @@ def lstm(
 
     `x` is `[steps, batch, input]`. With `layout=1` the batch axis comes first everywhere.
     """
-    backward = _RUNS_BACKWARD[choice("direction", direction, _RUNS_BACKWARD)]
+    backward = RUNS_BACKWARD[choice("direction", direction, RUNS_BACKWARD)]
     x, count = _time_first(x, layout), len(backward)
     w, r, b, p = _weights(x, w, r, b, p, count, hidden_size)
     hidden = r.shape[-1]

@@ -7,9 +7,9 @@ from fractions import Fraction
 import numpy as np
 from numpy.typing import ArrayLike
 
+from audiofx.dsp.short_time import Array
 from audiofx.errors import UsageError
 from audiofx.ops.arguments import axis_indices, choice, integers, shaped, working_type
-from audiofx.ops.short_time import Array
 
 INTERPOLATIONS = ("nearest", "linear", "cubic")
 

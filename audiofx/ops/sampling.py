@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from audiofx.dsp.short_time import CACHE_VALUES, Array
 from audiofx.errors import UsageError
 from audiofx.ops.arguments import choice, floats, working_type
 from audiofx.ops.resizing import INTERPOLATIONS, cast_saturating, cubic
-from audiofx.ops.short_time import CACHE_VALUES, Array
 
 _OPSET_16_MODES = {"bilinear": "linear", "bicubic": "cubic"}
 

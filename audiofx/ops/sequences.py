@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
+from audiofx.dsp.short_time import Array
 from audiofx.errors import UsageError
-from audiofx.ops.short_time import Array
 
 
 def sequence_map(

@@ -5,12 +5,12 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import ArrayLike
 
+from audiofx.dsp.short_time import CACHE_VALUES, Array, frames_of, windowed_fft
+from audiofx.dsp.tapers import Taper, taper
 from audiofx.errors import UsageError
 from audiofx.kernels import compiled
 from audiofx.kernels.choice import NUMPY, chosen_kernels
 from audiofx.ops.arguments import axis_index, element_type, floats, integer, shaped, working_type
-from audiofx.ops.short_time import CACHE_VALUES, Array, frames_of, transform
-from audiofx.ops.tapers import Taper, taper
 
 _LEAST_COMPILED_DFTS = 8
 """The compiled FFT takes one signal in each vector lane, so SciPy is faster at fewer."""
@@ -152,7 +152,7 @@ def spectra(x: Array, window: Array, hop: int, onesided: bool) -> Array:
             kernel.fill(result, frames_of(row, size, hop))
         return y
     for block in frame_blocks(*frames.shape):
-        y[block] = transform(frames[block], window, size, onesided)
+        y[block] = windowed_fft(frames[block], window, size, onesided)
     return y
 
 

@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from audiofx.dsp.short_time import Array
 from audiofx.errors import UsageError
 from audiofx.ops.arguments import floats, integer, integers, shaped, working_type
 from audiofx.ops.convolution import check_kernel, checked_auto_pad, listed
-from audiofx.ops.short_time import Array
 
 _FLOAT8 = ("float8_e4m3fnuz", "float8_e5m2fnuz")
 

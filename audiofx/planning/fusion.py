@@ -13,20 +13,22 @@ from audiofx.kernels.choice import NUMPY
 from audiofx.spec import Block
 from audiofx.stages import Stage
 from audiofx.stages.augment import Idle
-from audiofx.stages.music.rhythm import Tempo
+from audiofx.stages.music.tempo import Tempo
 from audiofx.stages.pitch import Pitch
+from audiofx.stages.spectral.contrast import SpectralContrast
+from audiofx.stages.spectral.dct import Dct
 from audiofx.stages.spectral.descriptors import (
     Descriptor,
     SpectralBandwidth,
     SpectralCentroid,
-    SpectralContrast,
     SpectralFlatness,
     SpectralRolloff,
 )
-from audiofx.stages.spectral.fourier import DECIBELS, Stft
-from audiofx.stages.spectral.mel import Dct, Mel, PowerMel
-from audiofx.stages.trained.layers import Lstm
-from audiofx.stages.values.scaling import Db, Gain, Log
+from audiofx.stages.spectral.fourier import Stft
+from audiofx.stages.spectral.mel import Mel, PowerMel
+from audiofx.stages.trained.lstm import Lstm
+from audiofx.stages.values.logarithms import DECIBELS, Db, Log
+from audiofx.stages.values.scaling import Gain
 from audiofx.streams import Step
 
 Kind = TypeVar("Kind", bound=Stage)

@@ -33,7 +33,7 @@ def joined_spec(join: str, inputs: Mapping[str, Spec]) -> Spec:
             )
     specs = inputs.values()
     units = {spec.unit for spec in specs}
-    return first.mixed(sum(spec.shape[-1] for spec in specs)).but(
+    return first.with_new_columns(sum(spec.shape[-1] for spec in specs)).but(
         unit=first.unit if len(units) == 1 else "value",
         columns=columns,
         has_unvoiced_zeros=any(spec.has_unvoiced_zeros for spec in specs),

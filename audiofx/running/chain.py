@@ -6,8 +6,8 @@ from functools import partial
 import numpy as np
 
 from audiofx.audio import Audio
+from audiofx.dsp.finite import all_finite
 from audiofx.errors import InputError, StageError
-from audiofx.ops.finite import all_finite
 from audiofx.planning.fusion import StageGroup
 from audiofx.planning.plan import Plan
 from audiofx.spec import Block, Timing

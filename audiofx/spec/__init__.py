@@ -111,6 +111,11 @@ class Spec:
         return prod(self.shape)
 
     @property
+    def hop_samples(self) -> float:
+        """The samples from one row to the next, without the rounding error of `time_step`."""
+        return round(self.time_step * self.sample_rate, 6)
+
+    @property
     def graph_shape(self) -> tuple[int, ...]:
         """Of one row in an ONNX graph, where a complex value is a pair."""
         return (*self.shape, 2) if self.form == "complex" else self.shape
@@ -121,9 +126,9 @@ class Spec:
     def regrouped(self, width: int) -> Self:
         """After a stage that lays the columns out anew. Magnitudes and powers remain so."""
         is_spectrum = self.unit in ("magnitude", "power")
-        return self.mixed(width).but(unit=self.unit if is_spectrum else "value")
+        return self.with_new_columns(width).but(unit=self.unit if is_spectrum else "value")
 
-    def mixed(self, width: int) -> Self:
+    def with_new_columns(self, width: int) -> Self:
         """After a stage that mixes the columns into `width` new ones with no frequency."""
         return self.but(
             shape=(*self.shape[:-1], width),

@@ -5,34 +5,44 @@ from audiofx.stages.base import Stage
 from audiofx.stages.keys import AUDIO, StageConfig
 from audiofx.stages.music.chroma import Chroma
 from audiofx.stages.music.cqt import Cqt
-from audiofx.stages.music.rhythm import OnsetStrength, Tempo
+from audiofx.stages.music.onsets import OnsetStrength
+from audiofx.stages.music.tempo import Tempo
 from audiofx.stages.pitch import Pitch
 from audiofx.stages.sequence.concat import Concat
+from audiofx.stages.sequence.filters import Deltas, Preemphasis
 from audiofx.stages.sequence.gate import Gate
+from audiofx.stages.sequence.padding import Pad
 from audiofx.stages.sequence.pooling import Pool
-from audiofx.stages.sequence.resampling import Resize, Warp
-from audiofx.stages.sequence.temporal import Deltas, Pad, Preemphasis, Stack, Window
+from audiofx.stages.sequence.resize import Resize
+from audiofx.stages.sequence.upsample import Upsample
+from audiofx.stages.sequence.windows import Stack, Window
+from audiofx.stages.spectral.contrast import SpectralContrast
+from audiofx.stages.spectral.dct import Dct
 from audiofx.stages.spectral.descriptors import (
     Energy,
     SpectralBandwidth,
     SpectralCentroid,
-    SpectralContrast,
     SpectralFlatness,
     SpectralRolloff,
 )
 from audiofx.stages.spectral.fourier import Frame, Stft
-from audiofx.stages.spectral.mel import Dct, Mel
-from audiofx.stages.spectral.synthesis import Istft, Upsample
+from audiofx.stages.spectral.istft import Istft
+from audiofx.stages.spectral.mel import Mel
+from audiofx.stages.spectral.warp import Warp
 from audiofx.stages.trained.conv import Conv
-from audiofx.stages.trained.layers import Linear, Lstm, Relu, Sigmoid
+from audiofx.stages.trained.layers import Linear, Relu, Sigmoid
+from audiofx.stages.trained.lstm import Lstm
 from audiofx.stages.trained.model import Model
+from audiofx.stages.values.logarithms import Db, Log
 from audiofx.stages.values.normalization import L2Norm, LayerNorm, Normalize
 from audiofx.stages.values.pcen import Pcen
-from audiofx.stages.values.scaling import Clamp, Db, Gain, Log, Quantize
+from audiofx.stages.values.quantize import Quantize
+from audiofx.stages.values.scaling import Clamp, Gain
 from audiofx.stages.values.softmax import Softmax
 from audiofx.stages.waveform.level import Level
 from audiofx.stages.waveform.loudness import Loudness
-from audiofx.stages.waveform.measures import Rms, Trim, ZeroCrossingRate
+from audiofx.stages.waveform.measures import Rms, ZeroCrossingRate
+from audiofx.stages.waveform.trim import Trim
 
 __all__ = ["AUDIO", "STAGES", "Stage", "StageConfig"]
 

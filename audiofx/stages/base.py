@@ -4,9 +4,9 @@ from abc import abstractmethod
 from functools import cached_property
 from typing import ClassVar, Self
 
+from audiofx.dsp.short_time import CACHE_VALUES
 from audiofx.errors import UsageError
 from audiofx.graph import Graph, Sequences, Value
-from audiofx.ops.short_time import CACHE_VALUES
 from audiofx.spec import FORMS, Block, Form, Spec
 from audiofx.spec.columns import ColumnGroup
 from audiofx.spec.sliding import Sliding
@@ -139,7 +139,7 @@ class FrameStage(Stage):
         return [self.apply]
 
     def export(self, graph: Graph, x: Sequences) -> Sequences:
-        return x.holding(self.export_apply(graph, x.values), self.spec.graph_shape)
+        return x.with_values(self.export_apply(graph, x.values), self.spec.graph_shape)
 
 
 class SlidingStage(Stage):
@@ -180,4 +180,4 @@ class SlidingStage(Stage):
 
     def export(self, graph: Graph, x: Sequences) -> Sequences:
         covered = x.slide(self.sliding)
-        return covered.holding(self.export_apply(graph, covered.values), self.spec.graph_shape)
+        return covered.with_values(self.export_apply(graph, covered.values), self.spec.graph_shape)

@@ -41,7 +41,7 @@ def export_drop_rows(x: Sequences, keep: Value) -> Sequences:
     longest = graph.longest(lengths, frames)
     rank = graph.arange(0, frames) - keep * frames
     _, order = graph.outputs(2, "TopK", rank, longest, axis=1, largest=0)
-    return x.holding(graph.rows_at(x.values, order)).with_lengths(lengths)
+    return x.with_values(graph.rows_at(x.values, order)).with_lengths(lengths)
 
 
 def beside(blocks: Iterable[Block], spool: Spool) -> Iterator[tuple[Block, Block]]:

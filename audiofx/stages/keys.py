@@ -17,6 +17,8 @@ Padding = Annotated[int, Field(ge=0, le=4096)]
 Positive = Annotated[float, Field(ge=1e-37, le=1e37)]
 NotNegative = Annotated[float, Field(ge=0, le=1e37)]
 Number = Annotated[float, Field(ge=-1e37, le=1e37)]
+Proportion = Annotated[float, Field(gt=0, lt=1)]
+ZeroToOne = Annotated[float, Field(ge=0, le=1)]
 Norm = Annotated[
     Literal[1, 2, "inf"] | None,
     BeforeValidator(lambda norm: "inf" if norm == float("inf") else norm),  # YAML's .inf

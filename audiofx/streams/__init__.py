@@ -11,7 +11,7 @@ from audiofx.streams.steps import (
     Scan,
     Step,
     Stream,
-    through,
+    run_steps,
 )
 
 __all__ = [
@@ -25,5 +25,5 @@ __all__ = [
     "Slicer",
     "Step",
     "Stream",
-    "through",
+    "run_steps",
 ]

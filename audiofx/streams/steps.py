@@ -102,7 +102,7 @@ class Retime(Replay):
         super().__init__(replay)
 
 
-def through(steps: Iterable[Step], blocks: Iterable[Block]) -> Iterable[Block]:
+def run_steps(steps: Iterable[Step], blocks: Iterable[Block]) -> Iterable[Block]:
     """Return what functions and streams make of one whole input."""
     keep_freed_memory()
     for step in steps:

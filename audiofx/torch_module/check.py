@@ -6,14 +6,9 @@ import numpy as np
 import torch
 
 from audiofx.errors import UsageError, describe_exception
-from audiofx.export.check import (
-    Agreement,
-    Disagreement,
-    Outputs,
-    compare_on_probes,
-    padded_with_nan,
-)
+from audiofx.export.check import Agreement, Disagreement, compare_on_probes
 from audiofx.export.model import ModelOptions
+from audiofx.export.runner import Outputs, padded_with_nan
 from audiofx.planning.plan import Plan
 from audiofx.spec import Block
 from audiofx.stages.user.adapter import UserAdapter

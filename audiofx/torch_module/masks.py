@@ -23,7 +23,7 @@ def export_masks(graph: Graph, stage: SpecAugment, x: Sequences) -> Sequences:
     acts = _draws(graph, batch, 1) < int(keys.probability * DRAW_RANGE)
     is_hidden = graph.Or((bands & acts).reshape(0, 1, -1), (runs & acts).reshape(0, -1, 1))
     fill = x.mean(x.row_axes) if keys.value == "mean" else float(keys.value)
-    return x.holding(graph.Where(is_hidden, fill, x.values))
+    return x.with_values(graph.Where(is_hidden, fill, x.values))
 
 
 def _masks(

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from audiofx import Pipeline, read_audio
 from audiofx.analysis.invert import invert
 from audiofx.corpus.single import write_file
+from audiofx.dsp.griffin_lim import griffin_lim
 from audiofx.errors import AudioFxWarning, InputError, UsageError
-from audiofx.ops.griffin_lim import griffin_lim
 from audiofx.storage import load_features
 
 STFT = {"stages": [{"stft": {}}]}

@@ -10,8 +10,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from audiofx.export.check import Runner
 from audiofx.export.model import ModelOptions, build
+from audiofx.export.runner import Runner
 from tests.conformance.sessions import Runtime
 from tests.deployment_page import blocks, run_commands
 from tests.front_ends import TOLERANCES, preset, rate_of, recordings

@@ -6,8 +6,8 @@ import torch
 
 from audiofx import AudioFxError, Pipeline
 from audiofx.config.presets import presets
-from audiofx.export.check import padded_with_nan
-from audiofx.extend.contract import ONNX_SHARE
+from audiofx.export.runner import padded_with_nan
+from audiofx.extend.contract import ONNX_TOLERANCE
 from audiofx.torch_module.check import compare_with_numpy, run_on_clips
 from tests.front_ends import TOLERANCES, recordings
 from tests.stages.test_contract import CASES, weights  # noqa: F401
@@ -86,7 +86,7 @@ def test_a_stage_gives_the_numpy_result(case):
                 if len(clip) == 1 and "pitch" in repr(case) and abs(expected).max() < 1e-5:
                     # One sample has a pitch and a voicing of 0. NumPy's peak is its own rounding.
                     expected = np.zeros_like(expected)
-                assert_same(result[name], expected, ONNX_SHARE)
+                assert_same(result[name], expected, ONNX_TOLERANCE)
     check_on_the_exports_probes(case, module)
 
 

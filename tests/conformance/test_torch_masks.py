@@ -5,7 +5,7 @@ import pytest
 import torch
 from scipy import stats
 
-from audiofx.export.check import padded_with_nan
+from audiofx.export.runner import padded_with_nan
 from audiofx.stages.augment.masks import draw_masks
 from tests.support import assert_close, pipeline, speech
 

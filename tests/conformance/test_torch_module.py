@@ -14,7 +14,7 @@ import torch
 import audiofx
 from audiofx import AudioFxWarning, Pipeline
 from audiofx.errors import InputError, UsageError
-from audiofx.export.check import padded_with_nan
+from audiofx.export.runner import padded_with_nan
 from audiofx.extend import RowStage
 from tests.extend.conftest import no_registered_stages  # noqa: F401
 from tests.packages import EXAMPLE, install, use_site

@@ -5,8 +5,8 @@ import pytest
 import safetensors.numpy
 
 from audiofx.corpus.stats import write_stats
+from audiofx.dsp.moments import Moments
 from audiofx.errors import InputError, UsageError
-from audiofx.ops.moments import Moments
 from audiofx.storage import FeatureSet
 
 READERS = {

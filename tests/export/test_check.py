@@ -9,7 +9,8 @@ import soundfile
 
 from audiofx.errors import AudioFxWarning, InputError, OutputError, UsageError
 from audiofx.graph import Sequences
-from audiofx.stages.values.scaling import Gain, Quantize
+from audiofx.stages.values.quantize import Quantize
+from audiofx.stages.values.scaling import Gain
 from audiofx.stages.waveform.measures import Rms
 from tests.front_ends import preset
 from tests.support import RATE, pipeline, speech

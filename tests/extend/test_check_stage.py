@@ -182,7 +182,7 @@ def test_a_model_with_a_row_too_few_fails(monkeypatch):
 
     def short(self, graph, x):
         rows = export(self, graph, x)
-        return rows.holding(rows.values.slice(1, 1), ())
+        return rows.with_values(rows.values.slice(1, 1), ())
 
     monkeypatch.setattr(Gain, "export", short)
     with pytest.raises(BrokenContract, match=r"has the shape \[0\] instead of \[1\]"):

@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from audiofx.dsp.short_time import frames_of
 from audiofx.kernels.compiled import Spectrogram, Transform, takes_fft_of
-from audiofx.ops.short_time import frames_of
 
 SMOOTH = sorted(2**a * 3**b * 5**c for a in range(1, 18) for b in range(11) for c in range(8))
 SIZES = [size for size in SMOOTH if size <= 1 << 17]

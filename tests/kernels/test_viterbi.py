@@ -4,7 +4,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from audiofx.ops.viterbi import Transitions, accumulate_scores, trace_back
+from audiofx.dsp.viterbi import Transitions, accumulate_scores, trace_back
 
 
 @st.composite

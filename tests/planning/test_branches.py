@@ -13,10 +13,10 @@ from audiofx import FeatureSet, Pipeline
 from audiofx.cli.branches import draw_branches
 from audiofx.cli.main import cli
 from audiofx.config import differences, dump_yaml
+from audiofx.dsp.medians import column_medians
 from audiofx.errors import UsageError
-from audiofx.export.check import Runner
 from audiofx.export.model import ModelOptions, build
-from audiofx.ops.medians import column_medians
+from audiofx.export.runner import Runner
 from audiofx.spec.columns import column_names
 from audiofx.stages.spectral.fourier import Stft
 from tests.support import RATE, assert_close, pipeline, speech

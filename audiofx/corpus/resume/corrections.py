@@ -9,8 +9,8 @@ from audiofx.planning.plan import Plan
 from audiofx.stages import Stage
 from audiofx.stages.sequence.gate import Gate
 from audiofx.stages.sequence.pooling import Pool
-from audiofx.stages.sequence.temporal import Stack
-from audiofx.stages.values.scaling import Db
+from audiofx.stages.sequence.windows import Stack
+from audiofx.stages.values.logarithms import Db
 
 
 def revision_of(plan: Plan) -> int:

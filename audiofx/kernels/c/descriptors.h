@@ -1,4 +1,4 @@
-/* Descriptors of the spectrum in each lane. `stages/descriptors.py` defines them. */
+/* Descriptors of the spectrum in each lane. `stages/spectral/descriptors.py` defines them. */
 #include <float.h>
 
 /* A sum is taken a run at a time, which keeps its rounding small. */

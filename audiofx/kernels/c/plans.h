@@ -166,7 +166,7 @@ typedef struct {
     void *memory;
 } Lstm;
 
-/* The scores of a pitch path's moves, as `ops/viterbi.py` describes them. */
+/* The scores of a pitch path's moves, as `dsp/viterbi.py` describes them. */
 typedef struct {
     size_t bins, steps;
     const float *step;  /* [steps], which is odd */

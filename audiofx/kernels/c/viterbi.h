@@ -1,4 +1,4 @@
-/* The best path through a grid of pitches. `ops/viterbi.py` defines both functions.
+/* The best path through a grid of pitches. `dsp/viterbi.py` defines both functions.
  *
  * They only add and compare, in NumPy's order, so their results are exactly NumPy's. The compiler
  * vectorizes the loops over bins.

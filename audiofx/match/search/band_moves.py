@@ -6,9 +6,9 @@ from typing import get_args
 
 import numpy as np
 
+from audiofx.dsp.filterbanks import MelScale, to_hertz, to_mel
 from audiofx.match.search.frame_moves import Choices, emphasised
 from audiofx.match.search.guess import UNREACHED, Guess
-from audiofx.ops.filterbanks import MelScale, to_hertz, to_mel
 
 USUAL_BAND_COUNTS = (13, 20, 23, 26, 30, 32, 40, 48, 56, 64, 72, 80, 96, 100, 128, 160, 256)
 

@@ -8,10 +8,10 @@ from typing import NamedTuple, get_args
 
 import numpy as np
 
+from audiofx.dsp.tapers import Taper, taper
 from audiofx.match.evidence import Channels
 from audiofx.match.search.guess import Framing, Guess
 from audiofx.match.search.timing import Hop
-from audiofx.ops.tapers import Taper, taper
 
 USUAL_FFT_SIZES = (200, 320, 400, 600, 640, 768, 800, 1200, 1536, *(2**n for n in range(7, 14)))
 USUAL_MILLISECONDS = (10, 16, 20, 25, 30, 32, 40, 50, 60, 64, 80, 100)

@@ -10,10 +10,10 @@ from typing import Any, Literal, Self
 
 import numpy as np
 
+from audiofx.dsp.filterbanks import MelScale, dct_matrix, mel_corners, triangles
+from audiofx.dsp.short_time import windowed_fft
+from audiofx.dsp.tapers import Taper, taper_at
 from audiofx.match.evidence import Channels, Clip
-from audiofx.ops.filterbanks import MelScale, dct_matrix, mel_corners, triangles
-from audiofx.ops.short_time import transform
-from audiofx.ops.tapers import Taper, taper_at
 from audiofx.spec import Block
 
 UNREACHED = 300.0
@@ -169,12 +169,12 @@ class Sketcher:
 def _transform(frames: Block, window: Block, n_fft: int) -> Block:
     """Return the spectra at `n_fft` points. A guess's window may be longer, and then wraps."""
     if len(window) <= n_fft:
-        return transform(frames, window, n_fft)
+        return windowed_fft(frames, window, n_fft)
     wrapped = np.zeros((len(frames), n_fft), np.float32)
     for first in range(0, len(window), n_fft):
         part = slice(first, first + n_fft)
         wrapped[:, : len(window[part])] += frames[:, part] * window[part]
-    return transform(wrapped, np.ones(n_fft, np.float32), n_fft)
+    return windowed_fft(wrapped, np.ones(n_fft, np.float32), n_fft)
 
 
 @lru_cache(16)

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from audiofx.dsp.filterbanks import lifter_gains
 from audiofx.match.recipe import Entry
 from audiofx.match.search.guess import Guess
-from audiofx.ops.filterbanks import lifter_gains
 from audiofx.spec import Block
 
 LIFTERS = (0, 22, *range(1, 257))

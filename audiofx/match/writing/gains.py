@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from audiofx.dsp.tapers import taper
 from audiofx.match.numbers import ROUND_DIGITS, simplest
 from audiofx.match.recipe import Entry
 from audiofx.match.search.guess import Framing
-from audiofx.ops.tapers import taper
 from audiofx.spec import Block
 
 

@@ -2,17 +2,16 @@
 
 from abc import abstractmethod
 from functools import cached_property
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from pydantic import Field
 
 from audiofx.graph import Graph, Sequences
 from audiofx.schema import listed
 from audiofx.stages.augment.seeds import Seed, generator
 from audiofx.stages.augment.sounds import SoundFolder
 from audiofx.stages.base import Stage
-from audiofx.stages.keys import StageKeys
+from audiofx.stages.keys import StageKeys, ZeroToOne
 from audiofx.storage.spool import Spool
 from audiofx.streams import Step
 
@@ -21,8 +20,6 @@ if TYPE_CHECKING:
 
 Drawn = dict[str, Any]
 """What one stage drew for one recording, as JSON values. It is empty if the stage did not act."""
-
-Share = Annotated[float, Field(ge=0, le=1)]
 
 
 def one_or_many(values: Any) -> Any:
@@ -54,7 +51,7 @@ class AugmentingStage(Stage):
     """Changes a recording at random. It reads no file before it acts."""
 
     class Keys(StageKeys):
-        probability: Share = 1.0
+        probability: ZeroToOne = 1.0
         """The chance that the stage acts on a recording."""
 
     keys: Keys

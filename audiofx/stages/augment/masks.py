@@ -8,8 +8,8 @@ import numpy as np
 from pydantic import Field
 
 from audiofx.spec import Block
-from audiofx.stages.augment.base import AugmentingStage, Drawn, Share
-from audiofx.stages.keys import Number
+from audiofx.stages.augment.base import AugmentingStage, Drawn
+from audiofx.stages.keys import Number, ZeroToOne
 from audiofx.storage.spool import Spool
 from audiofx.streams import Replay, Step
 
@@ -49,13 +49,13 @@ class SpecAugment(AugmentingStage):
         """How many bands of bins to hide."""
         freq_width: MaskWidth = 27
         """The most bins in a band."""
-        freq_share: Share = 0.35
+        freq_share: ZeroToOne = 0.35
         """Nor is a band wider than this share of the bins."""
         time_masks: Count = 2
         """How many runs of frames to hide."""
         time_width: MaskWidth = 100
         """The most frames in a run."""
-        time_share: Share = 0.2
+        time_share: ZeroToOne = 0.2
         """Nor is a run longer than this share of the recording's frames."""
         value: Literal["mean"] | Number = "mean"
         """What fills the masks. `mean` is that of all the recording's values before masking."""

@@ -7,9 +7,9 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
+from audiofx.dsp.pitch_classes import cqt_chroma_matrix, stft_chroma_matrix
 from audiofx.errors import UsageError
 from audiofx.graph import Graph, Value
-from audiofx.ops.pitch_classes import cqt_chroma_matrix, stft_chroma_matrix
 from audiofx.spec import Block, Spec
 from audiofx.spec.notes import Notes
 from audiofx.stages.base import FEATURES, FrameStage
@@ -80,7 +80,7 @@ class Chroma(FrameStage):
         # librosa starts the classes of an STFT at C only if each semitone has as many.
         starts_at_c = is_cqt or n_chroma % 12 == 0
         notes = Notes(0, n_chroma, are_classes=True) if starts_at_c else None
-        return source.mixed(n_chroma).but(notes=notes)
+        return source.with_new_columns(n_chroma).but(notes=notes)
 
     def _check_cqt(self, notes: Notes) -> None:
         n_chroma = self.keys.n_chroma

@@ -8,12 +8,12 @@ from typing import Annotated, Literal, NamedTuple
 import numpy as np
 from pydantic import Field
 
+from audiofx.dsp.constant_q import STEEP, STEEP_BAND, STEEPEST, Wavelets
+from audiofx.dsp.filterbanks import Floats
+from audiofx.dsp.tapers import Taper
 from audiofx.errors import UsageError
 from audiofx.graph import Graph, Sequences, Value
 from audiofx.graph.join import side_by_side
-from audiofx.ops.constant_q import STEEP, STEEP_BAND, STEEPEST, Wavelets
-from audiofx.ops.filterbanks import Floats
-from audiofx.ops.tapers import Taper
 from audiofx.spec import Block, Spec
 from audiofx.spec.notes import C1_HERTZ, Notes, note_number
 from audiofx.spec.sliding import Sliding
@@ -21,9 +21,10 @@ from audiofx.stages.base import Stage
 from audiofx.stages.keys import Norm, Positive, Size, StageConfig, StageKeys, Width
 from audiofx.stages.music.octaves import BLOCK_SAMPLES, Decimator, Halver, Octave
 from audiofx.stages.music.tuning import CANDIDATES, ESTIMATE_OBSTACLE, Tuning, estimate_tuning
-from audiofx.stages.spectral.fourier import DECIBELS, Stft
+from audiofx.stages.spectral.fourier import Stft
+from audiofx.stages.values.logarithms import DECIBELS
 from audiofx.storage.spool import Spool
-from audiofx.streams import Branches, Replay, Slicer, Step, through
+from audiofx.streams import Branches, Replay, Slicer, Step, run_steps
 
 MAX_FILTER_SAMPLES = 1 << 21
 MAX_WEIGHTS = 1 << 25
@@ -208,9 +209,9 @@ class Cqt(Stage):
     def _tuned(self, samples: Spool) -> Iterable[Block]:
         stft = Stft(StageConfig("stft", Stft.Keys.parse(TUNING_STFT)), self.source)
         hertz_a_bin = self.source.sample_rate / stft.keys.n_fft
-        spectra = through(stft.steps(), samples)
+        spectra = run_steps(stft.steps(), samples)
         tuning = estimate_tuning(spectra, hertz_a_bin, self.keys.bins_per_octave)
-        return through(self._steps_of(self._ladder_for(tuning)), samples)
+        return run_steps(self._steps_of(self._ladder_for(tuning)), samples)
 
     def _spectrum(self, parts: Block) -> Block:
         if self.keys.spectrum == "complex":
@@ -228,7 +229,7 @@ class Cqt(Stage):
             octaves.append(octave.export(graph, x))
         parts = side_by_side(octaves[::-1])
         pairs = parts.values.reshape(0, 0, self.keys.n_bins, 2)
-        return parts.holding(self._export_spectrum(graph, pairs), self.spec.graph_shape)
+        return parts.with_values(self._export_spectrum(graph, pairs), self.spec.graph_shape)
 
     def _export_spectrum(self, graph: Graph, pairs: Value) -> Value:
         if self.keys.spectrum == "complex":

@@ -4,10 +4,10 @@ from functools import cached_property
 
 import numpy as np
 
+from audiofx.dsp.constant_q import HALF_BAND, Lowpass, Wavelets, frame_products
+from audiofx.dsp.filterbanks import Floats
 from audiofx.graph import Graph, Sequences, Value
 from audiofx.graph.join import side_by_side
-from audiofx.ops.constant_q import HALF_BAND, Lowpass, Wavelets, frame_products
-from audiofx.ops.filterbanks import Floats
 from audiofx.spec import Block
 from audiofx.spec.sliding import PadMode, Sliding
 from audiofx.streams import Branches, Slicer, Step
@@ -48,7 +48,7 @@ class Halver:
         count = (covered.values.size(1) - self.sliding.size) // 2 + 1
         filled = graph.pad_time(covered.values, 0, 2 * (RUN - 1), rank=2)
         runs = _export_product(graph, filled, self._matrix, 2 * RUN)
-        return covered.holding(runs.reshape(0, -1).slice(1, 0, count))
+        return covered.with_values(runs.reshape(0, -1).slice(1, 0, count))
 
 
 class Decimator:
@@ -77,13 +77,13 @@ class Decimator:
 
     def export(self, graph: Graph, x: Sequences) -> Sequences:
         ones = graph.Expand(1.0, graph.integers(x.values.size(0), x.values.size(1)))
-        covered = x.holding(ones).slide(self._half_ways)
+        covered = x.with_values(ones).slide(self._half_ways)
         ends = graph.frames(covered.values, self._half_ways.size, self._factor).slice(2, -1)
         for halver in self._halvers:
             x = halver.export(graph, x)
-        halved = x.holding(graph.Unsqueeze(x.values, [2]), (1,))
-        both = side_by_side([halved, covered.holding(ends, (1,))])
-        return both.holding(both.values.take(0, axis=2) * both.values.take(1, axis=2), ())
+        halved = x.with_values(graph.Unsqueeze(x.values, [2]), (1,))
+        both = side_by_side([halved, covered.with_values(ends, (1,))])
+        return both.with_values(both.values.take(0, axis=2) * both.values.take(1, axis=2), ())
 
 
 class Octave:
@@ -117,7 +117,7 @@ class Octave:
     def export(self, graph: Graph, x: Sequences) -> Sequences:
         covered = x.slide(self.sliding)
         parts = _export_product(graph, covered.values, self._matrix, self.sliding.hop)
-        return covered.holding(parts, (self.width,))
+        return covered.with_values(parts, (self.width,))
 
 
 def _as_column(samples: Block) -> Block:

@@ -6,8 +6,8 @@ from typing import Annotated, Literal
 import numpy as np
 from pydantic import Field
 
-from audiofx.ops.medians import column_medians
-from audiofx.ops.pitch_classes import detunings, spectral_peaks
+from audiofx.dsp.medians import column_medians
+from audiofx.dsp.pitch_classes import detunings, spectral_peaks
 from audiofx.spec import Block
 from audiofx.storage.spool import Spool
 

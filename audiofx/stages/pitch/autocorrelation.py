@@ -15,10 +15,10 @@ from math import ceil, log2
 
 import numpy as np
 
+from audiofx.dsp.short_time import fast_fft_size, windowed_fft
+from audiofx.dsp.viterbi import Transitions
 from audiofx.kernels import compiled
 from audiofx.kernels.choice import NUMPY
-from audiofx.ops.short_time import fast_fft_size, transform
-from audiofx.ops.viterbi import Transitions
 from audiofx.spec import Block
 from audiofx.stages.pitch.path import best_path, scattered, strongest
 from audiofx.stages.pitch.tracker import Search, Tracker, track
@@ -99,7 +99,7 @@ def _power_spectra(window: Block, n_fft: int, kernels: str) -> Callable[[Block],
         return compiled.Spectrogram(kernels, len(window), steps)
 
     def on_numpy(frames: Block) -> Block:
-        spectra = transform(frames - frames.mean(axis=1, keepdims=True), window, n_fft)
+        spectra = windowed_fft(frames - frames.mean(axis=1, keepdims=True), window, n_fft)
         return np.asarray(np.square(spectra.real) + np.square(spectra.imag))
 
     return on_numpy

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from audiofx.ops.viterbi import Transitions, accumulate_scores, trace_back
+from audiofx.dsp.viterbi import Transitions, accumulate_scores, trace_back
 from audiofx.spec import Block
 from audiofx.storage.spool import Spool
 

@@ -5,7 +5,7 @@ from math import exp, floor, log, log2
 
 import numpy as np
 
-from audiofx.ops.viterbi import Transitions
+from audiofx.dsp.viterbi import Transitions
 from audiofx.spec import Block
 from audiofx.stages.pitch.path import best_path, scattered, strongest
 from audiofx.stages.pitch.tracker import Search, Tracker, track

@@ -8,16 +8,16 @@ from typing import Annotated, Any, Literal, Self
 import numpy as np
 from pydantic import Field, model_validator
 
+from audiofx.dsp.short_time import frames_of
 from audiofx.errors import UsageError
 from audiofx.graph import Graph, Sequences
 from audiofx.kernels.choice import NUMPY
-from audiofx.ops.short_time import frames_of
 from audiofx.spec import Block, Spec
 from audiofx.spec.columns import ColumnGroup
 from audiofx.spec.sliding import PadMode, Sliding
 from audiofx.stages.base import Stage
 from audiofx.stages.dropping import drop_rows, export_drop_rows
-from audiofx.stages.keys import Size, StageKeys
+from audiofx.stages.keys import Proportion, Size, StageKeys
 from audiofx.stages.pitch import autocorrelation, unvoiced
 from audiofx.stages.pitch.pyin import Pyin
 from audiofx.stages.pitch.tracker import Search, Tracker
@@ -27,7 +27,6 @@ from audiofx.storage.spool import Spool
 from audiofx.streams import Clock, Replay, Retime, Slicer, Step
 
 Hertz = Annotated[float, Field(ge=10, le=200_000)]
-Share = Annotated[float, Field(gt=0, lt=1)]
 
 HOP_SECONDS = 0.01
 LIBROSA_FRAME = 2048
@@ -67,10 +66,10 @@ class Pitch(Stage):
         unvoiced: Literal["zero", "keep", "interpolate", "drop"] = "zero"
         """An unvoiced frame's `f0` is 0, the best guess, or on a line between its neighbours'.
         `drop` leaves such frames out, for `pool`. The last two wait for the file's end."""
-        voicing_threshold: Share | None = None
+        voicing_threshold: Proportion | None = None
         """Higher calls fewer frames voiced. Unless given, 0.55 for `yin` and 0.44 for
         `autocorrelation`. `pyin` has none."""
-        trough_threshold: Share = 0.1
+        trough_threshold: Proportion = 0.1
         """For `yin`: the first trough under this gives the period."""
 
         @model_validator(mode="after")
@@ -205,10 +204,10 @@ class Pitch(Stage):
         covered = x.slide(self.sliding)
         f0, voicing, is_voiced = self._numpy_tracker.export(graph, covered.values)
         f0 = f0 if self.keys.unvoiced == "keep" else graph.Where(is_voiced, f0, 0.0)
-        rows = covered.holding(graph.Concat(f0, voicing, axis=2), self.spec.shape)
+        rows = covered.with_values(graph.Concat(f0, voicing, axis=2), self.spec.shape)
         if not self.drops_rows:
             return rows
-        voiced = covered.holding(is_voiced.astype(np.float32), (1,))
+        voiced = covered.with_values(is_voiced.astype(np.float32), (1,))
         is_first = (graph.arange(0, f0.size(1)) < 1).astype(np.float32).reshape(1, -1, 1)
-        keep = voiced.holding(voiced.values + is_first * (1 - voiced.max()))
+        keep = voiced.with_values(voiced.values + is_first * (1 - voiced.max()))
         return export_drop_rows(rows, keep.masked())

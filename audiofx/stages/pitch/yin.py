@@ -4,9 +4,9 @@ from math import ceil, floor
 
 import numpy as np
 
+from audiofx.dsp.short_time import fast_fft_size
 from audiofx.graph import Graph, Value
 from audiofx.graph.dft import short_time_dft
-from audiofx.ops.short_time import fast_fft_size
 from audiofx.spec import Block
 from audiofx.stages.pitch.tracker import Search, Tracker, track
 from audiofx.streams import Step

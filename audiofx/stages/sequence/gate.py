@@ -6,10 +6,10 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import Field
 
+from audiofx.dsp.short_time import CACHE_VALUES, frames_of
 from audiofx.errors import UsageError
 from audiofx.graph import Graph, Sequences, Value
 from audiofx.graph.sequences import LARGEST
-from audiofx.ops.short_time import CACHE_VALUES, frames_of
 from audiofx.spec import FORMS, Block, Spec
 from audiofx.spec.sliding import Sliding, larger
 from audiofx.stages.base import Stage
@@ -159,9 +159,9 @@ class Gate(Stage):
 
 def _highest(x: Sequences, values: Value, reach: int) -> Value:
     """Return the maximum of `[batch, time, 1]` within `reach` of each of the real rows of `x`."""
-    values = x.holding(values, (1,)).masked(-LARGEST).transpose(0, 2, 1)
+    values = x.with_values(values, (1,)).masked(-LARGEST).transpose(0, 2, 1)
     pooled = x.graph.MaxPool(values, kernel_shape=[2 * reach + 1], pads=[reach] * 2)
-    return x.holding(pooled.transpose(0, 2, 1), (1,)).masked()
+    return x.with_values(pooled.transpose(0, 2, 1), (1,)).masked()
 
 
 def _lowest(x: Sequences, values: Value, reach: int) -> Value:

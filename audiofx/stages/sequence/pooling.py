@@ -7,10 +7,10 @@ from typing import Any, Literal, get_args
 import numpy as np
 from pydantic import field_validator
 
+from audiofx.dsp.medians import column_medians
+from audiofx.dsp.moments import Moments
 from audiofx.errors import suggest, warn
 from audiofx.graph import Graph, Sequences, Value
-from audiofx.ops.medians import column_medians
-from audiofx.ops.moments import Moments
 from audiofx.schema import canonical, listed
 from audiofx.spec import Block, Spec
 from audiofx.spec.columns import suffixed
@@ -95,20 +95,20 @@ class Pool(Stage):
 
     def export(self, graph: Graph, x: Sequences) -> Sequences:
         if self.waits:
-            pooled = x.holding(self._export_statistics(graph, x), self.spec.shape)
-            return pooled.holding(pooled.masked()).with_lengths(None)  # zeros for no frames
+            pooled = x.with_values(self._export_statistics(graph, x), self.spec.shape)
+            return pooled.with_values(pooled.masked()).with_lengths(None)  # zeros for no frames
         # Inside a window, every frame counts.
         windows = Sequences(graph, x.values.reshape(-1, *x.row_shape), x.row_shape[1:])
         rows = self._export_statistics(graph, windows)
-        return x.holding(rows.reshape(x.values.size(0), -1, *self.spec.shape), self.spec.shape)
+        return x.with_values(rows.reshape(x.values.size(0), -1, *self.spec.shape), self.spec.shape)
 
     def _export_statistics(self, graph: Graph, x: Sequences) -> Value:
         """What no statistic uses is left out of the model."""
         first = x.values.slice(1, 0, 1)
         last = graph.rows_at(x.values, (x.real_rows() - 1).at_least(0).reshape(-1, 1))
-        mean_offset = x.holding(x.values - first).mean()
+        mean_offset = x.with_values(x.values - first).mean()
         centred = x.values - first - mean_offset
-        variance = x.holding(centred * centred).mean()
+        variance = x.with_values(centred * centred).mean()
         values = {
             "mean": mean_offset + first,
             "std": graph.Sqrt(variance),

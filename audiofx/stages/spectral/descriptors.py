@@ -1,22 +1,17 @@
 """Descriptors of a spectrum's shape, as librosa defines them."""
 
 from functools import cached_property
-from itertools import pairwise
-from typing import Annotated, NamedTuple, Self
+from typing import Annotated, Self
 
 import numpy as np
 from pydantic import Field
 
 from audiofx.errors import UsageError
-from audiofx.graph import Graph, Sequences, Value
+from audiofx.graph import Graph, Value
 from audiofx.spec import Block, Spec
 from audiofx.stages.base import FEATURES, FrameStage
-from audiofx.stages.keys import NotNegative, Positive, StageKeys
-from audiofx.stages.spectral.fourier import DECIBELS
-from audiofx.stages.values.scaling import NearPeak, export_near_peak
-from audiofx.streams import Step
+from audiofx.stages.keys import Positive, Proportion, StageKeys
 
-Share = Annotated[float, Field(gt=0, lt=1)]
 Exponent = Annotated[float, Field(gt=0, le=8)]
 
 LEAST_TOTAL = float(np.finfo(np.float32).tiny)
@@ -54,7 +49,7 @@ class Descriptor(FrameStage):
 
     def infer(self) -> Spec:
         _ = self.frequencies
-        return self.source.mixed(1)
+        return self.source.with_new_columns(1)
 
     def magnitudes(self, block: Block) -> Block:
         return np.sqrt(block) if self.takes_powers else block
@@ -147,7 +142,7 @@ class SpectralRolloff(Descriptor):
     """The lowest bin, in Hz, up to which the magnitudes reach a share of their sum."""
 
     class Keys(StageKeys):
-        roll_percent: Share = 0.85
+        roll_percent: Proportion = 0.85
         """That share, between 0 and 1."""
 
     keys: Keys
@@ -197,103 +192,3 @@ class SpectralFlatness(Descriptor):
         ratios = floored / graph.reduce("Mean", floored, [-1])
         # The logarithms of the ratios are small, and so is the rounding of their sum.
         return graph.Exp(graph.reduce("Mean", graph.Log(ratios), [-1]))
-
-
-class Band(NamedTuple):
-    start: int
-    stop: int
-    extremes: int
-    """How many of its bins make the peak, and how many the valley."""
-
-
-class SpectralContrast(Descriptor):
-    """How far the peaks stand above the valleys, in dB: below `f_min`, and in octaves above it."""
-
-    class Keys(StageKeys):
-        f_min: Positive = 200.0
-        """Where the first band ends, in Hz."""
-        n_bands: Annotated[int, Field(ge=1, le=16)] = 6
-        """Octaves. There is one more column, and the last reaches to the highest bin."""
-        quantile: Share = 0.02
-        """The share of a band's bins that make its peak, and its valley."""
-        linear: bool = False
-        """Give the difference of the magnitudes, in place of decibels."""
-        top_db: NotNegative | None = 80.0
-        """Raise peaks and valleys that lie further than this below the file's highest, as librosa
-        does. That waits for the whole file, so write `null` for a stream."""
-
-    keys: Keys
-
-    @cached_property
-    def bands(self) -> list[Band]:
-        keys, hertz = self.keys, self.frequencies
-        edges = [0.0, *(keys.f_min * 2.0 ** np.arange(keys.n_bands + 1))]
-        if edges[-2] >= self.source.sample_rate / 2:
-            raise UsageError(
-                f"its last band starts at {edges[-2]:g} Hz, which is not below half the sample "
-                f"rate of {self.source.sample_rate} Hz. Lower n_bands or f_min."
-            )
-        bands = []
-        for low, high in pairwise(edges):
-            inside, is_last = np.flatnonzero((hertz >= low) & (hertz <= high)), high == edges[-1]
-            # A band also takes the bin below it, and leaves its highest to the next band.
-            start = max(int(inside[0]) - 1, 0) if len(inside) else len(hertz)
-            stop = len(hertz) if is_last or not len(inside) else int(inside[-1])
-            if start >= stop:
-                raise UsageError(
-                    f"its band from {low:g} to {high:g} Hz has no bin. Raise n_fft or f_min."
-                )
-            extremes = round(keys.quantile * (stop - start + (not is_last)))
-            bands.append(Band(start, stop, min(max(extremes, 1), stop - start)))
-        return bands
-
-    @property
-    def waits(self) -> bool:
-        return self.keys.top_db is not None and not self.keys.linear
-
-    def infer(self) -> Spec:
-        return self.source.mixed(len(self.bands))
-
-    def apply(self, block: Block) -> Block:
-        """Return each band's valley and peak, as `[..., 2, bands]`."""
-        extremes = np.empty((*block.shape[:-1], 2, len(self.bands)), np.float32)
-        for column, (start, stop, count) in enumerate(self.bands):
-            ordered = np.sort(block[..., start:stop], axis=-1)
-            shares = np.full(count, 1 / count, np.float32)
-            extremes[..., 0, column] = np.vecdot(self.magnitudes(ordered[..., :count]), shares)
-            extremes[..., 1, column] = np.vecdot(self.magnitudes(ordered[..., -count:]), shares)
-        return extremes
-
-    def steps(self) -> list[Step]:
-        return [self.apply, *self.steps_after_extremes()]
-
-    def steps_after_extremes(self) -> list[Step]:
-        if self.keys.linear:
-            return [_peaks_less_valleys]
-        if self.keys.top_db is None:
-            return [DECIBELS.apply, _peaks_less_valleys]
-        return [DECIBELS.apply, NearPeak(self.keys.top_db, apart=-2), _peaks_less_valleys]
-
-    def export_apply(self, graph: Graph, x: Value) -> Value:
-        """Return the valleys' columns, then the peaks'."""
-        means = []
-        for largest in (0, 1):
-            for start, stop, count in self.bands:
-                band = x.slice(-1, start, stop)
-                extremes, _ = graph.outputs(2, "TopK", band, [count], axis=-1, largest=largest)
-                means.append(graph.reduce("Mean", self.export_magnitudes(graph, extremes), [-1]))
-        return graph.Concat(*means, axis=-1)
-
-    def export(self, graph: Graph, x: Sequences) -> Sequences:
-        both, bands = self.export_apply(graph, x.values), len(self.bands)
-        both = both if self.keys.linear else DECIBELS.export(graph, both)
-        valleys, peaks = (
-            x.holding(both.slice(-1, first, first + bands), self.spec.shape) for first in (0, bands)
-        )
-        if self.waits and self.keys.top_db is not None:
-            valleys, peaks = (export_near_peak(side, self.keys.top_db) for side in (valleys, peaks))
-        return peaks.holding(peaks.values - valleys.values)
-
-
-def _peaks_less_valleys(extremes: Block) -> Block:
-    return np.asarray(extremes[..., 1, :] - extremes[..., 0, :])

@@ -7,18 +7,18 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field, model_validator
 
+from audiofx.dsp.short_time import frames_of, windowed_fft
+from audiofx.dsp.tapers import Taper, taper
 from audiofx.errors import UsageError
 from audiofx.graph import Graph, Sequences, Value
 from audiofx.graph.dft import Spectrum, short_time_dft
-from audiofx.ops.short_time import frames_of, transform
-from audiofx.ops.tapers import Taper, taper
 from audiofx.schema import canonical
 from audiofx.spec import Block, Spec
 from audiofx.spec.sliding import PadMode, Sliding
 from audiofx.stages.base import SlidingStage
 from audiofx.stages.inside import Inside
 from audiofx.stages.keys import File, NotNegative, Size, StageKeys
-from audiofx.stages.values.scaling import Logarithm
+from audiofx.stages.values.logarithms import DECIBELS
 from audiofx.streams import Scan, Slicer, Step
 from audiofx.weights import window_weights
 
@@ -28,8 +28,6 @@ if TYPE_CHECKING:
 FFT_VALUES = 1 << 18
 """Samples in a block of frames. Fewer spend more time between NumPy's calls, which on threads is
 time spent waiting for the interpreter; more leave the cache."""
-
-DECIBELS = Logarithm(offset=0.0, floor=1e-10, factor=10 / np.log(10))
 
 
 class Frame(SlidingStage):
@@ -256,7 +254,7 @@ class Stft(SlidingStage):
             earlier = np.concatenate([frames[:, :1], frames[:, :-1]], axis=1)
             earlier *= -self.keys.preemphasis
             frames = np.add(earlier, frames, out=earlier)
-        return transform(frames, self.window, self.keys.n_fft, self.keys.onesided)
+        return windowed_fft(frames, self.window, self.keys.n_fft, self.keys.onesided)
 
     def squares(self, frames: Block) -> Block:
         """The real and imaginary parts, interleaved and squared."""
@@ -286,7 +284,7 @@ class Stft(SlidingStage):
             return super().export(graph, x)
         padded = self.inside.export_padded(graph, x.values)
         rows = self.export_apply(graph, padded.reshape(-1, self.inside.length))
-        return x.holding(rows.reshape(x.values.size(0), -1, *self.spec.shape), self.spec.shape)
+        return x.with_values(rows.reshape(x.values.size(0), -1, *self.spec.shape), self.spec.shape)
 
     def export_transform(self, graph: Graph, x: Value) -> tuple[Spectrum, Value | None]:
         """Return the padded samples' spectrum, and the frames' energy if it is asked for."""

@@ -69,8 +69,8 @@ class Conv(SlidingStage):
     def infer(self) -> Spec:
         outputs = len(self._layer[0])
         if self._inside:
-            return self.source.mixed(outputs).but(shape=(self._inside.windows, outputs))
-        return super().infer().mixed(outputs)
+            return self.source.with_new_columns(outputs).but(shape=(self._inside.windows, outputs))
+        return super().infer().with_new_columns(outputs)
 
     def count(self, rows: int) -> int:
         return rows if self._inside else super().count(rows)
@@ -92,7 +92,7 @@ class Conv(SlidingStage):
         padded = self._inside.export_padded(graph, x.values)
         windows = padded.reshape(-1, self._inside.length, self.source.shape[-1])
         rows = self.export_apply(graph, windows)
-        return x.holding(rows.reshape(x.values.size(0), -1, *self.spec.shape), self.spec.shape)
+        return x.with_values(rows.reshape(x.values.size(0), -1, *self.spec.shape), self.spec.shape)
 
     def export_apply(self, graph: Graph, x: Value) -> Value:
         keys = self.keys

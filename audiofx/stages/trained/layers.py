@@ -1,184 +1,15 @@
-"""Trained layers."""
+"""A trained fully connected layer, and the activations that follow one."""
 
-from collections.abc import Iterable, Iterator
-from functools import cached_property, partial
-from typing import Annotated, Literal, Self
+from functools import cached_property
+from typing import Literal
 
 import numpy as np
-from pydantic import Field, model_validator
 
-from audiofx.errors import UsageError
-from audiofx.graph import Graph, Sequences, Value
-from audiofx.kernels.choice import NUMPY
-from audiofx.ops.recurrent import AnyRecurrence, recurrence_on
-from audiofx.schema import Options
+from audiofx.graph import Graph, Value
 from audiofx.spec import Block, Spec
-from audiofx.stages.base import FEATURES, FrameStage, Stage
+from audiofx.stages.base import FEATURES, FrameStage
 from audiofx.stages.keys import File, StageKeys
-from audiofx.storage.spool import Spool
-from audiofx.streams import Replay, Scan, Step
-from audiofx.weights import LstmLayer, linear_weights, lstm_layers, untrained_lstm
-
-Passes = list[list[tuple[AnyRecurrence, bool]]]
-"""Each layer's directions, and whether they run backwards."""
-
-_BACKWARD = {"forward": [False], "reverse": [True], "bidirectional": [False, True]}
-
-
-class Untrained(Options):
-    """Seeded random weights, for trying shapes and speed. Their output means nothing."""
-
-    hidden_size: Annotated[int, Field(ge=1, le=2048)] = 256
-    num_layers: Annotated[int, Field(ge=1, le=8)] = 1
-    bidirectional: bool = False
-    seed: Annotated[int, Field(ge=0)] = 0
-
-
-class Lstm(Stage):
-    """A trained LSTM's output for every frame, over the file or inside each window."""
-
-    accepts = ("frames", "windows")
-
-    class Keys(StageKeys):
-        weights_key = "weights"
-
-        weights: File | None = None
-        """A safetensors, npz or ONNX file, `hf://owner/repo/file`, `ge2e` or `silero`. It sets the
-        sizes."""
-        prefix: str | None = None
-        """Which LSTM of the file, if it holds several."""
-        untrained: Untrained | None = None
-        """In place of `weights`: random ones, from `hidden_size`, `num_layers`, `bidirectional` and
-        `seed`. Stored results are labelled so."""
-
-        @model_validator(mode="after")
-        def _one_source(self) -> Self:
-            if (self.weights is None) == (self.untrained is None):
-                raise ValueError(
-                    "give either weights (a trained LSTM's file) or, only to try shapes and speed, "
-                    "untrained: {hidden_size: 256}."
-                )
-            return self
-
-    keys: Keys
-
-    @cached_property
-    def layers(self) -> list[LstmLayer]:
-        inputs = self.source.shape[-1]
-        if sizes := self.keys.untrained:
-            return untrained_lstm(
-                inputs, sizes.hidden_size, sizes.num_layers, sizes.bidirectional, sizes.seed
-            )
-        layers = lstm_layers(self.weights_file, self.keys.prefix)
-        if (expected := layers[0].W.shape[2]) != inputs:
-            raise UsageError(
-                f"the LSTM in {self.keys.weights} takes {expected} values a frame, "
-                f"but gets {inputs}. Give it the front end that it was trained on."
-            )
-        return layers
-
-    def passes(self, kernels: str) -> Passes:
-        """Pack the weights for these kernels."""
-        return [
-            [
-                (recurrence_on(kernels, layer.W[index], layer.R[index], layer.B[index]), backward)
-                for index, backward in enumerate(_BACKWARD[layer.direction])
-            ]
-            for layer in self.layers
-        ]
-
-    @cached_property
-    def _numpy_passes(self) -> Passes:
-        return self.passes(NUMPY)
-
-    @property
-    def waits(self) -> bool:
-        return self.source.form == "frames" and any(x.direction != "forward" for x in self.layers)
-
-    def infer(self) -> Spec:
-        directions, _, hidden = self.layers[-1].R.shape
-        backward = hidden * (self.layers[-1].direction != "forward")
-        return self.source.mixed(directions * hidden).but(backward=backward)
-
-    def steps(self) -> list[Step]:
-        return self.steps_of(self._numpy_passes)
-
-    def steps_of(self, passes: Passes) -> list[Step]:
-        if self.source.form == "windows":
-            return [partial(_inside_windows, passes)]
-        if self.waits:
-            return [Replay(partial(_over_the_file, passes))]
-        return [_scan(recurrence) for ((recurrence, _),) in passes]
-
-    def export(self, graph: Graph, x: Sequences) -> Sequences:
-        if self.source.form == "frames":
-            states = self._export_layers(graph, x.values, x.lengths, graph.streaming)
-            return x.holding(states, self.spec.shape)
-        states = self._export_layers(graph, x.values.reshape(-1, *self.source.shape), None, False)
-        return x.holding(states.reshape(x.values.size(0), -1, *self.spec.shape), self.spec.shape)
-
-    def _export_layers(self, graph: Graph, x: Value, lengths: Value | None, carry: bool) -> Value:
-        steps = lengths and graph.Expand(graph.Max(lengths, 1), x.size(0)).astype(np.int32)
-        x = x.transpose(1, 0, 2)
-        for layer in self.layers:
-            if steps and layer.direction != "forward":
-                x = _export_ragged(graph, x, layer, steps.astype(np.int64))
-                continue
-            hidden = layer.R.shape[2]
-            states = [graph.state(name, ("batch", hidden)) for name in "hc" if carry]
-            initial = [graph.Unsqueeze(state, [0]) for state, _ in states]
-            inputs = x, layer.W, layer.R, layer.B, steps, *initial
-            x, *final = graph.outputs(
-                3, "LSTM", *inputs, hidden_size=hidden, direction=layer.direction
-            )
-            for (state, keep), latest in zip(states, final, strict=False):
-                keep(graph.Where((lengths or x.size(0)) > 0, graph.Squeeze(latest, [0]), state))
-            x = x.transpose(0, 2, 1, 3).reshape(0, 0, -1)
-        return x.transpose(1, 0, 2)
-
-
-def _export_ragged(graph: Graph, x: Value, layer: LstmLayer, steps: Value) -> Value:
-    """OpenVINO starts a reverse pass in the padding, so each row is turned round instead."""
-    passes = []
-    for index, backward in enumerate(_BACKWARD[layer.direction]):
-        weights = layer.W[[index]], layer.R[[index]], layer.B[[index]]
-        rows = graph.ReverseSequence(x, steps) if backward else x
-        rows = graph.Squeeze(graph.LSTM(rows, *weights, hidden_size=layer.R.shape[2]), [1])
-        passes.append(graph.ReverseSequence(rows, steps) if backward else rows)
-    return graph.Concat(*passes, axis=2)
-
-
-def _inside_windows(passes: Passes, block: Block) -> Block:
-    x = block.swapaxes(0, 1)
-    for layer in passes:
-        outputs = [run(x[::-1])[0][::-1] if back else run(x)[0] for run, back in layer]
-        x = outputs[0] if len(outputs) == 1 else np.concatenate(outputs, axis=2)
-    return x.swapaxes(0, 1)
-
-
-def _over_the_file(passes: Passes, spool: Spool) -> Iterable[Block]:
-    for layer in passes:
-        spool = Spool(_side_by_side([_over(spool, *direction) for direction in layer]))
-    return spool
-
-
-def _scan(recurrence: AnyRecurrence) -> Scan[tuple[Block, Block] | None]:
-    def advance(
-        block: Block, state: tuple[Block, Block] | None
-    ) -> tuple[Block, tuple[Block, Block] | None]:
-        outputs, state = recurrence(block[:, None], state)
-        return outputs[:, 0], state
-
-    return Scan(advance, None)
-
-
-def _over(spool: Spool, recurrence: AnyRecurrence, backward: bool) -> Spool:
-    outputs = Spool(_scan(recurrence).feed(reversed(spool) if backward else spool, final=True))
-    return Spool(reversed(outputs)) if backward else outputs
-
-
-def _side_by_side(spools: list[Spool]) -> Iterator[Block]:
-    return (np.concatenate(blocks, axis=1) for blocks in zip(*spools, strict=True))
+from audiofx.weights import linear_weights
 
 
 class Linear(FrameStage):
@@ -205,7 +36,7 @@ class Linear(FrameStage):
         return matrix, np.zeros(matrix.shape[1], np.float32) if bias is None else bias
 
     def infer(self) -> Spec:
-        return self.source.mixed(len(self._affine[1]))
+        return self.source.with_new_columns(len(self._affine[1]))
 
     def apply(self, block: Block) -> Block:
         return np.asarray(block @ self._affine[0] + self._affine[1])

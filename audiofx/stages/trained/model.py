@@ -97,7 +97,7 @@ class Model(Stage):
 
     def infer(self) -> Spec:
         width = self._output.width
-        spec = self.source.mixed(width)
+        spec = self.source.with_new_columns(width)
         spec = spec.but(shape=(width,), fixed_rows=None, has_unvoiced_zeros=False)
         return self._of_whole_file(spec) if self.waits else self._of_each_row(spec)
 
@@ -162,16 +162,18 @@ class Model(Stage):
     def export(self, graph: Graph, x: Sequences) -> Sequences:
         if not self.waits:
             rows = self._export_examples(x.values.reshape(-1, *self.source.shape))
-            return x.holding(rows.reshape(x.values.size(0), -1, *self.spec.shape), self.spec.shape)
+            return x.with_values(
+                rows.reshape(x.values.size(0), -1, *self.spec.shape), self.spec.shape
+            )
         if x.lengths and not self._input.length:
             rows = self._export_ragged(graph, x.values, x.lengths)
         else:
             rows = self._export_examples(x.values)
-        result = x.holding(rows.reshape(0, -1, *self.spec.shape), self.spec.shape)
+        result = x.with_values(rows.reshape(0, -1, *self.spec.shape), self.spec.shape)
         result = result.with_lengths(x.lengths and self._output.count(x.lengths))
         if self.spec.timed:
             return result
-        return result.holding(result.masked()).with_lengths(None)  # zeros for too few frames
+        return result.with_values(result.masked()).with_lengths(None)  # zeros for too few frames
 
     def _export_examples(self, examples: Value) -> Value:
         """Add `run` for a batch: at once where the model allows it, or else one by one."""

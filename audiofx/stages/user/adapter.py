@@ -7,10 +7,10 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
+from audiofx.dsp.finite import all_finite
+from audiofx.dsp.short_time import frames_of
 from audiofx.errors import AudioFxError, UsageError, UserStageFailure, describe_exception
 from audiofx.graph import Graph, Value
-from audiofx.ops.finite import all_finite
-from audiofx.ops.short_time import frames_of
 from audiofx.schema import Options
 from audiofx.spec import Block, Form, Spec
 from audiofx.spec.sliding import PadMode, Sliding
@@ -71,7 +71,7 @@ class UserAdapter(Stage):
         source, width = self.source, self._declared.output_width
         if width is not None:
             form = "frames" if source.form == "samples" else source.form
-            spec = source.mixed(width).but(form=form)
+            spec = source.with_new_columns(width).but(form=form)
         else:
             spec = source
         if spec.form == "samples":

@@ -8,9 +8,9 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from audiofx import ops
+from audiofx.dsp.moments import Moments
 from audiofx.errors import UsageError
 from audiofx.graph import Graph, Sequences, Value
-from audiofx.ops.moments import Moments
 from audiofx.spec import Block, Spec
 from audiofx.stages.base import FEATURES, FrameStage, Stage
 from audiofx.stages.keys import File, Number, Positive, StageKeys
@@ -107,11 +107,11 @@ class Normalize(Stage):
 
     def export(self, graph: Graph, x: Sequences) -> Sequences:
         if not self.waits:
-            return x.holding((x.values - self._fixed[0]) / self._fixed[1])
+            return x.with_values((x.values - self._fixed[0]) / self._fixed[1])
         axes = () if self.keys.per_bin else x.row_axes
 
         def mean_of(values: Value) -> Value:
-            return x.holding(values).mean(axes)
+            return x.with_values(values).mean(axes)
 
         # Without its first value a constant band is exactly 0, whatever the rounding of a mean.
         first = x.values.slice(1, 0, 1)
@@ -127,13 +127,13 @@ class Normalize(Stage):
         )
         varies = (widest > largest * ROUNDING).astype(np.float32)
         if not self.keys.variance:
-            return x.holding(centred * varies)
+            return x.with_values(centred * varies)
         if self.keys.ddof:
             count = x.divisor() * (1 if self.keys.per_bin else self.source.row_size)
             variance = variance * (count / graph.Max(count - 1, 1.0))
         epsilon, on_std = self.keys.epsilon, self.keys.epsilon_on == "std"
         divisor = graph.Sqrt(variance) + epsilon if on_std else graph.Sqrt(variance + epsilon)
-        return x.holding(centred * (varies / divisor))
+        return x.with_values(centred * (varies / divisor))
 
 
 class LayerNorm(FrameStage):

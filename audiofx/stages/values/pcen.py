@@ -9,8 +9,8 @@ from pydantic import Field
 
 from audiofx.errors import UsageError
 from audiofx.graph import Graph, Sequences, Value
-from audiofx.ops.short_time import frames_of
 from audiofx.spec import Block, Spec
+from audiofx.stages.band_maximum import band_maximum, export_band_maximum
 from audiofx.stages.base import Stage
 from audiofx.stages.keys import NotNegative, Positive, StageKeys, Width
 from audiofx.streams import Scan, Step
@@ -53,11 +53,6 @@ class Pcen(Stage):
         frames = self.keys.time_constant / self.source.time_step
         return self.keys.b or 2 / (sqrt(1 + 4 * frames**2) + 1)
 
-    @property
-    def _neighbours(self) -> tuple[int, int]:
-        """How many bands below and above go into a maximum."""
-        return self.keys.max_size // 2, (self.keys.max_size - 1) // 2
-
     def infer(self) -> Spec:
         if self.source.unit not in ("power", "magnitude"):
             raise UsageError(
@@ -73,10 +68,8 @@ class Pcen(Stage):
     def _advance(self, block: Block, state: Block) -> tuple[Block, Block]:
         from scipy.signal import lfilter
 
-        keys, share, levels = self.keys, self._newest_share, block
-        if keys.max_size > 1:
-            padded = np.pad(block, [(0, 0), self._neighbours], "edge")
-            levels = frames_of(padded, keys.max_size, 1, axis=1).max(axis=2)
+        keys, share = self.keys, self._newest_share
+        levels = band_maximum(block, keys.max_size)
         smoothed, state = lfilter([share], [1, share - 1], levels, axis=0, zi=state)
         gained = block * (smoothed.astype(np.float32) + keys.eps) ** -keys.gain
         if not keys.power:
@@ -88,20 +81,18 @@ class Pcen(Stage):
     def export(self, graph: Graph, x: Sequences) -> Sequences:
         keys = self.keys
         gained = x.values * graph.Pow(self._export_smoothed(graph, x) + keys.eps, -keys.gain)
-        gained = x.holding(gained).masked()
+        gained = x.with_values(gained).masked()
         if keys.power and not keys.bias:
-            return x.holding(graph.Pow(gained, keys.power))
+            return x.with_values(graph.Pow(gained, keys.power))
         if not keys.power:
-            return x.holding(_export_compression(graph, gained, 0.0))
+            return x.with_values(_export_compression(graph, gained, 0.0))
         compressed = _export_compression(graph, gained / keys.bias, keys.power)
-        return x.holding(compressed * (keys.power * keys.bias**keys.power))
+        return x.with_values(compressed * (keys.power * keys.bias**keys.power))
 
     def _export_smoothed(self, graph: Graph, x: Sequences) -> Value:
         """ONNX has no fast recursive filter. Each pass here doubles the frames that a sum holds."""
-        share, levels, bands = self._newest_share, x.masked(), self.source.row_size
-        if self.keys.max_size > 1:
-            size, pads = self.keys.max_size, list(self._neighbours)
-            levels = graph.MaxPool(levels, kernel_shape=[size], pads=pads)
+        share, bands = self._newest_share, self.source.row_size
+        levels = export_band_maximum(graph, x.masked(), self.keys.max_size)
         before = graph.Expand(1.0, graph.integers(levels.size(0), 1, bands))
         if graph.streaming:
             latest, keep = graph.state("level", ("batch", 1, bands))

@@ -110,21 +110,21 @@ class Level(Stage):
         else:
             gain = self._export_amplitude_gain(graph, x)
         gain = gain.at_least(1.0) if self.keys.increase_only else gain
-        return x.holding(x.values * (gain * gain if self._is_power else gain))
+        return x.with_values(x.values * (gain * gain if self._is_power else gain))
 
     def _export_loudness_gain(self, graph: Graph, powers: Sequences) -> Value:
         power_gain = graph.constant(1.0)
         for _ in range(GATE_PASSES):
-            power = export_gated_power(powers.holding(powers.values * power_gain))
+            power = export_gated_power(powers.with_values(powers.values * power_gain))
             power_gain = power_gain * self._target / graph.Where(power > 0, power, self._target)
         return graph.Sqrt(power_gain).reshape(-1, 1)
 
     def _export_amplitude_gain(self, graph: Graph, x: Sequences) -> Value:
         amplitude = graph.Sqrt(x.values) if self._is_power else graph.Abs(x.values)
         if self.keys.measure == "peak":
-            level = x.holding(amplitude).max(x.row_axes)
+            level = x.with_values(amplitude).max(x.row_axes)
         elif self.keys.measure == "mean":
-            level = x.holding(amplitude).mean(x.row_axes)
+            level = x.with_values(amplitude).mean(x.row_axes)
         else:
-            level = graph.Sqrt(x.holding(amplitude * amplitude).mean(x.row_axes))
+            level = graph.Sqrt(x.with_values(amplitude * amplitude).mean(x.row_axes))
         return graph.Where(level > SILENCE, self._target / level.at_least(SILENCE), 1.0)

@@ -7,15 +7,15 @@ from typing import Literal
 
 import numpy as np
 
+from audiofx.dsp.k_weighting import KWeighting
+from audiofx.dsp.short_time import CACHE_VALUES, frames_of
 from audiofx.errors import InputError, UsageError
 from audiofx.graph import Graph, Sequences, Value
-from audiofx.ops.k_weighting import KWeighting
-from audiofx.ops.short_time import CACHE_VALUES, frames_of
 from audiofx.spec import Block, Spec
 from audiofx.spec.sliding import Sliding
 from audiofx.stages.base import Stage
 from audiofx.stages.keys import StageKeys
-from audiofx.stages.values.scaling import Logarithm
+from audiofx.stages.values.logarithms import Logarithm
 from audiofx.storage.spool import Spool
 from audiofx.streams import Meeting, Replay, Slicer, Step
 
@@ -91,9 +91,9 @@ class Meter:
         filled = graph.Pad(hops.slice(1, 1).reshape(-1, self._hop), [0, 0, 0, self._spare])
         weighted = self._filter.filtered(filled, earlier).slice(1, 0, self._hop)
         powers = graph.reduce("Mean", weighted * weighted, [1]).reshape(hops.size(0), -1, 1)
-        covered = covered.holding(powers, (1,)).slide(self._windows)
+        covered = covered.with_values(powers, (1,)).slide(self._windows)
         windows = graph.frames(covered.values, self._windows.size, 1, (1,))
-        return covered.holding(graph.reduce("Mean", windows, [2], keep=False))
+        return covered.with_values(graph.reduce("Mean", windows, [2], keep=False))
 
 
 def _sum_of_channels(powers: Block) -> Block:
@@ -172,8 +172,8 @@ class Loudness(Stage):
     def export(self, graph: Graph, x: Sequences) -> Sequences:
         powers = self._meter.export(graph, x)
         if self.waits:
-            powers = powers.holding(export_gated_power(powers)).with_lengths(None)
-        return powers.holding(self._to_lufs.export(graph, powers.values))
+            powers = powers.with_values(export_gated_power(powers)).with_lengths(None)
+        return powers.with_values(self._to_lufs.export(graph, powers.values))
 
 
 def _integrated(powers: Spool) -> Iterable[Block]:

@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from audiofx import Pipeline
+from audiofx.dsp.k_weighting import KWeighting, coefficients
 from audiofx.errors import InputError, UsageError
-from audiofx.ops.k_weighting import KWeighting, coefficients
 from tests.front_ends import preset, recordings
 from tests.support import RATE, assert_close, pipeline, speech
 

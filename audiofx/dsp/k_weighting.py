@@ -10,9 +10,8 @@ from math import ceil, isqrt, pi, tan
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
-Array = NDArray[Any]
+from audiofx.dsp.short_time import Array
 
 # The analogue filters whose bilinear transforms at 48 kHz are the standard's (De Man, 2018).
 SHELF_HZ, SHELF_Q, SHELF_DB = 1681.974450955533, 0.7071752369554196, 3.999843853973347

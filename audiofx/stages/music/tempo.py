@@ -1,31 +1,26 @@
-"""Onsets and tempo, as librosa defines them."""
+"""A recording's tempo, as librosa estimates it."""
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property, partial
 from math import ceil, floor
-from typing import Annotated, Literal
+from typing import Annotated
 
 import numpy as np
 from pydantic import Field
 
+from audiofx.dsp.short_time import fast_fft_size, frames_of, windowed_fft
+from audiofx.dsp.tapers import taper
 from audiofx.errors import UsageError
-from audiofx.graph import Graph, Sequences, Value
+from audiofx.graph import Graph, Sequences
 from audiofx.graph.dft import inverse_dft, short_time_dft
-from audiofx.ops.short_time import CACHE_VALUES, fast_fft_size, frames_of, transform
-from audiofx.ops.tapers import taper
 from audiofx.spec import Block, Spec
 from audiofx.spec.sliding import Sliding
-from audiofx.stages.base import SlidingStage, Stage
-from audiofx.stages.keys import Size, StageKeys, Width
+from audiofx.stages.base import Stage
+from audiofx.stages.keys import StageKeys
 from audiofx.storage.spool import Spool
 from audiofx.streams import Replay, Slicer, Step, Stream
 
 Bpm = Annotated[float, Field(ge=1, le=1e5)]
-
-LIBROSA_N_FFT = 2048
-ABOVE_ALL = 1e30
-"""Frames of this value stand before the first, so that nothing rises from them."""
-MAX_ONSET_VALUES = 1 << 24
 
 MAX_PERIODS = 1 << 14
 BLOCK_VALUES = 1 << 18
@@ -36,91 +31,6 @@ CORRELATION_GAIN = 1e6
 ROUNDING = 1e-6
 """A correlation below this share of the highest is the FFT's rounding, which that gain would let
 decide the tempo of a lone click."""
-
-
-def _hop_samples(spec: Spec) -> float:
-    return round(spec.time_step * spec.sample_rate, 6)
-
-
-class OnsetStrength(SlidingStage):
-    """How much the bands have risen since an earlier frame, as librosa's `onset_strength`.
-
-    It takes the values as they come; librosa's own are a mel spectrum in dB. It gives a row for
-    each of its input's, so the two can be joined.
-    """
-
-    accepts = ("frames",)
-
-    class Keys(StageKeys):
-        lag: Width = 1
-        """How many frames earlier that frame is."""
-        max_size: Width = 1
-        """Compare with the earlier frame's maximum over this many neighbouring bands, which
-        ignores vibrato."""
-        aggregate: Literal["mean", "median"] = "mean"
-        """Of the bands' rises. librosa's beat tracker takes the median."""
-        center: bool = True
-        """Give each value `n_fft // (2 * hop)` frames later, as a centred frame hears an onset
-        that early."""
-        n_fft: Size | None = None
-        """For `center`. Unless given, that of the `stft` stage before it, or else 2048."""
-
-    keys: Keys
-
-    def geometry(self) -> Sliding:
-        keys = self.keys
-        n_fft = keys.n_fft or self.source.n_fft or LIBROSA_N_FFT
-        shift = floor(n_fft / (2 * _hop_samples(self.source))) if keys.center else 0
-        return Sliding(keys.lag + 1, 1, keys.lag + shift, -shift, value=ABOVE_ALL)
-
-    @property
-    def batch(self) -> int:
-        return CACHE_VALUES // self.source.row_size
-
-    @property
-    def _neighbours(self) -> tuple[int, int]:
-        """How many bands below and above go into a maximum."""
-        return self.keys.max_size // 2, (self.keys.max_size - 1) // 2
-
-    @property
-    def _middle_ranks(self) -> list[int]:
-        return [(self.source.row_size - 1) // 2, self.source.row_size // 2]
-
-    def infer(self) -> Spec:
-        if (values := self.sliding.history * self.source.row_size) > MAX_ONSET_VALUES:
-            raise UsageError(
-                f"it would hold {values:,} earlier values, and the limit is "
-                f"{MAX_ONSET_VALUES:,}. Lower lag or n_fft."
-            )
-        return self.source.mixed(1)
-
-    def apply(self, block: Block) -> Block:
-        keys, earlier = self.keys, block[: -self.keys.lag]
-        if keys.max_size > 1:
-            padded = np.pad(earlier, [(0, 0), self._neighbours], "edge")
-            earlier = frames_of(padded, keys.max_size, 1, axis=1).max(axis=2)
-        rises = block[keys.lag :] - earlier
-        rises.clip(0, np.inf, out=rises)
-        if keys.aggregate == "median":
-            return np.asarray(np.median(rises, axis=1, keepdims=True))
-        shares = np.full(rises.shape[1], 1 / rises.shape[1], np.float32)
-        return np.asarray(np.vecdot(rises, shares)[:, None])
-
-    def export_apply(self, graph: Graph, x: Value) -> Value:
-        keys, earlier = self.keys, x.slice(1, 0, -self.keys.lag)
-        if keys.max_size > 1:
-            pads = list(self._neighbours)
-            earlier = graph.MaxPool(earlier, kernel_shape=[keys.max_size], pads=pads)
-        rises = graph.Relu(x.slice(1, keys.lag) - earlier)
-        if keys.aggregate == "median":
-            ranks = self._middle_ranks
-            highest, _ = graph.outputs(2, "TopK", rises, [ranks[-1] + 1], axis=2)
-            rises = highest.take(ranks, axis=2)
-        return graph.reduce("Mean", rises, [2])
-
-    def export(self, graph: Graph, x: Sequences) -> Sequences:
-        onsets = super().export(graph, x)
-        return onsets.holding(onsets.masked())  # Past a length, they have risen to ABOVE_ALL.
 
 
 class Tempo(Stage):
@@ -147,7 +57,7 @@ class Tempo(Stage):
     @cached_property
     def periods(self) -> int:
         """The frames in a window, and so the periods that are tried, from 0 frames."""
-        return floor(floor(self.keys.ac_size * self.source.sample_rate) / _hop_samples(self.source))
+        return floor(floor(self.keys.ac_size * self.source.sample_rate) / self.source.hop_samples)
 
     @cached_property
     def n_fft(self) -> int:
@@ -160,7 +70,7 @@ class Tempo(Stage):
 
     @property
     def _frames_a_minute(self) -> float:
-        return 60 * self.source.sample_rate / _hop_samples(self.source)
+        return 60 * self.source.sample_rate / self.source.hop_samples
 
     @cached_property
     def _shortest_period(self) -> int:
@@ -205,7 +115,7 @@ class Tempo(Stage):
                 f"ac_size is {self.periods:,} frames, and the limit is {MAX_PERIODS:,}. "
                 f"Lower it to {0.99 * MAX_PERIODS * step:.3g}, or raise the hop."
             )
-        return self.source.mixed(1).but(form="pooled", timed=False)
+        return self.source.with_new_columns(1).but(form="pooled", timed=False)
 
     def count(self, rows: int) -> int:
         return min(rows, 1)
@@ -235,7 +145,7 @@ class Tempo(Stage):
         ]
 
     def _powers(self, windows: Block) -> Block:
-        return np.asarray(np.square(np.abs(transform(windows, self.window, self.n_fft))))
+        return np.asarray(np.square(np.abs(windowed_fft(windows, self.window, self.n_fft))))
 
     def _sum_and_count(self, powers: Block) -> Block:
         """Return one row: the sum of the spectra, each with an energy of 1, and their number."""
@@ -259,8 +169,8 @@ class Tempo(Stage):
         is_real = candidates > correlations.slice(2, 0, 1) * ROUNDING
         scores = graph.Log(graph.Where(is_real, candidates, 0.0) * CORRELATION_GAIN + 1)
         best = graph.ArgMax(scores + self._log_prior, axis=2, dtype=np.int64)
-        tempo = spectra.holding(graph.constant(self._tempi).take(best, axis=0), (1,))
-        return tempo.holding(tempo.masked()).with_lengths(None)  # 0 for no frames
+        tempo = spectra.with_values(graph.constant(self._tempi).take(best, axis=0), (1,))
+        return tempo.with_values(tempo.masked()).with_lengths(None)  # 0 for no frames
 
     def _export_spectra(self, graph: Graph, x: Sequences) -> Sequences:
         """Return each window's power spectrum, scaled to an energy of 1."""
@@ -273,7 +183,7 @@ class Tempo(Stage):
         spectrum = short_time_dft(graph, onsets, np.pad(self.window, (0, spare)), hop=1)
         powers = spectrum.power().take(spectrum.columns[:bins], axis=1).transpose(0, 2, 1)
         energies = powers @ self._energy_weights[:, None]
-        return covered.holding(powers / energies.at_least(LEAST_ENERGY), (bins,))
+        return covered.with_values(powers / energies.at_least(LEAST_ENERGY), (bins,))
 
 
 class _Ramped(Stream):

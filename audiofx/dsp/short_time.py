@@ -29,7 +29,7 @@ def fast_fft_size(least: int) -> int:
     return min(odd << max((-(-least // odd) - 1).bit_length(), 1) for odd in odd_parts)
 
 
-def transform(frames: Array, window: Array, n_fft: int, onesided: bool = True) -> Array:
+def windowed_fft(frames: Array, window: Array, n_fft: int, onesided: bool = True) -> Array:
     """The DFT of windowed `[..., size]` frames, with zeros on the right up to `n_fft`."""
     import scipy.fft  # It takes longer to import than a short file takes to process.
 
@@ -44,7 +44,7 @@ def transform(frames: Array, window: Array, n_fft: int, onesided: bool = True) -
     return spectrum
 
 
-def inverse_transform(spectrum: Array, window: Array, n_fft: int, onesided: bool = True) -> Array:
+def windowed_ifft(spectrum: Array, window: Array, n_fft: int, onesided: bool = True) -> Array:
     """Windowed `[..., len(window)]` frames back from their DFT; complex if it is two-sided."""
     import scipy.fft
 
@@ -52,7 +52,7 @@ def inverse_transform(spectrum: Array, window: Array, n_fft: int, onesided: bool
     return np.multiply(frames[..., : len(window)], window)
 
 
-def overlap(frames: Array, hop: int) -> Array:
+def add_overlapping(frames: Array, hop: int) -> Array:
     """Add `[..., frames, size]` into one signal, each frame `hop` after the last."""
     *batch, count, size = frames.shape
     spans = -(-size // hop)

@@ -1,21 +1,19 @@
-"""Stages that resample a spectrogram's axes."""
+"""Resizes a spectrogram along time and frequency."""
 
 from collections.abc import Iterator
 from functools import cached_property
-from typing import Annotated, Literal, Self
+from typing import Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field, model_validator
 
-from audiofx import ops
-from audiofx.errors import UsageError
+from audiofx.dsp.short_time import CACHE_VALUES
 from audiofx.graph import Graph, Sequences, Value
 from audiofx.ops.resizing import apply_taps, axis_taps
-from audiofx.ops.short_time import CACHE_VALUES
 from audiofx.spec import Block, Spec
-from audiofx.stages.base import FEATURES, FrameStage
-from audiofx.stages.keys import Positive, Size, StageKeys, Width
+from audiofx.stages.base import FrameStage
+from audiofx.stages.keys import Size, StageKeys, Width
 from audiofx.storage.spool import Spool
 from audiofx.streams import Clock, Retime, Step
 
@@ -81,7 +79,7 @@ class Resize(FrameStage):
         if self.keys.bins:
             hertz = spec.frequencies
             hertz = None if hertz is None else apply_taps(hertz, 0, *self._row_taps[-1])
-            spec = spec.mixed(self.keys.bins).but(unit=spec.unit, frequencies=hertz)
+            spec = spec.with_new_columns(self.keys.bins).but(unit=spec.unit, frequencies=hertz)
         retimed_by = (*spec.retimed_by, self.name) if self.waits else spec.retimed_by
         return spec.but(shape=tuple(shape), retimed_by=retimed_by)
 
@@ -128,7 +126,7 @@ class Resize(FrameStage):
         if not (frames and self.waits):
             return x
         stretched = self._export_stretch(graph, x.values, x.real_rows(), frames)
-        return x.holding(stretched).with_lengths(x.lengths and x.lengths.at_most(1) * frames)
+        return x.with_values(stretched).with_lengths(x.lengths and x.lengths.at_most(1) * frames)
 
     def _export_stretch(self, graph: Graph, x: Value, lengths: Value, frames: int) -> Value:
         """Opset 17's Resize has no antialiasing and no length for each row, so build the taps."""
@@ -155,69 +153,3 @@ class Resize(FrameStage):
         inner = (d * (_CUBIC_A + 2) - (_CUBIC_A + 3)) * d * d + 1
         outer = (((d - 5) * d + 8) * d - 4) * _CUBIC_A
         return graph.Where(d <= 1, inner, graph.Where(d < 2, outer, 0.0))
-
-
-class Warp(FrameStage):
-    """Another frequency axis, read off the spectrum by ONNX's GridSample."""
-
-    accepts = FEATURES
-
-    class Keys(StageKeys):
-        axis: Literal["log", "vtlp"] = "log"
-        """`log` spaces the bins evenly in octaves. `vtlp` is a vocal-tract-length warp."""
-        bins: Width | None = None
-        """Columns; as many as come in unless given."""
-        f_min: Positive | None = None
-        """The lowest bin of a `log` axis, in Hz; the input's lowest above 0 unless given."""
-        f_max: Positive | None = None
-        """The highest bin, in Hz; the input's highest unless given."""
-        factor: Annotated[float, Field(ge=0.5, le=2)] = 1.0
-        """For `vtlp`: what lay at `f` moves to `factor * f`. The top fifth of the axis takes up the
-        difference, so that its end stays put."""
-
-        @model_validator(mode="after")
-        def _agree(self) -> Self:
-            if self.factor != 1 and self.axis == "log":
-                raise ValueError("factor needs axis: vtlp.")
-            if self.f_min and self.axis == "vtlp":
-                raise ValueError("f_min needs axis: log.")
-            return self
-
-    keys: Keys
-
-    @cached_property
-    def _axes(self) -> tuple[Block, Block]:
-        """Each output bin's frequency, and where it is read: -1 to 1 over the input's bins."""
-        known = self.source.frequencies
-        if known is None or len(known) < 2:
-            raise UsageError("its input has no frequency axis. Put it after stft, mel or log.")
-        low, high = self.keys.f_min or known[known > 0][0], self.keys.f_max or known[-1]
-        if not low < high <= self.source.sample_rate / 2:
-            raise UsageError(
-                f"{low:g} to {high:g} Hz is no range below half the sample rate of "
-                f"{self.source.sample_rate} Hz. Change f_min or f_max."
-            )
-        bins, index = self.keys.bins or len(known), np.arange(len(known))
-        if self.keys.axis == "log":
-            hertz = read = np.geomspace(low, high, bins)
-        else:
-            hertz = np.interp(np.linspace(0, np.interp(high, known, index), bins), index, known)
-            knee = 0.8 * high * min(self.keys.factor, 1)
-            read = np.interp(hertz, [0, knee, high], [0, knee / self.keys.factor, high])
-        return hertz, np.interp(read, known, np.linspace(-1, 1, len(known))).astype(np.float32)
-
-    def infer(self) -> Spec:
-        hertz, _ = self._axes
-        return self.source.mixed(len(hertz)).but(unit=self.source.unit, frequencies=hertz)
-
-    def apply(self, block: Block) -> Block:
-        spectra, grid = block.reshape(1, -1, block.shape[-1]), self._axes[1].reshape(1, -1, 1)
-        warped = ops.grid_sample(spectra, grid, align_corners=1, padding_mode="border")
-        return warped.reshape(-1, *self.spec.shape)
-
-    def export_apply(self, graph: Graph, x: Value) -> Value:
-        grid = np.pad(self._axes[1].reshape(1, 1, -1, 1), [(0, 0)] * 3 + [(0, 1)])
-        mode = "linear" if graph.opset >= 20 else "bilinear"
-        spectra = x.reshape(1, -1, 1, self.source.shape[-1])
-        warped = graph.GridSample(spectra, grid, align_corners=1, mode=mode, padding_mode="border")
-        return warped.reshape(x.size(0), -1, *self.spec.shape)

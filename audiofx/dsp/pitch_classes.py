@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from audiofx.ops.filterbanks import Floats
+from audiofx.dsp.filterbanks import Floats
 
 Singles = NDArray[np.float32]
 

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from audiofx.ops.filterbanks import Floats
-from audiofx.ops.short_time import Array, frames_of
-from audiofx.ops.tapers import Taper, taper
+from audiofx.dsp.filterbanks import Floats
+from audiofx.dsp.short_time import Array, frames_of
+from audiofx.dsp.tapers import Taper, taper
 
 FEWEST_ROWS, MOST_ROWS = 16, 156
 """Of one product. OpenBLAS has a faster way with small products, and fewer rows do not pay."""

@@ -10,9 +10,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from audiofx.dsp.short_time import frames_of
 from audiofx.kernels import compiled
 from audiofx.kernels.choice import NUMPY
-from audiofx.ops.short_time import frames_of
 
 Floats = NDArray[np.float32]
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from audiofx.ops.short_time import Array, frames_of, inverse_transform, overlap, transform
+from audiofx.dsp.short_time import Array, add_overlapping, frames_of, windowed_fft, windowed_ifft
 
 MOMENTUM = 0.99
 """Of the fast variant (Perraudin, Balazs and Søndergaard, 2013)."""
@@ -42,15 +42,15 @@ def _refine(
     settled: Array, guess: Array, wanted: Array, window: Array, n_fft: int, hop: int, rounds: int
 ) -> Array:
     spectra = np.concatenate([settled, guess])
-    weight = overlap(np.broadcast_to(window * window, (len(spectra), len(window))), hop)
+    weight = add_overlapping(np.broadcast_to(window * window, (len(spectra), len(window))), hop)
     # The floor fades the ends, where dividing by the window would make errors loud.
     weight = np.maximum(weight, weight.max() / 100)
     rebuilt = np.zeros_like(guess)
     for _ in range(rounds):
         spectra[len(settled) :] = guess * (wanted / np.maximum(np.abs(guess), wanted / 1e9 + _TINY))
-        signal = overlap(inverse_transform(spectra, window, n_fft), hop) / weight
+        signal = add_overlapping(windowed_ifft(spectra, window, n_fft), hop) / weight
         frames = frames_of(signal, len(window), hop)[len(settled) :]
-        previous, rebuilt = rebuilt, transform(frames, window, n_fft)
+        previous, rebuilt = rebuilt, windowed_fft(frames, window, n_fft)
         guess = rebuilt - MOMENTUM / (1 + MOMENTUM) * previous
     return rebuilt
 

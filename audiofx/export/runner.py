@@ -1,0 +1,88 @@
+"""Runs an exported model in onnxruntime, whether it is plain, takes lengths or streams."""
+
+import os
+from collections.abc import Iterator
+from itertools import cycle
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from audiofx.config import Config
+from audiofx.errors import (
+    import_extra,
+)
+from audiofx.export.model import ModelOptions, lengths_name, output_name
+from audiofx.planning.plan import Plan
+from audiofx.spec import Block
+
+Outputs = dict[str, Block]
+
+
+def import_onnxruntime() -> ModuleType:
+    """Return onnxruntime, with its telemetry off. Raises UsageError if it is not installed."""
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+    return import_extra("onnxruntime", "onnxruntime")
+
+
+def padded_with_nan(clips: list[Block]) -> tuple[Block, Block]:
+    """Return a batch and its lengths. The padding would spoil a model that looked at it."""
+    lengths = np.array([len(samples) for samples in clips], np.int64)
+    audio = np.full((len(lengths), lengths.max()), np.nan, np.float32)
+    for row, samples in zip(audio, clips, strict=True):
+        row[: len(samples)] = samples
+    return audio, lengths
+
+
+class Runner:
+    """Runs a model of any kind on recordings, and returns each one's outputs as NumPy would."""
+
+    def __init__(self, session: Any, plan: Plan, config: Config, options: ModelOptions) -> None:
+        self._session, self._plan, self._options = session, plan, options
+        self._feature_first = config.output.layout == "feature-first"
+
+    def run(self, recordings: list[Block]) -> list[Outputs]:
+        audio, lengths = padded_with_nan(recordings)
+        if self._options.streaming:
+            calls = list(self._chunks(audio))
+        else:
+            calls = [
+                self._call(audio=audio, **{"lengths": lengths} if self._options.lengths else {})
+            ]
+        return [
+            {
+                name: np.concatenate([self._rows(call, name, row) for call in calls])
+                for name in self._plan.outputs
+            }
+            for row in range(len(audio))
+        ]
+
+    def _call(self, **feeds: Block) -> Outputs:
+        names = [output.name for output in self._session.get_outputs()]
+        return dict(zip(names, self._session.run(None, feeds), strict=True))
+
+    def _chunks(self, audio: Block) -> Iterator[Outputs]:
+        types = {"tensor(float)": np.float32, "tensor(int64)": np.int64, "tensor(bool)": bool}
+        state = {
+            port.name: np.zeros(
+                [len(audio) if n == "batch" else n for n in port.shape], types[port.type]
+            )
+            for port in self._session.get_inputs()[1:]
+        }
+        start, sizes = 0, cycle([1, 160, 97, 4000, 0, 1000])
+        while start < audio.shape[1]:
+            chunk = audio[:, start : (start := start + next(sizes))]
+            if "last" in state:
+                state["last"] = np.array([start >= audio.shape[1]])
+            outputs = self._call(audio=chunk, **state)
+            state = {name: outputs.get(f"next_{name}", value) for name, value in state.items()}
+            yield outputs
+
+    def _rows(self, outputs: Outputs, stage: str, row: int) -> Block:
+        spec, rows = self._plan.outputs[stage], outputs[output_name(self._plan, stage)][row]
+        if spec.form == "complex":
+            rows = rows[..., 0] + 1j * rows[..., 1]
+        if spec.timed and self._feature_first:
+            rows = np.moveaxis(rows, -1, 0)
+        lengths = outputs.get(lengths_name(self._plan, stage))
+        return np.asarray(rows if lengths is None else rows[: lengths[row]])

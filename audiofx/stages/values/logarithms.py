@@ -1,0 +1,148 @@
+"""Logarithms and decibels."""
+
+from functools import cached_property
+from math import e, inf, log, log10
+from typing import Annotated, Literal, NamedTuple
+
+import numpy as np
+from pydantic import Field
+
+from audiofx.errors import UsageError, warn
+from audiofx.graph import Graph, Sequences, Value
+from audiofx.spec import Block, Spec
+from audiofx.stages.base import FEATURES, FrameStage
+from audiofx.stages.keys import NotNegative, Positive, StageKeys
+from audiofx.stages.values.scaling import NearPeak, export_near_peak
+from audiofx.streams import Step
+
+
+class Logarithm(NamedTuple):
+    """`factor * ln(max(x + offset, floor)) + shift`: the one kernel under every log and decibel."""
+
+    offset: float
+    floor: float
+    factor: float
+    shift: float = 0.0
+
+    def apply(self, block: Block) -> Block:
+        block = block + self.offset if self.offset else block
+        result: Block = block.clip(self.floor, np.inf)  # twice as fast as np.maximum
+        np.log(result, out=result)
+        if self.factor != 1:
+            result *= float(self.factor)
+        if self.shift:
+            result += self.shift
+        return result
+
+    def export(self, graph: Graph, x: Value) -> Value:
+        x = x + self.offset if self.offset else x
+        # Floored afterwards, silence is one value: a runtime's Log rounds differently by position.
+        x = graph.Max(graph.Log(graph.Max(x, self.floor / 2)), log(self.floor))
+        x = x * self.factor if self.factor != 1 else x
+        return x + self.shift if self.shift else x
+
+
+DECIBELS = Logarithm(offset=0.0, floor=1e-10, factor=10 / np.log(10))
+"""Converts a power to decibels, floored at -100."""
+
+
+def _check_logarithm_input(source: Spec) -> None:
+    if source.unit in ("db", "frames"):
+        gets = "decibels" if source.unit == "db" else "frames of samples"
+        raise UsageError(f"it gets {gets}, which are often negative. Give it spectrum: power.")
+    if source.unit == "log":
+        warn(
+            "A log or db stage gets logarithms already, and floors every negative one. "
+            "Keep one of the two stages."
+        )
+
+
+class Log(FrameStage):
+    """The logarithm, floored so that silence stays finite."""
+
+    accepts = FEATURES
+
+    class Keys(StageKeys):
+        floor: Positive = 1e-10
+        """Smaller values are raised to it first."""
+        offset: NotNegative = 0.0
+        """Added before the floor."""
+        base: Literal["e"] | Annotated[float, Field(gt=1)] = "e"
+        """10 and 2 are the usual others."""
+
+    keys: Keys
+
+    @cached_property
+    def logarithm(self) -> Logarithm:
+        return Logarithm(
+            self.keys.offset,
+            self.keys.floor,
+            1 / log(e if self.keys.base == "e" else self.keys.base),
+        )
+
+    def infer(self) -> Spec:
+        _check_logarithm_input(self.source)
+        return self.source.but(unit="log")
+
+    def apply(self, block: Block) -> Block:
+        return self.logarithm.apply(block)
+
+    def export_apply(self, graph: Graph, x: Value) -> Value:
+        return self.logarithm.export(graph, x)
+
+
+class Db(FrameStage):
+    """Decibels: `10 log10` of a power, `20 log10` of a magnitude."""
+
+    accepts = FEATURES
+
+    class Keys(StageKeys):
+        ref_value: Positive | Literal["max"] = 1.0
+        """The input value that becomes 0 dB. `max` is the file's maximum, as librosa's
+        `ref=np.max`, and waits for the whole file."""
+        amin: Positive = 1e-10
+        """The floor, as a power."""
+        top_db: NotNegative | None = None
+        """Raise whatever is further than this below the file's maximum. Waits for the whole
+        file."""
+
+    keys: Keys
+
+    @cached_property
+    def logarithm(self) -> Logarithm:
+        exponent = 2 if self.source.unit == "magnitude" else 1
+        floor = self.keys.amin ** (1 / exponent)
+        shift = -10 * exponent * log10(max(self.fixed_reference, floor))
+        return Logarithm(0.0, floor, 10 * exponent / log(10), shift)
+
+    @property
+    def fixed_reference(self) -> float:
+        """The value that the logarithm takes to 0 dB. The maximum is taken off after that."""
+        return 1.0 if self.keys.ref_value == "max" else self.keys.ref_value
+
+    @property
+    def waits(self) -> bool:
+        return self.keys.top_db is not None or self.keys.ref_value == "max"
+
+    def infer(self) -> Spec:
+        _check_logarithm_input(self.source)
+        return self.source.but(unit="db")
+
+    def apply(self, block: Block) -> Block:
+        return self.logarithm.apply(block)
+
+    def steps(self) -> list[Step]:
+        return [self.apply, *self.steps_after_logarithm()]
+
+    def steps_after_logarithm(self) -> list[Step]:
+        depth = inf if self.keys.top_db is None else self.keys.top_db
+        return [NearPeak(depth, from_peak=self.keys.ref_value == "max")] if self.waits else []
+
+    def export_apply(self, graph: Graph, x: Value) -> Value:
+        return self.logarithm.export(graph, x)
+
+    def export(self, graph: Graph, x: Sequences) -> Sequences:
+        x = super().export(graph, x)
+        if self.keys.ref_value == "max":
+            x = x.with_values(x.values - x.max(x.row_axes))
+        return x if self.keys.top_db is None else export_near_peak(x, self.keys.top_db)
