@@ -25,7 +25,10 @@ lint: .venv/ready-test
 
 docs: .venv/ready-test
 	$(BIN)/python scripts/make_reference.py
-	$(BIN)/audiofx run whisper samples/speech/low-1.flac -o out/low.npy --plot docs/whisper.png
+	$(BIN)/audiofx run whisper samples/speech/low-1.flac -o out/whisper.npy --plot docs/whisper.png
+	$(BIN)/audiofx pitch samples/speech/low-1.flac -o out/pitch.npy --plot docs/pitch.png
+	$(BIN)/audiofx vad samples/speech/soft-2.flac -o out/spans.csv --plot docs/vad.png
+	$(BIN)/audiofx run librosa-cqt samples/chirp.wav -o out/cqt.npy --plot docs/cqt.png
 
 conformance: .venv-references/ready .venv/kernels
 	$(FULL)/pytest -q tests/conformance

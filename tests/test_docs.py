@@ -6,6 +6,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import librosa
+import numpy as np
 import pytest
 
 from audiofx import Pipeline
@@ -14,7 +16,9 @@ from scripts.make_reference import pages
 from tests.packages import EXAMPLE, install, use_site
 from tests.support import ROOT
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+DOCS = ROOT / "docs"
+INDEX = DOCS / "README.md"
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(DOCS.glob("*.md"))]
 SET_UP = re.compile(r"^(make|pip|python3 -m venv|\. \.venv)\b.*", re.MULTILINE)
 """The lines that .ci/run tests."""
 
@@ -23,9 +27,13 @@ def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", page.read_text("utf-8"), re.S | re.M)
 
 
+def page_id(page):
+    return "index" if page == INDEX else page.stem
+
+
 def having(*languages):
     found = [page for page in PAGES if any(blocks(page, language) for language in languages)]
-    return pytest.mark.parametrize("page", found, ids=lambda page: page.stem)
+    return pytest.mark.parametrize("page", found, ids=page_id)
 
 
 @pytest.fixture
@@ -53,7 +61,7 @@ def test_configs_load(page, example_package):
         assert Pipeline.from_dict(parse_yaml(block, page.name)).config.stages
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+@pytest.mark.parametrize("page", PAGES, ids=page_id)
 def test_links_lead_somewhere(page):
     for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
         linked = page.parent / target if target else page
@@ -61,6 +69,40 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", linked.read_text("utf-8"), re.M)
             assert anchor in {re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings}
+
+
+def test_the_index_lists_every_page():
+    listed = set(re.findall(r"\]\(([\w-]+\.md)\)", INDEX.read_text("utf-8")))
+    assert {page.name for page in DOCS.glob("*.md")} - listed == {INDEX.name}
+
+
+def librosa_rows():
+    """Return `(call, preset, stages)` for each row of the table of librosa's calls."""
+    page = (DOCS / "librosa-torchaudio.md").read_text("utf-8")
+    (section,) = re.findall(r"^## librosa's calls$(.*?)^## ", page, re.S | re.M)
+    rows = [line.split("|")[1:-1] for line in section.splitlines() if line.startswith("| `")]
+    assert rows
+    return [[cell.strip(" `") for cell in row] for row in rows]
+
+
+@pytest.fixture(scope="module")
+def librosa_names():
+    """What the table's calls may name. Faint noise leaves no band of `y` to rounding alone."""
+    speech, _ = librosa.load(ROOT / "samples" / "speech" / "low-1.flac")
+    y = speech + np.random.default_rng(0).normal(0, 1e-3, len(speech)).astype(np.float32)
+    names = {name: getattr(librosa, name) for name in dir(librosa)}
+    return names | {"np": np, "y": y, "S": librosa.feature.melspectrogram(y=y)}
+
+
+@pytest.mark.parametrize("row", librosa_rows(), ids=lambda row: row[0])
+def test_translations_equal_librosa(row, librosa_names):
+    call, preset, stages = row
+    start = f"extends: {preset}" if preset else "audio: {sample_rate: 22050}"
+    config = parse_yaml(f"{start}\nstages: {stages or []}", call)
+    actual = Pipeline.from_dict(config).run(librosa_names["y"]).squeeze()
+    expected = eval(call, dict(librosa_names)).T.squeeze()
+    assert actual.shape == expected.shape
+    assert np.abs(actual - expected).max() <= 1e-3 * np.abs(expected).max()
 
 
 def test_generated_pages_are_current():

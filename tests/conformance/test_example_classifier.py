@@ -11,7 +11,7 @@ import pytest
 from audiofx import read_audio
 from tests.support import ROOT
 
-PAGE = (ROOT / "docs" / "torch.md").read_text("utf-8")
+PAGE = (ROOT / "docs" / "training.md").read_text("utf-8")
 (COMMAND,) = re.findall(r"^python (examples/classifier/.*)", PAGE, re.MULTILINE)
 SCRIPT, TRAIN_LIST, TEST_LIST, OUT = shlex.split(COMMAND)
 

@@ -2,7 +2,7 @@
 
 Such a config has a revision above 0, which goes into each entry. A rerun redoes the entries of a
 lower one, so that a folder does not mix old values and new.
-docs/upgrading.md lists the corrections.
+CHANGELOG.md lists the corrections.
 """
 
 from audiofx.planning.plan import Plan
