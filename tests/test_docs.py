@@ -76,6 +76,13 @@ def test_the_index_lists_every_page():
     assert {page.name for page in DOCS.glob("*.md")} - listed == {INDEX.name}
 
 
+def test_the_architecture_names_every_folder():
+    page = (DOCS / "architecture.md").read_text("utf-8")
+    first_cells = " ".join(re.findall(r"^\| ([^|]*)\|", page, re.M))
+    folders = {path.parent.name for path in (ROOT / "audiofx").glob("*/__init__.py")}
+    assert set(re.findall(r"`(\w+)/`", first_cells)) == folders
+
+
 def librosa_rows():
     """Return `(call, preset, stages)` for each row of the table of librosa's calls."""
     page = (DOCS / "librosa-torchaudio.md").read_text("utf-8")
