@@ -11,6 +11,7 @@ from pathlib import Path
 from audiofx.audio import AUDIO_EXTENSIONS
 from audiofx.errors import InputError, warn
 from audiofx.inputs.id_root import IdRoot
+from audiofx.inputs.lists.kaldi import wav_scp_in
 from audiofx.inputs.lists.reading import is_list, items_file, read_list
 from audiofx.inputs.recording import Recording
 
@@ -43,6 +44,7 @@ class Finder:
         self._visited: set[str] = set()
 
     def find(self, inputs: Sequence[str]) -> Iterator[Recording]:
+        inputs = [self._kaldi_list_of(text) or text for text in inputs]
         folders = _names([text for text in inputs if os.path.isdir(text)])
         files = _names([text for text in inputs if is_one_file(text)])
         for text in inputs:
@@ -60,6 +62,15 @@ class Finder:
                 yield Recording(name, os.path.join(root, os.path.basename(text)), root)
             else:
                 raise InputError(f"{text} does not exist. Check the path.")
+
+    def _kaldi_list_of(self, text: str) -> str | None:
+        """Return the `wav.scp` of a Kaldi data folder, which has that and no audio files."""
+        if not (os.path.isdir(text) and (wav_scp := wav_scp_in(text))):
+            return None
+        raw = self._extensions == RAW_EXTENSIONS
+        scout = Finder(Path(self._output), raw=raw, allow_commands=False)
+        root = os.path.realpath(text)
+        return None if any(scout._walk(root, root, "")) else wav_scp
 
     def _below_id_root(self, found: Iterator[Recording], folder: str) -> Iterator[Recording]:
         """Under `--root`, rename recordings that are named by their path below `folder`."""
@@ -124,9 +135,9 @@ class Finder:
         roots = {root: root for root in (os.path.dirname(entry.source) for entry in entries)}
         unnamed = {os.path.dirname(entry.source) for entry in entries if entry.id is None}
         common = os.path.join(os.path.commonpath(unnamed), "") if unnamed else ""
-        lists = (os.path.realpath(items_file(Path(text))),)
+        lists = (os.path.realpath(items_file(text)),)
         self.lists.update(lists)
-        for source, item_id, selection, command, line, labels in entries:
+        for source, item_id, selection, command, line, labels, _offset in entries:
             root = "" if command else roots[os.path.dirname(source)]
             if item_id is not None:
                 name, listed = item_id, f"{text}, line {line}"

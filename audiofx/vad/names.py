@@ -5,10 +5,12 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import count
-from pathlib import Path
 
-from audiofx.inputs.lists.reading import is_list, kaldi_recordings
+from audiofx.inputs.lists.kaldi import kaldi_recordings, wav_scp_in
+from audiofx.inputs.lists.lines import extension_of
+from audiofx.inputs.lists.list_file import ListFile
 from audiofx.inputs.recording import Recording
+from audiofx.storage.locations import is_folder
 from audiofx.vad.search import STDIN
 
 _NOT_IN_A_WORD = re.compile(r"[\s\x00-\x1f\x7f-\x9f\ud800-\udfff]")
@@ -22,7 +24,8 @@ class FileNames:
     """
 
     def __init__(self, recordings: Sequence[Recording], inputs: Sequence[str]) -> None:
-        self._kaldi_ids = _kaldi_ids(inputs)
+        from_kaldi = any(recording.selection.from_kaldi for recording in recordings)
+        self._kaldi_ids = _kaldi_ids(inputs) if from_kaldi else {}
         keys = dict.fromkeys(map(self._key, recordings))
         by_path = _names_by_path(source for source, given in keys if not given)
         wanted = [_word(given or by_path[source]) for source, given in keys]
@@ -39,11 +42,15 @@ class FileNames:
 
 
 def _kaldi_ids(inputs: Sequence[str]) -> dict[str, str | None]:
-    """Return the id that the .scp files among the inputs give each source."""
-    lists = (Path(text) for text in inputs if is_list(text) and text.lower().endswith(".scp"))
-    # This only reads the commands.
-    entries = (entry for path in lists for entry in kaldi_recordings(path, allow_commands=True))
-    return {entry.source: entry.id for entry in entries}
+    """Return the id that a `wav.scp` among the inputs gives each source."""
+    ids: dict[str, str | None] = {}
+    for text in inputs:
+        location = wav_scp_in(text) if is_folder(text) else text
+        if location and extension_of(location) == ".scp":
+            # This only reads the commands and the URLs.
+            scp = ListFile(location, allow_commands=True, allow_urls=True)
+            ids |= {recording.source: recording.id for recording in kaldi_recordings(scp)}
+    return ids
 
 
 def _names_by_path(sources: Iterable[str]) -> dict[str, str]:

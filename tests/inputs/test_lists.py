@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 
 from audiofx.audio.selection import Selection
 from audiofx.errors import InputError, UsageError
-from audiofx.inputs.lists.reading import Listed, is_list, read_list
+from audiofx.inputs.lists.listed import Listed
+from audiofx.inputs.lists.reading import is_list, read_list
 
 
 @pytest.fixture
@@ -62,6 +63,11 @@ def test_one_column(read, text):
         'note,path,id,start,end\n"two\nlines, ""quoted""",a.wav,007,1.5,62\nx,b.wav,,,\n',
         'note\tpath\tid\tstart\tend\n"two\nlines"\t"a.wav"\t007\t1.5\t62\nx\tb.wav\t\t\t\n',
         "path,id,start,end\na.wav,007,1.5,62\n# more\npath,id,start,end\nb.wav,,,\n",
+        "path,id,start,end\na.wav,007,1.5,62\nb.wav,,,\nTOTAL,,1.5,62\n",
+        "n;path;id;start;end\n1;a.wav;007;1,5;62\n2;b.wav;;;\nTotal:;;;1,5;62\n",
+        'path\tid\tstart\tend\tnote\na.wav\t007\t1.5\t62\t"two\n\n""lines"""\nb.wav\n',
+        'path\tid\tstart\tend\tnote\na.wav\t007\t1.5\t62\t"never closed\nb.wav\n',
+        '[\n {"path": "a.wav", "id": "007",\n "start": 1.5, "end": 62},\n {"path": "b.wav"}\n]\n',
         '{"path": "a.wav", "id": "007", "start": "1.5", "end": 62}\n\n{"Path":"b.wav","id":null}',
     ],
 )
@@ -139,7 +145,8 @@ def test_kaldi_segments(read, tmp_path):
         ("path,start,end\na.wav,2,2\n", "must end after its start"),
         ('path,note\na.wav,"open\nb.wav,x\n', "line 2: the quotes"),
         ('{"path": "a.wav"}\n{"path": ', "line 2: .* not a JSON object"),
-        ('[\n{"path": "a.wav"}\n]', "one whole object on each line"),
+        ('{\n"path": "a.wav"\n}', "one whole object on each line"),
+        ('[\n{"path": "a.wav"},\n\n{"path": ', "line 4: the JSON array is cut off"),
     ],
 )
 def test_a_refusal_names_the_line_and_the_cause(read, text, message):

@@ -19,12 +19,13 @@ def labels_of(row: ListRow, unused: Collection[str]) -> Labels:
     `unused` names the columns of times or channels in which this row has something else.
     """
     columns = row.columns
-    if row.json_text is None and len(columns.read) == len(columns.names) and not unused:
+    every_cell_is_read = len(columns.read) == len(columns.names) and not unused
+    if every_cell_is_read and row.json_text is None:
         return NO_LABELS
     read = {index for index in columns.read if columns.names[index] not in unused}
     if row.json_text is None:
         return json.dumps(_other_cells(row, read))
-    record = _DECODER.decode(row.json_text)
+    record = LABEL_DECODER.decode(row.json_text)
     if columns.dialect == "manifest" and "source" in record:
         labels = record.get("labels")
         return json.dumps(labels) if isinstance(labels, dict) else NO_LABELS
@@ -34,11 +35,13 @@ def labels_of(row: ListRow, unused: Collection[str]) -> Labels:
 def merged(first: Labels, second: Labels) -> tuple[Labels, list[str]]:
     """Return the labels of both, and the names on which they disagree. There the first wins."""
     kept, others = json.loads(first), json.loads(second)
-    disputed = [name for name, value in others.items() if kept.setdefault(name, value) != value]
-    return json.dumps(kept), disputed
+    added = {name: value for name, value in others.items() if name not in kept}
+    disputed = [name for name, value in others.items() if name in kept and kept[name] != value]
+    return json.dumps(kept | added), disputed
 
 
 def _other_cells(row: ListRow, read: Collection[int]) -> dict[str, str]:
+    """Return a table's cells by their names, except in the columns that are `read`."""
     labels: dict[str, str] = {}
     for index, name in enumerate(row.columns.names):
         # A column with no name is a margin, or the row numbers that pandas and R write.
@@ -50,10 +53,12 @@ def _other_cells(row: ListRow, read: Collection[int]) -> dict[str, str]:
 
 
 def _other_values(record: dict[str, Any], read: Collection[str]) -> dict[str, Any]:
+    """Return a JSON object without the keys that are `read`, such as `path` or `span.start`."""
     labels = {}
     for key, value in record.items():
         if isinstance(value, dict) and value:
-            if rest := {name: v for name, v in value.items() if f"{key}.{name}" not in read}:
+            rest = {name: inner for name, inner in value.items() if f"{key}.{name}" not in read}
+            if rest:
                 labels[key] = rest
         elif key not in read:
             labels[key] = value
@@ -61,8 +66,9 @@ def _other_values(record: dict[str, Any], read: Collection[str]) -> dict[str, An
 
 
 def _finite(text: str) -> float | None:
-    """Python writes `NaN` for a missing number. That is not JSON, which a manifest must be."""
+    """Return a number, or None for the `NaN` that Python writes and a manifest may not hold."""
     return number if isfinite(number := float(text)) else None
 
 
-_DECODER = json.JSONDecoder(parse_float=_finite, parse_constant=_finite)
+LABEL_DECODER = json.JSONDecoder(parse_float=_finite, parse_constant=_finite)
+"""Reads JSON whose values become labels."""

@@ -1,177 +1,95 @@
-"""Lists of audio: plain text, CSV, TSV, JSON Lines, and Kaldi's wav.scp with its segments."""
+"""Tells a list's format, and hands it to the module that reads that format."""
 
 import json
 import os
-import re
 from collections.abc import Iterator
-from pathlib import Path
-from typing import NamedTuple
+from itertools import chain, islice
 
-from audiofx.audio.selection import Selection
-from audiofx.errors import InputError, UsageError, warn
-from audiofx.inputs.lists.cells import Notify, selection_of
-from audiofx.inputs.lists.columns import columns_of
-from audiofx.inputs.lists.labels import NO_LABELS, Labels, labels_of
-from audiofx.inputs.lists.rows import ListRow, read_lines, read_rows
+from audiofx.inputs.lists import fairseq, kaldi, lhotse, ljspeech, raven
+from audiofx.inputs.lists.json_objects import is_json, object_texts
+from audiofx.inputs.lists.lines import COMMENT_MARKS, Line, extension_of, read_lines
+from audiofx.inputs.lists.list_file import ListFile
+from audiofx.inputs.lists.listed import Listed
+from audiofx.inputs.lists.rows import ListRow, json_rows, text_rows
+from audiofx.inputs.lists.tables import table_items
+from audiofx.storage.locations import open_bytes
 
-_SUFFIXES = {".txt", ".lst", ".list", ".csv", ".tsv", ".jsonl", ".ndjson", ".json", ".scp", ".xlsx"}
-_KALDI_WHOLE = Selection(from_kaldi=True)
-_SEGMENT_COLUMNS = columns_of(("start", "end", "channel"))
+HEAD_LINES = 50
+"""How many lines the format is told from. A table's header must be among them."""
 
-
-class Listed(NamedTuple):
-    """One item of a list."""
-
-    source: str
-    """An absolute path or, if `command`, shell text that writes audio to its standard output."""
-    id: str | None
-    selection: Selection
-    command: bool
-    line: int
-    labels: Labels = NO_LABELS
+_EXTENSIONS = {
+    *(".txt", ".lst", ".list", ".csv", ".tsv", ".xlsx"),
+    *(".jsonl", ".ndjson", ".json", ".scp"),
+}
 
 
-def is_list(path: str | os.PathLike[str]) -> bool:
-    """Told by the extension, so that a text file named .wav fails as the audio it claims to be."""
-    return Path(path).suffix.lower() in _SUFFIXES and not os.path.isdir(path)
+def is_list(location: str | os.PathLike[str]) -> bool:
+    """Return whether an input is a list, by its extension: text named `.wav` must fail as audio."""
+    return extension_of(os.fspath(location)) in _EXTENSIONS and not os.path.isdir(location)
 
 
-def read_list(path: str | os.PathLike[str], allow_commands: bool = False) -> Iterator[Listed]:
-    """The entries in order, read as they are needed. Ids are as written, and may repeat."""
-    path = Path(path)
-    if path.suffix.lower() != ".scp":
-        return _listed(path)
-    recordings = kaldi_recordings(path, allow_commands)
-    return recordings if (own := items_file(path)) == path else _kaldi_segments(own, recordings)
+def read_list(
+    location: str | os.PathLike[str], allow_commands: bool = False, allow_urls: bool = False
+) -> Iterator[Listed]:
+    """Yield the items of the list at a path or URL. Ids are as written, and may repeat.
+
+    A shell command in the list is a UsageError without `allow_commands`. So is a URL outside the
+    list's own bucket or host without `allow_urls`.
+    """
+    file = ListFile(os.fspath(location), allow_commands, allow_urls)
+    extension = extension_of(file.location)
+    if extension == ".scp":
+        return kaldi.kaldi_items(file)
+    if extension == ".parquet":
+        return _row_items(file, json_rows(file, _parquet_objects(file)))
+    return _text_items(file)
 
 
-def items_file(path: Path) -> Path:
-    """The file whose lines are a list's items: Kaldi's `segments` if that lies beside it."""
-    segments = path.with_name("segments")
-    return segments if path.name.lower() == "wav.scp" and segments.exists() else path
+def items_file(location: str) -> str:
+    """Return the file whose lines are a list's items: itself, or the `segments` beside it."""
+    return kaldi.segments_beside(ListFile(location)) or location
 
 
-def _listed(path: Path) -> Iterator[Listed]:
-    folder = str(path.absolute().parent)
-    clips = f"{folder}/clips" if Path(folder, "clips").is_dir() else None
-    notify = _once_a_column()
-    for row in _raven_selections(path, read_rows(path)):
-        where = f"{path}, line {row.line}"
-        if _is_augmented_copy(row):
-            notify("augment", f"{path}: its augmented copies are left out. --augment makes them.")
-            continue
-        if not (name := row.cell(row.columns.path)):
-            raise InputError(f"{where} names no audio. Give it a 'path', or remove it.")
-        source = _absolute(name, folder)
-        if clips and "/" not in name and not os.path.lexists(source):
-            source = _absolute(name, clips)  # Common Voice
-        for column in row.columns.unread:
-            notify(
-                column,
-                f"{path}: the column {column!r:.60} may be a time or a channel, but is not used "
-                "as one: it is a label. If it should be, call it start, end, duration or channel.",
-            )
-        item_id = row.cell(row.columns.id) or None
-        unused: dict[str, str] = {}
-        selection = selection_of(row, where, unused.__setitem__)
-        for column, warning in unused.items():
-            notify(column, warning)
-        yield Listed(source, item_id, selection, False, row.line, labels_of(row, unused))
+def _text_items(file: ListFile) -> Iterator[Listed]:
+    """Return the items of a text file. Its content tells the format, as names are often wrong."""
+    rest = read_lines(file.location)
+    head = list(islice(rest, HEAD_LINES))
+    first = next((text for _, text in head if not text.startswith(COMMENT_MARKS)), "")
+    if is_json(first):
+        is_array = first.lstrip().startswith("[")
+        return _json_items(file, object_texts(file.location, chain(head, rest), is_array))
+    if fairseq.is_fairseq(head):
+        return fairseq.fairseq_items(file, head, rest)
+    if ljspeech.is_ljspeech(head):
+        return table_items(file, ljspeech.ljspeech_rows(file, head, rest))
+    return _row_items(file, text_rows(file, head, rest))
 
 
-def _is_augmented_copy(row: ListRow) -> bool:
-    """As an input, such a row of a manifest would give plain features under a copy's id."""
-    text = row.json_text or ""
-    return (
-        row.columns.dialect == "manifest" and '"augment"' in text and "augment" in json.loads(text)
-    )
+def _json_items(file: ListFile, objects: Iterator[Line]) -> Iterator[Listed]:
+    if (first := next(objects, None)) is None:
+        return iter(())
+    objects = chain([first], objects)
+    if lhotse.is_lhotse(first, file):
+        return lhotse.lhotse_items(file, objects)
+    return _row_items(file, json_rows(file, objects))
 
 
-def _raven_selections(path: Path, rows: Iterator[ListRow]) -> Iterator[ListRow]:
-    """Of a Raven table, each selection once, though it has a row for each view. Other rows pass."""
-    seen: set[tuple[str, ...]] = set()
-    files: set[str] = set()
-    for row in rows:
-        columns = row.columns
-        if columns.dialect == "raven":
-            files.add(row.cell(columns.path))
-            if len(files) > 1 and "file_offset" not in columns.times:
-                raise InputError(
-                    f"{path}, line {row.line}: Raven's times run on through several files. "
-                    "Add the measurement 'File Offset (s)' to the table."
-                )
-            places = columns.path, columns.channel, *(time.index for time in columns.times.values())
-            selection_number = row.cell(0)
-            if (key := (selection_number, *map(row.cell, places))) in seen:
-                continue
-            seen.add(key)
-            if row.cell(columns.end_path) not in ("", row.cell(columns.path)):
-                warn(
-                    f"{path}, line {row.line}: the selection runs on into another file. "
-                    "Only its part in the first is used."
-                )
-        yield row
+def _row_items(file: ListFile, rows: Iterator[ListRow]) -> Iterator[Listed]:
+    """Return the items of a table, with the special rules of the tool that wrote it."""
+    if (first := next(rows, None)) is None:
+        return iter(())
+    rows = chain([first], rows)
+    if first.columns.dialect == "raven":
+        return table_items(file, raven.distinct_selections(file, rows))
+    if first.columns.dialect == "fairseq":
+        return fairseq.with_slices(file, table_items(file, rows))
+    return table_items(file, rows)
 
 
-def _once_a_column() -> Notify:
-    told: set[str] = set()
+def _parquet_objects(file: ListFile) -> Iterator[Line]:
+    """Yield each row of a parquet table as the line that it would be in JSON Lines."""
+    from audiofx.inputs.archives.parquet import path_rows
 
-    def notify(column: str, warning: str) -> None:
-        if column not in told:
-            told.add(column)
-            warn(warning)
-
-    return notify
-
-
-def kaldi_recordings(path: Path, allow_commands: bool) -> Iterator[Listed]:
-    """The entries of a wav.scp itself, whether or not `segments` lies beside it."""
-    folder = str(Path.cwd())
-    for number, text in read_lines(path):
-        fields = text.strip().split(maxsplit=1)
-        if len(fields) < 2:
-            raise InputError(f"{path}, line {number}: expected an id and a path, not {text!r:.60}.")
-        name, target = fields
-        if not target.endswith("|"):
-            yield Listed(_absolute(target, folder), name, _KALDI_WHOLE, False, number)
-        elif allow_commands:
-            yield Listed(target[:-1].rstrip(), name, _KALDI_WHOLE, True, number)
-        else:
-            raise UsageError(
-                f"{path}, line {number} is a shell command: {target!r:.80}. "
-                "If you trust this list, pass --allow-commands."
-            )
-
-
-def _kaldi_segments(path: Path, recordings: Iterator[Listed]) -> Iterator[Listed]:
-    by_id: dict[str | None, Listed] = {}
-    for recording in recordings:
-        if by_id.setdefault(recording.id, recording) is not recording:
-            raise InputError(
-                f"{path.with_name('wav.scp')}, line {recording.line} repeats the id "
-                f"'{recording.id}'. Give each recording its own."
-            )
-    notify = _once_a_column()
-    for number, text in read_lines(path):
-        where = f"{path}, line {number}"
-        if len(fields := text.split()) not in (4, 5):
-            raise InputError(
-                f"{where}: expected 'id recording start end', and perhaps a channel, "
-                f"not {text!r:.60}."
-            )
-        name, recording_id, start, end, *channel = fields
-        if recording_id not in by_id:
-            raise InputError(f"{where}: the recording '{recording_id}' is not in wav.scp.")
-        to_the_end = re.fullmatch(r"-1(\.0*)?", end)
-        row = ListRow(number, [start, "" if to_the_end else end, *channel], _SEGMENT_COLUMNS)
-        selection = selection_of(row, where, notify)._replace(from_kaldi=True)
-        yield by_id[recording_id]._replace(id=name, selection=selection, line=number)
-
-
-def _absolute(name: str, folder: str) -> str:
-    # os.path, because pathlib would take most of the time on a million rows.
-    source = os.path.join(folder, os.path.expanduser(name))
-    if "\\" in name and not os.path.lexists(source):
-        return _absolute(name.replace("\\", "/"), folder)
-    # Behind a link, `..` is not the folder that the text suggests.
-    return os.path.realpath(source) if "../" in source else os.path.normpath(source)
+    with open_bytes(file.location) as table:
+        for number, record in enumerate(path_rows(table, file.location), 1):
+            yield number, json.dumps(record)
