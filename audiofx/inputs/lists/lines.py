@@ -1,6 +1,5 @@
 """The lines of a list, which may be gzipped, from a path or a URL."""
 
-import gzip
 import io
 import zlib
 from collections.abc import Iterator
@@ -23,7 +22,8 @@ reach about 130, and a run of one character about 1,000."""
 
 _GZIP_MAGIC = b"\x1f\x8b"
 _ALWAYS_ALLOWED_BYTES = 256 << 10
-_COMPRESSED_BYTES_A_READ = 1024
+_GZIP_WINDOW_BITS = zlib.MAX_WBITS + 16
+_PACKED_BYTES_A_READ = 4096
 
 
 def plain_name(location: str) -> str:
@@ -71,11 +71,7 @@ def _explained_failures(location: str) -> Iterator[None]:
         raise InputError(
             f"{location} is not UTF-8 text. Save it as UTF-8 (in a spreadsheet, as 'CSV UTF-8')."
         ) from None
-    except EOFError:
-        raise InputError(
-            f"{location} is a gzip file that is cut off. Copy or download it again."
-        ) from None
-    except (gzip.BadGzipFile, zlib.error) as error:
+    except zlib.error as error:
         raise InputError(
             f"{location} is a damaged gzip file ({error}). Copy or download it again."
         ) from None
@@ -83,36 +79,42 @@ def _explained_failures(location: str) -> Iterator[None]:
         raise InputError(f"Cannot read the list {location}: {error.strerror or error}.") from error
 
 
-class _Counted(io.RawIOBase):
-    """A file that counts the bytes read from it. Short reads keep that near what is inflated."""
-
-    def __init__(self, file: BinaryIO) -> None:
-        self._file = file
-        self.bytes_read = 0
-
-    def read(self, size: int = -1) -> bytes:
-        data = self._file.read(min(size, _COMPRESSED_BYTES_A_READ))
-        self.bytes_read += len(data)
-        return data
-
-
 class _Inflated(io.RawIOBase):
     """The content of a gzip file, which is refused as soon as it passes `MAX_INFLATION`."""
 
     def __init__(self, file: BinaryIO, location: str) -> None:
-        self._location = location
-        self._compressed = _Counted(file)
-        self._content = gzip.GzipFile(fileobj=self._compressed, mode="rb")
+        self._pieces = _inflated_pieces(file, location)
+        self._piece = memoryview(b"")
 
     def readable(self) -> bool:
         return True
 
     def readinto(self, buffer: Any) -> int:
-        count = self._content.readinto(buffer)
-        allowed = max(_ALWAYS_ALLOWED_BYTES, MAX_INFLATION * self._compressed.bytes_read)
-        if self._content.tell() > allowed:
-            raise InputError(
-                f"{self._location} inflates to more than {MAX_INFLATION} times its size, which is "
-                "the limit. If it really is a list, unpack it with gunzip first."
-            )
+        if not self._piece:
+            self._piece = memoryview(next(self._pieces, b""))
+        count = min(len(buffer), len(self._piece))
+        buffer[:count], self._piece = self._piece[:count], self._piece[count:]
         return count
+
+
+def _inflated_pieces(file: BinaryIO, location: str) -> Iterator[bytes]:
+    """Yield a gzip file's content. The gzip module does not tell how many bytes that took."""
+    inflater = zlib.decompressobj(_GZIP_WINDOW_BITS)
+    packed_bytes = inflated_bytes = 0
+    while packed := file.read(_PACKED_BYTES_A_READ):
+        packed_bytes += len(packed)
+        while packed:
+            if inflater.eof:  # `cat a.gz b.gz` is a gzip file too.
+                inflater = zlib.decompressobj(_GZIP_WINDOW_BITS)
+            piece = inflater.decompress(packed)
+            packed = inflater.unused_data
+            inflated_bytes += len(piece)
+            if inflated_bytes > max(_ALWAYS_ALLOWED_BYTES, MAX_INFLATION * packed_bytes):
+                raise InputError(
+                    f"{location} inflates to more than {MAX_INFLATION} times its size, which is "
+                    "the limit. If it really is a list, unpack it with gunzip first."
+                )
+            if piece:
+                yield piece
+    if not inflater.eof:
+        raise InputError(f"{location} is a gzip file that is cut off. Copy or download it again.")

@@ -23,7 +23,7 @@ def is_ljspeech(head: Sequence[Line]) -> bool:
     texts = [text for _, text in head]
     if any(_is_table_header(text) for text in texts):
         return False
-    rows = [text for text in texts if not text.startswith(COMMENT_MARKS)]
+    rows = [text for text in texts if text.strip("| ") and not text.startswith(COMMENT_MARKS)]
     barred = [text for text in rows if "|" in text.strip("| ") and not is_audio_name(text)]
     return 2 * len(barred) > len(rows)
 
