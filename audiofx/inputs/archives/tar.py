@@ -1,7 +1,7 @@
 """The recordings in a tar file or a WebDataset shard, with the labels beside them."""
 
 import re
-from collections import Counter, deque
+from collections import Counter, OrderedDict, deque
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
@@ -78,8 +78,10 @@ def members(
     last_name = None
     try:
         for header in stream.headers():
-            if header.kind in (END, DAMAGE):
-                yield from samples.interrupt(header)
+            if header.kind == END:
+                yield from samples.finish()
+            elif header.kind == DAMAGE:
+                yield samples.note_damage(header)
             elif header.kind != FOLDER:
                 last_name = name = normalise(header.name)
                 stem, extension = split_extension(name)
@@ -87,19 +89,16 @@ def members(
                 if reason or header.kind == SPECIAL:
                     passed_over[reason or "not audio"] += 1
                     continue
-                if (sample := sample_of(name)) != samples.current:
-                    yield from samples.finish()
-                    samples.current = sample
+                yield from samples.enter(sample_of(name))
                 if extension in extensions:
                     yield from samples.add_audio(header, name, stem)
                 else:
                     samples.add_labels(header, name, stem, extension)
     except TarError as error:
-        samples.is_doubtful = True
-        yield from samples.finish()
+        yield from samples.close(is_cut=True)
         raise InputError(_message(stream, str(error), last_name)) from None
     else:
-        yield from samples.finish()
+        yield from samples.close(is_cut=False)
     finally:
         samples.count_unused_labels()
 
@@ -111,31 +110,45 @@ def _message(stream: TarStream, problem: str, last_name: str | None) -> str:
     return f"{stream.name} {problem} Reading stopped {place}, at byte {stream.file.tell():,}."
 
 
+def _without_labels(member: Member, problem: str) -> Member:
+    return replace(member, labels=NO_LABELS, content=failing(problem))
+
+
 class _Samples:
     """Pairs audio with labels. A sample is a run of members that `sample_of` gives one name."""
 
     def __init__(self, stream: TarStream, passed_over: Counter[str]) -> None:
-        self.current: str | None = None
-        self.is_doubtful = False
+        self._current: str | None = None
+        self._is_doubtful = False
         """Whether the current sample borders on damage, which may have taken its labels."""
+        self._follows_damage = False
         self._stream = stream
         self._passed_over = passed_over
         self._keys = Keys()
         self._offset = 0
         self._held: deque[_Audio] = deque()
         self._held_bytes = 0
-        self._waiting: dict[str, list[LabelFile]] = {}
+        self._waiting: OrderedDict[str, list[LabelFile]] = OrderedDict()
         """By stem, the oldest first."""
         self._waiting_bytes = 0
         self._sample_stems: list[str] = []
         """Those of the current sample's label files."""
         self._used: set[str] = set()
         """The stems whose label files the current sample has used."""
-        self._usual: set[str] | None = None
-        """The extensions of all label files so far. None until one recording is out."""
         self._extensions: set[str] = set()
+        """Those of all label files so far. A doubtful recording must have each of them."""
+        self._is_first = True
+        self._undecided: tuple[Member, list[LabelFile]] | None = None
+        """A doubtful first recording, until another shows which label files to expect."""
         self._released_early = False
         self._late = 0
+
+    def enter(self, sample: str) -> Iterator[Member]:
+        """Make `sample` the current one, and yield the rest of the one before."""
+        if sample != self._current:
+            yield from self.finish()
+            self._current, self._is_doubtful = sample, self._follows_damage
+        self._follows_damage = False
 
     def add_audio(self, header: TarHeader, name: str, stem: str) -> Iterator[Member]:
         if header.kind in _PROBLEMS:
@@ -151,7 +164,7 @@ class _Samples:
             len(self._held) > MAX_HELD_MEMBERS or self._held_bytes > MAX_HELD_BYTES
         ):
             self._released_early = True
-            yield self._release([])
+            yield from self._release([])
 
     def add_labels(self, header: TarHeader, name: str, stem: str, extension: str) -> None:
         self._extensions.add(extension)
@@ -160,32 +173,34 @@ class _Samples:
         self._waiting.setdefault(stem, []).append(LabelFile(name, extension, data, problem))
         self._waiting_bytes += len(data) + LABEL_OVERHEAD_BYTES
         self._sample_stems.append(stem)
-        if self._released_early and stem == self.current:
+        if self._released_early and stem == self._current:
             self._late += 1
         while self._waiting_bytes > MAX_WAITING_BYTES:
             self._discard(next(iter(self._waiting)))
 
-    def interrupt(self, header: TarHeader) -> Iterator[Member]:
-        """End the sample at an end marker or at damage. Damage is a member that fails."""
-        self.is_doubtful |= header.kind == DAMAGE
-        yield from self.finish()
-        if header.kind == DAMAGE:
-            self.is_doubtful = True
-            key = self._keys.new(header.name.replace(" ", "-"))
-            yield Member(self._stream.name, header.name, key, NO_LABELS, 0, failing(_LOST))
+    def note_damage(self, header: TarHeader) -> Member:
+        """Return a member that fails in place of the one that was lost."""
+        self._is_doubtful = self._follows_damage = True
+        key = self._keys.new(header.name.replace(" ", "-"))
+        return Member(self._stream.name, header.name, key, NO_LABELS, 0, failing(_LOST))
 
     def finish(self) -> Iterator[Member]:
         """Yield the rest of the current sample."""
-        if self.current is None:
-            return
-        fields = self._fields(self.current)
+        fields = self._fields(self._current or "")
         while self._held:
-            yield self._release(fields)
+            yield from self._release(fields)
         for stem in self._used:
             self._discard(stem)
         self._used.clear()
         self._sample_stems.clear()
-        self.current, self.is_doubtful, self._released_early = None, False, False
+        self._current, self._released_early = None, False
+
+    def close(self, is_cut: bool) -> Iterator[Member]:
+        """Yield all that is left."""
+        self._is_doubtful |= is_cut
+        yield from self.finish()
+        if self._undecided:
+            yield _without_labels(self._undecided[0], MAYBE_LOST)
 
     def count_unused_labels(self) -> None:
         for stem in list(self._waiting):
@@ -212,29 +227,41 @@ class _Samples:
                 fields += [replace(file, field=field + file.extension) for file in files]
         return fields
 
-    def _release(self, fields: list[LabelFile]) -> Member:
-        """Return the oldest audio that is held, with its labels."""
+    def _release(self, fields: list[LabelFile]) -> Iterator[Member]:
+        """Yield the oldest audio that is held, with its labels."""
         name, stem, size, packed_size, content = self._held.popleft()
         self._held_bytes -= size
+        files = self._take_labels(stem) + fields
+        key = self._keys.new(stem, name[len(stem) :])
+        member = Member(self._stream.name, name, key, NO_LABELS, packed_size, content)
+        try:
+            member.labels = labels_in(files)
+        except MemberError as error:
+            member = _without_labels(member, str(error))
+        if self._undecided:
+            yield self._checked(*self._undecided)
+            self._undecided = None
+        if not self._is_doubtful:
+            yield member
+        elif self._is_first:
+            self._undecided = member, files
+        else:
+            yield self._checked(member, files)
+        self._is_first = False
+
+    def _take_labels(self, stem: str) -> list[LabelFile]:
         files = []
         for label_stem in label_stems(stem):
             if label_stem in self._waiting:
                 files += self._waiting[label_stem]
+                self._waiting.move_to_end(label_stem)  # More audio of the sample may share them.
                 self._used.add(label_stem)
-        files += fields
-        try:
-            if self.is_doubtful and not self._seems_whole(files):
-                raise MemberError(MAYBE_LOST)
-            labels = labels_in(files)
-        except MemberError as error:
-            labels, content = NO_LABELS, failing(str(error))
-        self._usual = self._extensions
-        key = self._keys.new(stem, name[len(stem) :])
-        return Member(self._stream.name, name, key, labels, packed_size, content)
+        return files
 
-    def _seems_whole(self, files: list[LabelFile]) -> bool:
-        """Return whether a recording has every kind of label file that the archive has shown."""
-        return self._usual is not None and self._usual <= {file.extension for file in files}
+    def _checked(self, member: Member, files: list[LabelFile]) -> Member:
+        """Fail a doubtful recording that lacks a kind of label file that others have."""
+        is_whole = self._extensions <= {file.extension for file in files}
+        return member if is_whole else _without_labels(member, MAYBE_LOST)
 
     def _discard(self, stem: str) -> None:
         files = self._waiting.pop(stem, [])

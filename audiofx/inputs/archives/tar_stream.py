@@ -28,7 +28,7 @@ MAX_GAP_BYTES = 16 << 20
 
 FILE, FOLDER, LINK, SPARSE, SPECIAL = "file", "folder", "link", "sparse", "special"
 END, DAMAGE = "end", "damage"
-"""The kinds that stand for no member: an end marker, and a stretch with no valid header."""
+"""The kinds that are no member: the seam of joined tar files, and a stretch with no header."""
 
 _KINDS = {
     **dict.fromkeys(b"0\x007", FILE),
@@ -131,8 +131,6 @@ class TarStream:
         zeros = 0
         while block and not block.strip(b"\0"):
             zeros += len(block)
-            if zeros == 2 * BLOCK:
-                yield TarHeader("", END)
             if zeros > MAX_GAP_BYTES:
                 raise TarError(f"holds only zeros from byte {start:,} on, and may be unfinished")
             block = self._read(BLOCK)
@@ -144,6 +142,7 @@ class TarStream:
             )
         # Two blocks of zeros end a tar file, and another may have been joined to it.
         if zeros >= 2 * BLOCK and _stated_size(block) is not None:
+            yield TarHeader("", END)
             return block
         if self._source is not self.file:  # After damage, a decompressor's output means nothing.
             raise TarError("is damaged" if start else "is compressed, but holds no tar file")

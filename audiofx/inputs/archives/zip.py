@@ -49,16 +49,17 @@ def members(
     file: BinaryIO, name: str, extensions: frozenset[str], passed_over: Counter[str]
 ) -> Iterator[Member]:
     listed = listed_entries(file)
-    entries, is_complete = salvaged_entries(file) if listed is None else (listed, True)
+    entries, cut_name = salvaged_entries(file) if listed is None else (listed, None)
     recordings = _with_labels(entries, extensions, passed_over)
     early = _read_far_labels(file, recordings)
     usual = _extensions_of([label for _, labels in recordings for label in labels])
+    is_alone = len(recordings) == 1 and split_extension(cut_name or "")[1] not in extensions
     keys = Keys()
     for audio, label_entries in recordings:
         content, files = _in_file_order(file, audio, label_entries, early)
         try:
-            # After a cut, only the other recordings can tell which label files to expect.
-            if not is_complete and (len(recordings) == 1 or usual > _extensions_of(label_entries)):
+            # After a cut, only other recordings can tell which label files to expect.
+            if cut_name is not None and (is_alone or usual > _extensions_of(label_entries)):
                 raise MemberError(MAYBE_LOST)
             labels = labels_in(files)
         except MemberError as error:

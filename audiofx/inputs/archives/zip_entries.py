@@ -67,30 +67,35 @@ def listed_entries(file: BinaryIO) -> list[Entry] | None:
     ]
 
 
-def salvaged_entries(file: BinaryIO) -> tuple[list[Entry], bool]:
-    """Follow the local headers. Return the whole entries, and whether they are all there were."""
+def salvaged_entries(file: BinaryIO) -> tuple[list[Entry], str | None]:
+    """Follow the local headers. Return the whole entries, and the name of the one that is cut.
+
+    The name is empty if it is lost too, and None if only the directory is lost.
+    """
     entries: list[Entry] = []
     offset, file_size = 0, size_of(file)
     while True:
         file.seek(offset)
         header = file.read(_LOCAL_HEADER.size)
         if len(header) < _LOCAL_HEADER.size or not header.startswith(LOCAL_MAGIC):
-            return entries, header.startswith(DIRECTORY_MAGIC)
+            return entries, None if header.startswith(DIRECTORY_MAGIC) else ""
         _, flags, method, crc, packed_size, size, name_size, extra_size = _LOCAL_HEADER.unpack(
             header
         )
         name, extra = file.read(name_size), file.read(extra_size)
         start = offset + len(header) + name_size + extra_size
+        if start > file_size:
+            return entries, ""
         sizes64 = _zip64_sizes(extra)
         if sizes64 and _IN_ZIP64_FIELD in (size, packed_size):
             size, packed_size = sizes64
         end = start + packed_size
         if flags & _HAS_DESCRIPTOR:
             if not (descriptor := _find_descriptor(file, start, is_zip64=bool(sizes64))):
-                return entries, False
+                return entries, _text(name)
             crc, packed_size, size, end = descriptor
         if end > file_size:
-            return entries, False
+            return entries, _text(name)
         entries.append(Entry(_text(name), offset, end, flags, method, crc, packed_size, size))
         offset = end
 
