@@ -1,20 +1,17 @@
-"""Every preset against a light reference. tests/conformance has the makers' own code."""
-
-from functools import partial
+"""What the presets do at the edges: short clips, silence, streams and dither."""
 
 import numpy as np
 import pytest
 
 import audiofx
 from audiofx.config.presets import presets
-from tests.front_ends import KINDS, TOLERANCES, preset, rate_of, worst_error
+from tests.front_ends import TOLERANCES, preset, rate_of
 from tests.references import REFERENCES, kaldi_fbank
 from tests.support import RATE, ROOT, assert_close, speech, streamed
 
 pytestmark = [
     pytest.mark.usefixtures("kernels"),
     pytest.mark.filterwarnings("error::audiofx.AudioFxWarning"),
-    pytest.mark.filterwarnings("ignore:Empty filters detected"),  # librosa, of torchaudio's bank
 ]
 
 
@@ -24,20 +21,6 @@ def test_every_preset_has_a_tolerance_a_reference_and_a_row_in_the_docs():
     assert set(TOLERANCES) - set(REFERENCES) == {"resemblyzer", "speaker"}  # these need weights
     page = (ROOT / "docs" / "presets.md").read_text()
     assert [name for name in presets() if f"| `{name}` |" not in page] == []
-
-
-@pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.parametrize("name", REFERENCES)
-def test_preset_equals_its_reference(name, kind, request):
-    assert worst_error(name, REFERENCES[name], kind, request) <= TOLERANCES[name].limit
-
-
-@pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.parametrize("name", ["kaldi-fbank", "kaldi-mfcc"])
-def test_kaldi_without_snip_edges(name, kind, request):
-    reference = partial(REFERENCES[name], snip_edges=False)
-    error = worst_error(name, reference, kind, request, {"stft.snip_edges": False})
-    assert error <= TOLERANCES[name].limit
 
 
 @pytest.mark.parametrize("length", [80, 119, 120, 239, 240, 399])

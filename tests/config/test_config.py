@@ -183,14 +183,22 @@ def test_differences_name_the_keys(load):
     assert differences(a, load(CLEAN + "  - relu").to_dict())[0].startswith("stages: ")
 
 
+@pytest.fixture(scope="module")
+def validator():
+    schema = json_schema()
+    validator_class = jsonschema.validators.validator_for(schema)
+    validator_class.check_schema(schema)
+    return validator_class(schema)
+
+
 @pytest.mark.parametrize("path", SHIPPED, ids=lambda path: path.stem)
-def test_shipped_configs_resolve_to_themselves_and_fit_the_schema(load, path):
+def test_shipped_configs_resolve_to_themselves_and_fit_the_schema(load, path, validator):
     resolved = Pipeline.load(path).to_dict()
     assert load(dump_yaml(resolved)).to_dict() == resolved
     for config in (read_yaml(path), resolved):
-        jsonschema.validate(config, json_schema())
+        validator.validate(config)
 
 
-def test_the_schema_refuses_a_misspelt_key():
+def test_the_schema_refuses_a_misspelt_key(validator):
     with pytest.raises(jsonschema.ValidationError):
-        jsonschema.validate({"stages": [{"mel": {"n_mel": 80}}]}, json_schema())
+        validator.validate({"stages": [{"mel": {"n_mel": 80}}]})

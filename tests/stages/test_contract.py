@@ -1,5 +1,7 @@
 """What every stage promises: its inferred shape, any blocking, and the same result in ONNX."""
 
+from itertools import cycle
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -9,6 +11,7 @@ from safetensors.numpy import save_file
 from audiofx import AudioFxError
 from audiofx.export.model import ModelOptions, build
 from audiofx.extend.contract import check_blocking, check_onnx, check_shapes, check_threads
+from audiofx.kernels.choice import available_kernels
 from audiofx.stages import STAGES
 from tests.models import save_models
 from tests.support import RATE, pipeline, speech
@@ -307,11 +310,18 @@ def test_threads_and_spilled_spools_change_nothing(pipe, monkeypatch):
     check_threads(pipe, speech(), expected)
 
 
-@pytest.mark.parametrize(
-    "kind", [{}, {"lengths": True}, {"streaming": True}, {"opset": 23}], ids=str
-)
-def test_onnxruntime_gives_the_numpy_result(pipe, kind):
-    plan, options = pipe.plan(RATE), ModelOptions(**kind)
+# A model does not depend on the kernels, so its forms take turns to meet them.
+FORMS = [{}, {"lengths": True}, {"opset": 23}, {"streaming": True}]
+FORMS_AND_KERNELS = list(zip(FORMS, cycle(available_kernels())))
+
+
+@pytest.mark.parametrize(("form", "kernels_name"), FORMS_AND_KERNELS, ids=str)
+@pytest.mark.parametrize("case", CASES)
+def test_onnxruntime_gives_the_numpy_result(case, form, kernels_name, weights, monkeypatch):
+    monkeypatch.setenv("AUDIOFX_KERNELS", kernels_name)
+    monkeypatch.chdir(weights)
+    pipe = pipeline(*CASES[case])
+    plan, options = pipe.plan(RATE), ModelOptions(**form)
     if refusing := [stage.name for stage in plan.stages if stage.export_obstacle]:
         with pytest.raises(AudioFxError, match=f"'{refusing[0]}' cannot be exported"):
             build(plan, pipe.config, options)

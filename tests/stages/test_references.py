@@ -249,9 +249,8 @@ def test_gate_refuses_a_file_with_no_sound():
 
 
 @pytest.mark.parametrize("regroup", ["stack", {"pool": {"mode": "mean_std"}}], ids=str)
-@pytest.mark.parametrize(
-    ("spectrum", "to_db"), [("magnitude", librosa.amplitude_to_db), ("power", librosa.power_to_db)]
-)
-def test_db_knows_what_regrouped_values_are(regroup, spectrum, to_db):
+@pytest.mark.parametrize("spectrum", ["magnitude", "power"])
+def test_db_knows_what_regrouped_values_are(regroup, spectrum):
+    to_db = librosa.power_to_db if spectrum == "power" else librosa.amplitude_to_db
     values, decibels = around([{"stft": {"spectrum": spectrum}}, regroup], "db")
     assert_close(decibels, to_db(values, top_db=None))
