@@ -17,16 +17,17 @@ _UNPRINTABLE = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
 def printable(text: str) -> str:
-    """A name cannot move the cursor or change colours."""
+    """Return the text with control characters escaped, so that it cannot upset a terminal."""
     return _UNPRINTABLE.sub(lambda match: f"\\x{ord(match[0]) & 0xFF:02x}", text)
 
 
 def is_terminal() -> bool:
-    """Whether stderr may have colour and animation."""
+    """Return whether stderr may have colour and animation."""
     return sys.stderr.isatty() and not os.environ.get("NO_COLOR")
 
 
 def stderr() -> "Console":
+    """Return a rich console on stderr that interprets no markup."""
     from rich.console import Console
 
     return Console(
@@ -40,6 +41,7 @@ def stderr() -> "Console":
 
 
 def say(text: str) -> None:
+    """Print a line on stderr."""
     _print("", text)
 
 
@@ -48,6 +50,7 @@ def warn(text: str) -> None:
 
 
 def fail(text: str) -> None:
+    """Print an error on stderr. It does not exit."""
     _print(click.style("Error: ", fg="red", bold=True), text)
 
 
@@ -61,7 +64,7 @@ def print_json(data: Any) -> None:
 
 
 def print_table(rows: Iterable[Sequence[object]]) -> None:
-    """Aligned columns, on stdout."""
+    """Print aligned columns on stdout."""
     cells = [[printable(str(cell)) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     for row in cells:
@@ -69,8 +72,10 @@ def print_table(rows: Iterable[Sequence[object]]) -> None:
 
 
 def counted(count: int, noun: str) -> str:
+    """Return a count with its noun, such as `1 file` or `1,200 files`."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def bracketed(shape: Iterable[object]) -> str:
+    """Return a shape as `[2, 3]`."""
     return f"[{', '.join(map(str, shape))}]"

@@ -44,7 +44,11 @@ class Commands(click.Group):
                 formatter.write_dl([(f"{c.name:12}", c.get_short_help_str(80)) for c in commands])
 
     def invoke(self, ctx: click.Context) -> Any:
-        notices = _Notices()
+        """Run the command.
+
+        Warnings become lines on stderr, and errors a line and an exit status.
+        """
+        notices = _StderrHandler()
         logging.getLogger("audiofx").addHandler(notices)
         try:
             with warnings.catch_warnings(action="default", category=AudioFxWarning):
@@ -70,7 +74,9 @@ class Commands(click.Group):
             logging.getLogger("audiofx").removeHandler(notices)
 
 
-class _Notices(logging.Handler):
+class _StderrHandler(logging.Handler):
+    """Prints the library's log messages, such as that it is fetching weights."""
+
     def emit(self, record: logging.LogRecord) -> None:
         say(record.getMessage())
 
@@ -110,6 +116,7 @@ def cli() -> None:
 
 
 def main() -> None:
+    """Run the program. Only this, and no import, changes the settings of the process."""
     before_imports()
     # `kill`, `timeout` and batch systems get the same tidy end as Ctrl-C.
     signal.signal(signal.SIGTERM, signal.default_int_handler)

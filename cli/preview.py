@@ -21,7 +21,10 @@ _HEIGHTS = "▁▂▃▄▅▆▇█"
 
 
 def show(path: Path) -> None:
-    """Of the first channel, on stderr. Off a terminal, or under NO_COLOR, it shows nothing."""
+    """Draw a small picture of a features file's first channel on stderr.
+
+    Off a terminal, or under NO_COLOR, it draws nothing.
+    """
     if not is_terminal():
         return
     console = stderr()
@@ -69,6 +72,7 @@ def _curve(picture: Picture, width: int) -> Text:
 
 
 def _image(picture: Picture, width: int, height: int) -> list[Text]:
+    """Return `height` lines of `width` coloured characters."""
     # A character is two pixels: its upper half has the text's colour, its lower the background's.
     pixels = [[_colour(level) for level in row] for row in picture.levels(width, 2 * height)]
     lines = []
@@ -79,5 +83,6 @@ def _image(picture: Picture, width: int, height: int) -> list[Text]:
 
 
 def _colour(level: float) -> Color:
+    """Return the colour of a level from 0 to 1."""
     stops = np.linspace(0, 1, len(_SHADES))
     return Color.from_rgb(*(float(np.interp(level, stops, shade)) for shade in _SHADES.T))

@@ -13,7 +13,7 @@ _STFT_KEYS = "n_fft hop_length win_length window center pad_mode normalized ones
 
 # fmt: off
 def stft_options(*spectra: str) -> Decorator[Any]:
-    """The first of `spectra` is the default."""
+    """Return a decorator that adds the STFT's options. The first of `spectra` is the default."""
     return group(
         click.option("--n-fft", default=512, help="Points in the FFT."),
         option("--hop-length", type=int, shown="n_fft // 4", help="Samples between frames."),
@@ -46,10 +46,12 @@ mel_options = group(
 
 
 def stft_stages(options: Mapping[str, Any]) -> list[dict[str, Any]]:
+    """Return the stages that the STFT's options stand for, as a config lists them."""
     return [{"stft": given(options, _STFT_KEYS)}]
 
 
 def mel_stages(options: Mapping[str, Any]) -> list[dict[str, Any]]:
+    """Return the stages that the mel options stand for, as a config lists them."""
     if options["top_db"] is not None and not options["log"]:
         raise UsageError("--top-db is in decibels, so it cannot go with --no-log.")
     stages = [*stft_stages(options), {"mel": given(options, "n_mels f_min f_max scale norm")}]

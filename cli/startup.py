@@ -6,10 +6,11 @@ import io
 import os
 import sys
 
-_USUAL_THRESHOLD = gc.get_threshold()[0]
+_USUAL_GC_THRESHOLD = gc.get_threshold()[0]
 
 
 def before_imports() -> None:
+    """Set up the process for a quick start. Call it before NumPy and pydantic are imported."""
     # audiofx spreads its own work, by --jobs and --threads. BLAS reads these as NumPy loads.
     for library in ("OMP_NUM", "OPENBLAS_NUM", "MKL_NUM", "VECLIB_MAXIMUM"):
         os.environ[f"{library}_THREADS"] = "1"
@@ -25,6 +26,7 @@ def before_imports() -> None:
 
 
 def before_long_work() -> None:
-    if gc.get_threshold()[0] != _USUAL_THRESHOLD:
+    """Restore the usual garbage collection, if `before_imports` suspended it."""
+    if gc.get_threshold()[0] != _USUAL_GC_THRESHOLD:
         gc.freeze()
-        gc.set_threshold(_USUAL_THRESHOLD)
+        gc.set_threshold(_USUAL_GC_THRESHOLD)

@@ -1,5 +1,6 @@
-"""Arrays as callers hold them, of any sample type and either axis order."""
+"""Checks and converts arrays of samples, of any sample type and in either axis order."""
 
+from collections.abc import Iterator
 from mmap import mmap
 from typing import Any, NamedTuple
 
@@ -16,12 +17,22 @@ MAX_ARRAY_CHANNELS = 32
 
 
 def block_length(channels: int) -> int:
-    """Samples of each channel in one block: many channels must not multiply the memory."""
+    """Return how many samples of each channel one block holds.
+
+    It falls as the channels grow, so that many channels do not multiply the memory.
+    """
     return BLOCK_SAMPLES // max(1, channels // 2)
 
 
+def silent_blocks(channels: int, length: int) -> Iterator[Samples]:
+    """Yield `length` samples of silence, in blocks of `[channels, n]`."""
+    step = block_length(channels)
+    for done in range(0, length, step):
+        yield np.zeros((channels, min(step, length - done)), np.float32)
+
+
 def as_array(samples: ArrayLike) -> NDArray[Any]:
-    """`samples` as a 1-D or 2-D array that `to_float` can scale."""
+    """Return `samples` as a 1-D or 2-D array that `to_float` can scale, or raise UsageError."""
     if isinstance(samples, bytes):
         raise UsageError("Bytes do not say their sample type. Pass np.frombuffer(data, np.int16).")
     try:
@@ -46,7 +57,10 @@ def as_array(samples: ArrayLike) -> NDArray[Any]:
 
 
 def to_float(array: NDArray[Any]) -> Samples:
-    """Scale integers by their type. float32 is returned as it is, not copied."""
+    """Return the samples as float32, with integers scaled to [-1, 1) by their type.
+
+    A float32 array is returned as it is, not copied.
+    """
     if array.dtype == np.float32:
         return array
     if array.dtype.kind == "f":
@@ -60,7 +74,7 @@ def to_float(array: NDArray[Any]) -> Samples:
 
 
 def is_bytes(samples: object) -> bool:
-    """Whether this is a buffer of untyped bytes, which NumPy takes for 8-bit samples."""
+    """Return whether this is a buffer of untyped bytes, which NumPy takes for 8-bit samples."""
     return isinstance(samples, bytearray | mmap) or (
         isinstance(samples, memoryview)
         and samples.format == "B"
@@ -68,13 +82,16 @@ def is_bytes(samples: object) -> bool:
     )
 
 
-class Layout(NamedTuple):
-    """How the arrays of one stream hold their channels. The first array settles it."""
+class ChannelLayout(NamedTuple):
+    """How many channels the arrays of one stream have, and on which axis.
+
+    The first array settles both.
+    """
 
     channels: int | None = None
     axis: int | None = None
 
-    def settled_by(self, array: NDArray[Any]) -> "Layout":
+    def settled_by(self, array: NDArray[Any]) -> "ChannelLayout":
         """Return the layout of a stream that goes on with this array."""
         axis, channels = self.axis, 1
         if array.ndim == 2 and array.shape != (1, 1):
@@ -85,15 +102,17 @@ class Layout(NamedTuple):
                 f"A block of shape {list(array.shape)} does not continue a stream of "
                 f"{self.channels} channel(s). Keep the channels and their axis the same."
             )
-        return Layout(channels, axis)
+        return ChannelLayout(channels, axis)
 
     def channels_first(self, array: NDArray[Any]) -> NDArray[Any]:
+        """Return a view of the array as `[channels, n]`."""
         if array.ndim == 1:
             return array[None]
         return array.T if self.axis else array
 
 
 def _channel_axis(shape: tuple[int, ...]) -> int:
+    """Return the shorter axis, or raise UsageError if it is not clearly the channels."""
     few, many = sorted(shape)
     if few > MAX_ARRAY_CHANNELS or many <= max(8, 2 * few):
         raise UsageError(

@@ -1,12 +1,12 @@
-"""From decoded samples to what the stages get: cut, mixed, checked and resampled."""
+"""Turns decoded samples into what the stages get: cut, mixed, checked and resampled."""
 
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from audiofx.audio.arrays import Layout, Samples, as_array, to_float
-from audiofx.audio.mistakes import Mistakes
+from audiofx.audio.arrays import ChannelLayout, Samples, as_array, to_float
+from audiofx.audio.mistakes import MistakeWarnings
 from audiofx.audio.options import MAX_RATE, AudioOptions
 from audiofx.dsp.finite import sum_of_squares
 from audiofx.errors import InputError, UsageError, warn
@@ -16,12 +16,13 @@ if TYPE_CHECKING:
 
 MAX_UPSAMPLING = 100
 ENDLESS = 1 << 62
+"""A sample number that lies past the end of any source."""
 MIN_CANCELLING_SAMPLES = 1000
-"""In fewer, channels can cancel by chance."""
+"""Channels that cancel get no warning in fewer samples, where it can happen by chance."""
 
 
 def sample_range(options: AudioOptions, rate: int) -> tuple[int, int]:
-    """The first sample that `start` and `duration` ask for, and the one after the last."""
+    """Return the first sample that `start` and `duration` ask for, and the one after the last."""
     first = round(options.start * rate)
     if options.duration is None:
         return first, ENDLESS
@@ -55,17 +56,17 @@ class Conditioner:
         self._first, self._stop = sample_range(options, self.input_rate)
         self.start = self._first / self.input_rate
         self._position = position
-        self._wanted = options.channels
-        self._layout = Layout(channels, 0 if channels else None)
-        self.mistakes = Mistakes(options)
+        self._wanted_channels = options.channels
+        self._layout = ChannelLayout(channels, 0 if channels else None)
+        self.mistakes = MistakeWarnings(options)
         self._resampler: soxr.ResampleStream | None = None
         self._delivered = 0
         self._mean_energy = self._channel_energy = 0.0
 
     @property
     def channels(self) -> int:
-        """The rows of a delivered block. For `each`, the first samples pushed settle it."""
-        return (self._layout.channels or 1) if self._wanted == "each" else 1
+        """The number of channels in a returned block. For `each`, the first push settles it."""
+        return (self._layout.channels or 1) if self._wanted_channels == "each" else 1
 
     @property
     def done(self) -> bool:
@@ -73,7 +74,7 @@ class Conditioner:
         return self._position >= self._stop
 
     def length(self, source_samples: int) -> int:
-        """How many samples a source of this length delivers."""
+        """Return how many samples come out of a source with this many."""
         kept = max(0, min(source_samples, self._stop) - self._first)
         return -(-kept * self.sample_rate // self.input_rate)
 
@@ -85,7 +86,7 @@ class Conditioner:
         array = as_array(samples)
         if not array.size:
             if array.ndim == 2 and not self._layout.channels:
-                self._layout = Layout(max(array.shape) or None)
+                self._layout = ChannelLayout(max(array.shape) or None)
             return self._silence(0)
         layout = self._layout.settled_by(array)
         ready = self.push_block(layout.channels_first(array))
@@ -94,11 +95,11 @@ class Conditioner:
         return ready
 
     def push_block(self, array: NDArray[Any]) -> Samples:
-        """The same for an array that is known to be `[channels, n]`."""
+        """Do as `push` does, for an array that is known to be `[channels, n]`."""
         position = max(self._position, self._first)
         kept = array[:, position - self._position : max(0, self._stop - self._position)]
-        if not isinstance(self._wanted, str):
-            kept = _one_of(kept, self._wanted, self.name)
+        if not isinstance(self._wanted_channels, str):
+            kept = _pick_channel(kept, self._wanted_channels, self.name)
         block = to_float(kept)
         # A NaN fails this test. Samples in [-1, 1] pass, as scaled integers always would.
         if kept.dtype.kind == "f" and not sum_of_squares(block) <= block.size:
@@ -106,7 +107,7 @@ class Conditioner:
             self.mistakes.check_scale(self.name, block)
         # Nothing refuses the samples from here on.
         self._position += array.shape[1]
-        if len(block) > 1 and self._wanted == "mean":
+        if len(block) > 1 and self._wanted_channels == "mean":
             block = self._average(block)
         if self.sample_rate != self.input_rate:
             block = self._resample(block)
@@ -114,12 +115,10 @@ class Conditioner:
         return np.ascontiguousarray(block)
 
     def finish(self) -> Samples:
-        """Return what the resampler still holds."""
+        """End the stream, and return what the resampler still holds, `[channels, n]`."""
         self._check_not_empty()
         length = self.length(self._position)
-        # Unrelated channels keep 1/channels of their energy. This is 17 dB less than that.
-        faint = self._mean_energy * (self._layout.channels or 1) ** 2 < 0.02 * self._channel_energy
-        if faint and length >= MIN_CANCELLING_SAMPLES:
+        if self._channels_cancel() and length >= MIN_CANCELLING_SAMPLES:
             warn(
                 f"The channels of {self.name} cancel when averaged: one may be inverted. "
                 "Set channels to 0 to use the first alone."
@@ -129,6 +128,11 @@ class Conditioner:
             held = self._resample(self._silence(0), last=True)[:, : tail.shape[1]]
             tail[:, : held.shape[1]] = held
         return tail
+
+    def _channels_cancel(self) -> bool:
+        """Return whether the mean is 17 dB fainter than that of unrelated channels would be."""
+        energy_of_sum = self._mean_energy * (self._layout.channels or 1) ** 2
+        return energy_of_sum < 0.02 * self._channel_energy
 
     def _silence(self, length: int) -> Samples:
         return np.zeros((self.channels, length), np.float32)
@@ -155,7 +159,7 @@ class Conditioner:
             )
 
     def _average(self, block: Samples) -> Samples:
-        # Row by row: np.mean is slow across interleaved channels, and its order of adding varies.
+        # One by one: np.mean is slow across interleaved channels, and its order of adding varies.
         mean: Samples = block[:1] + block[1]
         for channel in block[2:]:
             mean += channel
@@ -173,13 +177,14 @@ class Conditioner:
         return resampled.T
 
 
-def _one_of(block: NDArray[Any], channel: int, name: str) -> NDArray[Any]:
+def _pick_channel(block: NDArray[Any], channel: int, name: str) -> NDArray[Any]:
     if channel >= len(block):
         raise InputError(f"{name} has no channel {channel}: it has {len(block)}, counted from 0.")
     return block[channel : channel + 1]
 
 
 def _sampled_energy(block: Samples) -> float:
+    """Return the energy of every 31st sample, which is enough to compare two signals."""
     return float(np.square(block[:, ::31], dtype=np.float64).sum())
 
 

@@ -1,4 +1,4 @@
-"""Many pieces of one recording, in one pass: fixed-length segments, or listed spans."""
+"""Cuts many pieces out of one recording in one pass: fixed-length segments, or listed spans."""
 
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing
@@ -6,7 +6,7 @@ from itertools import count
 
 import numpy as np
 
-from audiofx.audio.arrays import Samples, block_length, to_float
+from audiofx.audio.arrays import Samples, block_length, silent_blocks, to_float
 from audiofx.audio.conditioner import ENDLESS
 from audiofx.audio.decoders.base import Decoder
 from audiofx.audio.options import AudioOptions
@@ -18,15 +18,15 @@ from audiofx.storage.spool import Spool
 
 
 def segments(audio: Audio, options: AudioOptions) -> Iterator[tuple[int, Audio]]:
-    """Cut `audio` as `segment` says. Each piece comes with its first sample in the source."""
+    """Yield the segments of `audio`, each with the number of its first sample in the source."""
     rate = audio.sample_rate
     length = round((options.segment or 0) * rate)
     hop = round(options.segment_hop * rate) if options.segment_hop else length
     if not (length and hop):
         raise UsageError(f"segment and segment_hop must be at least one sample at {rate} Hz.")
-    tape = _Tape(iter(audio), audio.channels)
+    buffer = _ReplayBuffer(iter(audio), audio.channels)
     for first in count(0, hop):
-        found, blocks = tape.cut(first, first + length)
+        found, blocks = buffer.cut(first, first + length)
         # A short segment is worth having only if it holds samples that the last one lacked.
         repeated = max(0, length - hop) if first else 0
         if found <= repeated or (found < length and options.segment_tail == "drop"):
@@ -46,12 +46,12 @@ def segments(audio: Audio, options: AudioOptions) -> Iterator[tuple[int, Audio]]
 def spans(
     source: Source, options: AudioOptions, selections: Sequence[Selection]
 ) -> Iterator[tuple[int, Audio]]:
-    """The audio of each selection, with its index, in order of start.
+    """Yield the index and the audio of each selection, in order of start.
 
     Read each before taking the next. One that cannot be read fails when it is iterated.
     """
     with closing(open_decoder(source, options)) as opened:
-        decoder = opened if opened.seekable or len(selections) == 1 else _TapedDecoder(opened)
+        decoder = opened if opened.seekable or len(selections) == 1 else _BufferedDecoder(opened)
         starts = [selection.in_seconds(opened.info.sample_rate)[0] for selection in selections]
         for index in sorted(range(len(starts)), key=starts.__getitem__):
             try:
@@ -59,11 +59,13 @@ def spans(
             except (InputError, UsageError) as error:
                 rate = options.target_rate or decoder.info.sample_rate
                 channels = decoder.info.channels if options.channels == "each" else 1
-                audio = Audio(decoder.name, rate, channels, starts[index], None, _failing(error))
+                audio = Audio(
+                    decoder.name, rate, channels, starts[index], None, _failing_blocks(error)
+                )
             yield index, audio
 
 
-class _Tape:
+class _ReplayBuffer:
     """Cuts overlapping pieces, in order of start, from blocks that can be read only once."""
 
     def __init__(self, blocks: Iterator[Samples], channels: int) -> None:
@@ -75,7 +77,10 @@ class _Tape:
         """Samples read so far. The spool holds the last of them."""
 
     def cut(self, first: int, stop: int) -> tuple[int, Iterator[Samples]]:
-        """How many of these samples exist, and their blocks, which later cuts leave valid."""
+        """Return how many of the samples from `first` to `stop` exist, and their blocks.
+
+        The blocks stay valid after later cuts.
+        """
         # Forget the past only once it is half of the spool, so that copying stays linear.
         if 2 * (self.end - first) <= len(self._kept):
             self._kept = Spool(block.T for block in self._replay(first, self.end))
@@ -86,7 +91,7 @@ class _Tape:
         return max(0, stop - first), self._replay(first, stop)
 
     def _next(self) -> Samples | None:
-        """A failure is raised for every piece that needs what lies behind it."""
+        """Return the next block, or None at the end. After a failure, every call raises it."""
         if self._failure is None:
             try:
                 return next(self._blocks, None)
@@ -102,28 +107,29 @@ class _Tape:
         )
 
 
-class _TapedDecoder(Decoder):
+class _BufferedDecoder(Decoder):
     """Serves ranges, in order of start, from a decoder that cannot seek."""
 
     def __init__(self, decoder: Decoder) -> None:
         super().__init__(decoder.name, decoder.info)
-        self._tape = _Tape(map(to_float, decoder.blocks(0, ENDLESS)[1]), decoder.info.channels)
+        self._buffer = _ReplayBuffer(
+            map(to_float, decoder.blocks(0, ENDLESS)[1]), decoder.info.channels
+        )
 
     def blocks(self, first: int, stop: int) -> tuple[int, Iterator[Samples]]:
         with reading(self.name):
-            _, blocks = self._tape.cut(first, stop)
-        return min(first, self._tape.end), blocks
+            _, blocks = self._buffer.cut(first, stop)
+        return min(first, self._buffer.end), blocks
 
 
 def _then_silence(
     blocks: Iterator[Samples], channels: int, length: int
 ) -> Generator[Samples, None, None]:
     yield from blocks
-    step = block_length(channels)
-    for done in range(0, length, step):
-        yield np.zeros((channels, min(step, length - done)), np.float32)
+    yield from silent_blocks(channels, length)
 
 
-def _failing(error: Exception) -> Generator[Samples, None, None]:
+def _failing_blocks(error: Exception) -> Generator[Samples, None, None]:
+    """Return blocks that raise `error`, as an InputError, when they are read."""
     yield from ()
     raise InputError(str(error)) from error

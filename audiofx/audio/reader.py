@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from audiofx.audio.arrays import Layout, Samples, as_array, block_length
+from audiofx.audio.arrays import ChannelLayout, Samples, as_array, block_length
 from audiofx.audio.conditioner import ENDLESS, Conditioner, sample_range
 from audiofx.audio.decoders.base import AudioInfo, Decoder
 from audiofx.audio.options import AudioOptions
@@ -28,7 +28,10 @@ AUDIO_EXTENSIONS = frozenset(_EXTENSIONS.split())
 
 @dataclass(eq=False)
 class Audio:
-    """float32 blocks `[channels, n]`, to be read once. No block is empty or ever overwritten."""
+    """A stream of float32 blocks, `[channels, n]`, that can be read once.
+
+    No block is empty, and none is overwritten later.
+    """
 
     name: str
     sample_rate: int
@@ -39,7 +42,9 @@ class Audio:
     """The header's estimate, for progress and dry runs. The blocks decide the real length."""
     blocks: Generator[Samples, None, None] = field(repr=False)
     live: bool = False
+    """Whether the samples arrive as they are recorded."""
     release: Callable[[], None] | None = field(default=None, repr=False)
+    """Closes the source."""
 
     def __iter__(self) -> Iterator[Samples]:
         with self:
@@ -70,38 +75,43 @@ def open_audio(source: Source, options: AudioOptions, threads: int = 1) -> Audio
 
 
 def audio_of_decoder(decoder: Decoder, options: AudioOptions, threads: int = 1) -> Audio:
+    """Return a decoder's samples, cut, mixed and resampled as `options` say."""
     info = decoder.info
     first, stop = sample_range(options, info.sample_rate)
     position, decoded = decoder.blocks(first, stop)
-    blocks = _reporting(decoded, decoder.name)
+    blocks = _with_read_errors(decoded, decoder.name)
     # Handing PCM from core to core costs more than reading it.
     if threads != 1 and not decoder.live and not info.codec.startswith(("pcm", "float", "double")):
         blocks = read_ahead(blocks, stop - position)
     conditioner = Conditioner(
         options, info.sample_rate, decoder.name, channels=info.channels, position=position
     )
-    return _conditioned(conditioner, blocks, info.samples)
+    return _conditioned_audio(conditioner, blocks, info.samples)
 
 
 def audio_of_array(samples: ArrayLike, sample_rate: int, options: AudioOptions) -> Audio:
-    """Audio of `[n]`, `[channels, n]` or `[n, channels]`. Its blocks may be views of `samples`."""
+    """Return the audio in an array of `[n]`, `[channels, n]` or `[n, channels]`.
+
+    Its blocks may be views of `samples`.
+    """
     array = as_array(samples)
     if not array.size:
         raise InputError("The array holds no samples.")
-    layout = Layout().settled_by(array)
+    layout = ChannelLayout().settled_by(array)
     array = layout.channels_first(array)
     channels, length = array.shape
     step = block_length(channels)
     blocks = (array[:, start : start + step] for start in range(0, length, step))
     conditioner = Conditioner(options, sample_rate, "the array", channels=channels)
     conditioner.mistakes.check_array(conditioner.name, samples, layout)
-    return _conditioned(conditioner, blocks, length)
+    return _conditioned_audio(conditioner, blocks, length)
 
 
 def read_audio(source: Source, **options: Any) -> tuple[Samples, int]:
-    """All of a file's samples, and their rate. The keywords are a config's audio options.
+    """Return all of a file's samples, and their rate in Hz.
 
-    The samples are float32 `[n]`, or `[channels, n]` with `channels="each"`.
+    The samples are float32 `[n]`, or `[channels, n]` with `channels="each"`. The keywords are a
+    config's audio options.
     """
     parsed = AudioOptions.parse(options, "read_audio")
     if parsed.segment:
@@ -116,11 +126,12 @@ def probe(path: Source, *, count: bool = False) -> AudioInfo:
     with closing(open_decoder(path, AudioOptions())) as decoder:
         if not count:
             return decoder.info
-        blocks = _reporting(decoder.blocks(0, ENDLESS)[1], decoder.name)
+        blocks = _with_read_errors(decoder.blocks(0, ENDLESS)[1], decoder.name)
         return replace(decoder.info, samples=sum(block.shape[1] for block in blocks))
 
 
-def _reporting(blocks: Iterator[Samples], name: str) -> Generator[Samples, None, None]:
+def _with_read_errors(blocks: Iterator[Samples], name: str) -> Generator[Samples, None, None]:
+    """Yield the blocks, turning a failure to read into an error that names the source."""
     with reading(name):
         yield from blocks
 
@@ -130,11 +141,12 @@ def _in_parts(blocks: Iterable[NDArray[Any]], parts: int) -> Iterator[NDArray[An
         yield from np.array_split(block, parts, axis=1)
 
 
-def _conditioned(
+def _conditioned_audio(
     conditioner: Conditioner,
     blocks: Generator[NDArray[Any], None, None],
     source_samples: int | None,
 ) -> Audio:
+    """Return the audio that the conditioner makes of these blocks, as they are read."""
     # Upsampling must not multiply the size of a block.
     growth = -(-conditioner.sample_rate // conditioner.input_rate)
 

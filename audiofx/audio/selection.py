@@ -10,9 +10,9 @@ from audiofx.audio.options import AudioOptions
 from audiofx.errors import InputError, warn
 
 FAR_PAST_THE_END = 10
-"""A span this many times as long as its file was probably not written in seconds."""
-LEAST_SAMPLE_NUMBER = 1000
-"""A smaller end may well be seconds, as in "the first five minutes"."""
+"""A span that ends at this many times its file's length was probably not written in seconds."""
+MIN_SAMPLE_NUMBER = 1000
+"""An end below this gets only a warning. It may well be seconds, as in "the first five minutes"."""
 
 
 class StatedDuration(NamedTuple):
@@ -26,6 +26,8 @@ class StatedDuration(NamedTuple):
 
 
 class Selection(NamedTuple):
+    """A span of time and a channel of one source. The default is all of it."""
+
     start: float = 0.0
     duration: float | None = None
     """None means to the end."""
@@ -36,15 +38,17 @@ class Selection(NamedTuple):
     unit_is_assumed: bool = False
     """The times were whole numbers in columns that name no unit."""
     from_kaldi: bool = False
+    """Whether the list is Kaldi's, whose tools take the first channel and not the mean."""
     stated_samples: int | None = None
     """A whole file's length as a list counts it. It cuts nothing."""
 
     @property
     def span(self) -> list[float | None] | None:
+        """The start and the duration, or None for the whole source."""
         return [self.start, self.duration] if self.start or self.duration else None
 
     def in_seconds(self, rate: int) -> tuple[float, float | None]:
-        """The start and the duration."""
+        """Return the start and the duration in seconds, for a source at `rate` Hz."""
         per_second = rate if self.in_samples else 1
         return self.start / per_second, self.duration and self.duration / per_second
 
@@ -55,7 +59,7 @@ WHOLE = Selection()
 def apply_selection(
     selection: Selection, decoder: Decoder, options: AudioOptions
 ) -> tuple[Decoder, AudioOptions]:
-    """The decoder and options that give the selected audio, cut further as `options` say."""
+    """Return the decoder and options that give the selected audio, cut further as `options` say."""
     _check_unit(selection, decoder.info, decoder.name)
     changes: dict[str, object] = {}
     if selection.span:
@@ -81,7 +85,10 @@ def apply_selection(
 
 
 def _check_unit(selection: Selection, info: AudioInfo, name: str) -> None:
-    """Numbers of samples or milliseconds, taken as seconds, would select the whole file."""
+    """Refuse, or warn of, times that look like samples or milliseconds.
+
+    Taken as seconds, they would select the whole file.
+    """
     if not (selection.unit_is_assumed and info.samples):
         return
     end, seconds = selection.start + (selection.duration or 0), info.samples / info.sample_rate
@@ -92,13 +99,13 @@ def _check_unit(selection: Selection, info: AudioInfo, name: str) -> None:
         "times are samples or milliseconds, name the columns so, as in start_sample or start_ms."
     )
     stands_for_the_end = set(f"{end:.0f}") == {"9"}
-    if end >= LEAST_SAMPLE_NUMBER and not stands_for_the_end:
+    if end >= MIN_SAMPLE_NUMBER and not stands_for_the_end:
         raise InputError(message)
     warn(message)
 
 
 class _StatedLength(Decoder):
-    """Holds a source against the length that a list states. Only decoding tells the true one."""
+    """A decoder that cuts its source at the length that a list states, or warns if they differ."""
 
     def __init__(self, decoder: Decoder, stated: StatedDuration) -> None:
         rate, info = decoder.info.sample_rate, decoder.info
@@ -113,7 +120,7 @@ class _StatedLength(Decoder):
     def blocks(self, first: int, stop: int) -> tuple[int, Iterator[Samples]]:
         if not self._stated.cuts:
             position, blocks = self._decoder.blocks(first, stop)
-            return position, self._compared(blocks, position, stop)
+            return position, self._warn_if_different(blocks, position, stop)
         if stop <= self._length:
             return self._decoder.blocks(first, stop)
         position, blocks = self._decoder.blocks(
@@ -122,7 +129,7 @@ class _StatedLength(Decoder):
         return position, self._cut(blocks, position)
 
     def _cut(self, blocks: Iterator[Samples], position: int) -> Iterator[Samples]:
-        """The samples past the stated length follow only if the file ends within the slack."""
+        """Yield the samples up to the stated length, and the rest too if it is within the slack."""
         beyond: list[Samples] = []
         for block in blocks:
             inside = max(0, self._length - position)
@@ -135,7 +142,9 @@ class _StatedLength(Decoder):
                 beyond.append(block[:, inside:])
         yield from beyond
 
-    def _compared(self, blocks: Iterator[Samples], position: int, stop: int) -> Iterator[Samples]:
+    def _warn_if_different(
+        self, blocks: Iterator[Samples], position: int, stop: int
+    ) -> Iterator[Samples]:
         for block in blocks:
             position += block.shape[1]
             yield block

@@ -1,8 +1,8 @@
 """From YAML, a preset's name or a dict to a checked list of stages."""
 
+from audiofx.config.checked import VERSION, Config
 from audiofx.config.differences import differences
 from audiofx.config.draft import Draft
-from audiofx.config.model import VERSION, Config
 from audiofx.config.presets import preset_path, presets
 from audiofx.config.yaml_text import dump_yaml, parse_yaml, read_yaml
 

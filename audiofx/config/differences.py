@@ -12,9 +12,10 @@ Settings = dict[str, Any]
 
 
 def differences(a: dict[str, Any], b: dict[str, Any]) -> list[str]:
-    """The settings in which two results of `Config.to_dict` differ. Paths are not settings.
+    """Return a line for each setting in which two results of `Config.to_dict` differ.
 
-    Either may be from another version. A key that did not exist yet counts as its default.
+    Paths are not settings. Either config may be from another version, and a key that did not exist
+    yet counts as its default.
     """
     first, second = _settings(_with_defaults(a)), _settings(_with_defaults(b))
     shared_sections = {_section(key) for key in first} & {_section(key) for key in second}
@@ -32,6 +33,7 @@ def _with_defaults(config: dict[str, Any]) -> dict[str, Any]:
 
 
 def _settings(config: dict[str, Any]) -> Settings:
+    """Return the order of the stages and all keys. Of a file's key, only whether it is set."""
     sections = {name: dict(config.get(name, {})) for name in ("audio", "output")}
     sections["output"].pop("path", None)
     order = []
@@ -39,10 +41,14 @@ def _settings(config: dict[str, Any]) -> Settings:
         ((kind, keys),) = stage.items()
         name = keys.get("name") or kind
         order.append(name if name == kind else f"{name} ({kind})")
+        sections[name] = dict(keys)
         file_key = STAGES[kind].Keys.path_key() if kind in STAGES else None
-        sections[name] = {key: bool(v) if key == file_key else v for key, v in keys.items()}
-    keys = {f"{name}.{key}": v for name, keys in sections.items() for key, v in keys.items()}
-    return {"stages": order, **keys}
+        if file_key in keys:
+            sections[name][file_key] = bool(keys[file_key])
+    settings: Settings = {"stages": order}
+    for name, keys in sections.items():
+        settings |= {f"{name}.{key}": value for key, value in keys.items()}
+    return settings
 
 
 def _section(key: str) -> str:
@@ -51,5 +57,6 @@ def _section(key: str) -> str:
 
 def _shown(value: Any) -> str:
     if isinstance(value, list):
-        return f"[{', '.join(map(_shown, value[:16]))}{', ...' * (len(value) > 16)}]"
+        rest = ", ..." if len(value) > 16 else ""
+        return f"[{', '.join(map(_shown, value[:16]))}{rest}]"
     return str(value).lower() if value is None or isinstance(value, bool) else str(value)

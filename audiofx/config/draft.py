@@ -1,120 +1,33 @@
 """A config as it was written: `extends` and overrides apply here, before defaults are filled in."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self
 
-from pydantic import Field, field_validator
-
 from audiofx.audio.options import AudioOptions
-from audiofx.config.model import VERSION, Config
+from audiofx.config.checked import VERSION, Config
+from audiofx.config.document import Document
+from audiofx.config.section import Section, absolute_path
 from audiofx.config.sources import find_config
 from audiofx.config.wiring import wired
-from audiofx.errors import UsageError, describe_exception, suggest
-from audiofx.schema import Options, canonical
-from audiofx.stages import STAGES, StageConfig
-from audiofx.stages.keys import RESERVED_NAMES, StageKeys
-from audiofx.stages.user.classes import UserStage
-from audiofx.stages.user.config import UserStageConfig
+from audiofx.errors import UsageError, suggest
+from audiofx.schema import canonical
+from audiofx.stages import STAGES
+from audiofx.stages.keys import RESERVED_NAMES
 from audiofx.stages.user.registry import find_user_stage
 from audiofx.storage.options import OutputOptions
-from audiofx.weights import is_local
 
 MAX_STAGES = 256
 MAX_EXTENDS = 16
 
 
-class Document(Options):
-    """An audiofx config."""
-
-    version: int = VERSION
-    """The format's version."""
-    extends: str | None = None
-    """A preset or a config to start from. Mappings merge by key, and these stages follow its."""
-    set: dict[str, Any] = Field(default_factory=dict)
-    """Changes the keys of the config that this one extends, as `--set` does: `{mel.n_mels: 64}`."""
-    input: tuple[str, ...] = ()
-    """Files, folders, globs or lists, relative to this file. The command line wins."""
-    audio: Any = None
-    stages: Any = None
-    output: Any = None
-
-    @field_validator("extends", mode="before")
-    @classmethod
-    def _path_as_text(cls, path: Any) -> Any:
-        return os.fspath(path) if isinstance(path, PathLike) else path
-
-    @field_validator("input", mode="before")
-    @classmethod
-    def _one_or_many(cls, inputs: Any) -> Any:
-        many = inputs if isinstance(inputs, list | tuple) else [inputs]
-        return [cls._path_as_text(path) for path in many]
-
-
-@dataclass
-class Section:
-    """`audio`, `output` or one stage."""
-
-    kind: str
-    place: str
-    keys: dict[str, Any] = field(default_factory=dict)
-    user_class: type[UserStage] | None = None
-    """Of a stage that is not built in."""
-
-    @property
-    def stage_keys(self) -> type[StageKeys] | None:
-        """The class that checks its keys, if it is a stage."""
-        stage = self.user_class or STAGES.get(self.kind)
-        return stage.Keys if stage else None
-
-    def update(self, keys: Any, folder: Path) -> None:
-        if keys is None:
-            return
-        if not isinstance(keys, Mapping):
-            raise UsageError(f"{self.place}: expected keys and values, not {keys!r:.60}.")
-        stage = self.stage_keys
-        path_key = stage.path_key() if stage else "path"
-        respelled = [canonical(key) for key in keys]
-        for key, value in zip(respelled, keys.values(), strict=True):
-            if respelled.count(key) > 1:
-                raise UsageError(f"{self.place}: the key '{key}' is given twice.")
-            if stage and key not in stage.model_fields:
-                self._refuse_misplaced(key, stage.model_fields)
-            if key == path_key and value and isinstance(value, str | PathLike):
-                value = os.fspath(value)
-                value = _absolute(value, folder) if not stage or is_local(value) else value
-            self.keys[key] = value
-
-    def checked_stage(self) -> StageConfig:
-        if not self.user_class:
-            keys = STAGES[self.kind].Keys.parse(self.keys, self.place)
-            return StageConfig(self.kind, keys, place=self.place)
-        try:
-            keys = self.user_class.Keys.parse(self.keys, self.place)
-        except UsageError:
-            raise
-        except Exception as error:  # pydantic passes on most of what a validator raises.
-            cause = describe_exception(error, self.user_class.__module__)
-            raise UsageError(f"{self.place}: the check of its keys failed: {cause}") from error
-        return UserStageConfig(self.kind, keys, place=self.place, user_class=self.user_class)
-
-    def _refuse_misplaced(self, key: str, own: Iterable[str]) -> None:
-        """Other libraries take the STFT's, the filterbank's and the rate's keys in one call."""
-        sections: dict[str, type[Options]] = {kind: stage.Keys for kind, stage in STAGES.items()}
-        sections["audio"] = AudioOptions
-        owners = [name for name, options in sections.items() if key in options.model_fields]
-        if len(owners) == 1:
-            raise UsageError(
-                f"{self.place}: unknown key '{key}', which belongs under '{owners[0]}'. "
-                f"This stage takes: {', '.join(own)}."
-            )
-
-
 @dataclass
 class Draft:
+    """A config that can still be changed. `checked` turns it into a `Config`."""
+
     label: str
     audio: Section
     output: Section
@@ -133,7 +46,10 @@ class Draft:
 
     @classmethod
     def of(cls, data: Any, label: str, folder: Path = Path(), depth: int = 0) -> Self:
-        """`folder` is where the relative paths in `data` start."""
+        """Return the draft of a config's `data`, merged onto any config that it extends.
+
+        `label` names it in errors, and `folder` is where its relative paths start.
+        """
         version = data.get("version") if isinstance(data, Mapping) else None
         if isinstance(version, int) and version > VERSION:
             raise UsageError(
@@ -151,21 +67,23 @@ class Draft:
         for section, keys in ((draft.audio, document.audio), (draft.output, document.output)):
             section.place = f"{label}, {section.kind}"
             section.update(keys, folder)
-        draft.input = tuple(_absolute(path, folder) for path in document.input) or draft.input
-        for number, entry in enumerate(_listed(document.stages, label), 1):
-            draft._append(entry, f"{label}, stage {number}", folder)
+        draft.input = tuple(absolute_path(path, folder) for path in document.input) or draft.input
+        for number, written in enumerate(_stage_list(document.stages, label), 1):
+            draft._append(written, f"{label}, stage {number}", folder)
         return draft.override(document.set, folder)
 
-    def _append(self, entry: Any, place: str, folder: Path) -> None:
+    def _append(self, written: Any, place: str, folder: Path) -> None:
+        """Add one item of the `stages` list, and name it if it has no name."""
         if len(self.stages) >= MAX_STAGES:
             raise UsageError(f"{place}: a config may have {MAX_STAGES} stages at most.")
-        entry = {entry: None} if isinstance(entry, str) else entry
-        if not isinstance(entry, Mapping) or len(entry) != 1:
+        written = {written: None} if isinstance(written, str) else written
+        if not isinstance(written, Mapping) or len(written) != 1:
             raise UsageError(
-                f"{place}: expected one stage, such as '- mel: {{n_mels: 80}}', not {entry!r:.60}. "
-                "Each stage starts with a dash, and its keys are indented further than its kind."
+                f"{place}: expected one stage, such as '- mel: {{n_mels: 80}}', "
+                f"not {written!r:.60}. Each stage starts with a dash, and its keys are indented "
+                "further than its kind."
             )
-        ((typed, keys),) = entry.items()
+        ((typed, keys),) = written.items()
         kind = canonical(typed)
         stage = Section(kind, f"{place} ({kind})")
         if kind not in STAGES:
@@ -181,12 +99,15 @@ class Draft:
 
     @property
     def sections(self) -> dict[str, Section]:
-        """By canonical name."""
+        """The stages, `audio` and `output`, by canonical name."""
         stages = {canonical(stage.keys["name"]): stage for stage in self.stages}
         return {**stages, "audio": self.audio, "output": self.output}
 
     def override(self, overrides: Mapping[str, Any], folder: Path = Path()) -> Self:
-        """Each key is `STAGE.KEY`, `audio.KEY` or `output.KEY`. Paths start in `folder`."""
+        """Set keys, each given as `STAGE.KEY`, `audio.KEY` or `output.KEY`, and return the draft.
+
+        Relative paths start in `folder`.
+        """
         if not isinstance(overrides, Mapping):
             raise UsageError(f"overrides is {overrides!r:.60}. Write {{'mel.n_mels': 128}}.")
         for target, value in overrides.items():
@@ -218,6 +139,7 @@ class Draft:
             stage.update({"weights": source}, Path())
 
     def checked(self) -> Config:
+        """Check every section and the wiring, and return the config. Raises UsageError."""
         if not self.stages:
             raise UsageError(f"{self.label} has no stages. List some under 'stages:'.")
         stages = [section.checked_stage() for section in self.stages]
@@ -240,17 +162,9 @@ class Draft:
         )
 
 
-def _listed(stages: Any, label: str) -> Sequence[Any]:
+def _stage_list(stages: Any, label: str) -> Sequence[Any]:
     if isinstance(stages, Mapping):  # written without dashes
         return [{kind: keys} for kind, keys in stages.items()]
     if stages is not None and not isinstance(stages, list | tuple):
         raise UsageError(f"{label}: stages should be a list, not {stages!r:.60}.")
     return stages or []
-
-
-def _absolute(path: str, folder: Path) -> str:
-    """Keeps a trailing slash, which says that an output is a folder."""
-    if path == "-":
-        return path
-    whole = os.path.abspath(folder / os.path.expanduser(path))
-    return whole + os.sep * (path.endswith(("/", os.sep)) and not whole.endswith(os.sep))

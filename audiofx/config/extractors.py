@@ -10,12 +10,12 @@ from audiofx.audio.options import Rate
 from audiofx.stages.keys import NotNegative, Number, Positive, Size, Width
 
 Formula = Callable[[Any], Any]
-"""Takes the checked keys, as attributes."""
+"""A function of an extractor's checked keys, which it reads as attributes."""
 
 
 @dataclass(frozen=True)
 class Limit:
-    """Which values of a key the stages can reproduce."""
+    """A condition on a key, without which the stages cannot reproduce the extractor."""
 
     key: str
     holds: Formula
@@ -24,9 +24,12 @@ class Limit:
 
 @dataclass(frozen=True)
 class Extractor:
+    """How one of transformers' feature extractors maps onto a preset."""
+
     preset: str
-    """Gives the features of the extractor's defaults."""
+    """The preset that gives the features of the extractor's defaults."""
     gives: str
+    """What its features are, in words."""
     keys: Mapping[str, tuple[Any, Any]]
     """The type and the default of each key that bears on one recording's features."""
     settings: Mapping[str, Formula]

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from audiofx.audio.options import AudioOptions
-from audiofx.config.draft import Document
+from audiofx.config.document import Document
 from audiofx.schema import Options
 from audiofx.stages import STAGES
 from audiofx.stages.user.classes import UserStage

@@ -26,17 +26,20 @@ TRANSFORMERS_KEYS = {
 HUB_NAME = re.compile(r"\w[\w-]*/[\w.-]+(?<!\.json)(?<!\.yaml)(?<!\.yml)")
 
 
-class Source(NamedTuple):
+class FoundConfig(NamedTuple):
+    """A config's data, before it is checked."""
+
     data: Any
     """What a YAML config would hold."""
     label: str
+    """Its name in error messages."""
     folder: Path = Path()
     """Where its relative paths start."""
     summary: str | None = None
-    """Of an imported extractor."""
+    """One line that describes an imported extractor. None for any other config."""
 
 
-def find_config(name: str, folder: Path = Path(), is_parent: bool = False) -> Source:
+def find_config(name: str, folder: Path = Path(), is_parent: bool = False) -> FoundConfig:
     """Read what a CONFIG argument names, or an `extends` in a config that lies in `folder`.
 
     A file goes before a preset of the same name, and a preset before a folder.
@@ -54,7 +57,7 @@ def find_config(name: str, folder: Path = Path(), is_parent: bool = False) -> So
                 f"'{name}' is the preset. For the model in the folder of that name, write ./{name}"
             )
         preset = preset_path(name)
-        return Source(read_yaml(preset), name, preset.parent)
+        return FoundConfig(read_yaml(preset), name, preset.parent)
     if os.path.isdir(path):
         raise UsageError(
             f"{label} is a folder with no {PREPROCESSOR} or {PROCESSOR}. "
@@ -65,32 +68,37 @@ def find_config(name: str, folder: Path = Path(), is_parent: bool = False) -> So
     return _from_file(path, label)
 
 
-def _from_file(path: Path, label: str) -> Source:
-    data = _read(path)
+def _from_file(path: Path, label: str) -> FoundConfig:
+    data = _read_json_or_yaml(path)
     if not _is_saved_by_transformers(data):
-        return Source(data, label, path.parent)
+        return FoundConfig(data, label, path.parent)
     if path.name == PROCESSOR:
         return _from_folder(path.parent, label)
-    return _imported(data, label)
+    return _import_extractor(data, label)
 
 
-def _from_folder(folder: Path, label: str) -> Source:
+def _from_folder(folder: Path, label: str) -> FoundConfig:
     return _from_model(lambda file: folder / file if os.path.isfile(folder / file) else None, label)
 
 
-def _from_model(find: Callable[[str], Path | None], label: str) -> Source:
-    """As in transformers, an extractor inside the processor's file wins over one beside it."""
-    if (processor := find(PROCESSOR)) and (nested := _nested(_read(processor))):
-        return _imported(nested, label)
+def _from_model(find: Callable[[str], Path | None], label: str) -> FoundConfig:
+    """Import a model's extractor. `find` returns the path of one of its files, if it exists.
+
+    As in transformers, an extractor inside the processor's file wins over one beside it.
+    """
+    if (processor := find(PROCESSOR)) and (
+        nested := _nested_extractor(_read_json_or_yaml(processor))
+    ):
+        return _import_extractor(nested, label)
     if preprocessor := find(PREPROCESSOR):
-        return _imported(_read(preprocessor), label)
+        return _import_extractor(_read_json_or_yaml(preprocessor), label)
     raise UsageError(
         f"{label}: found no {PREPROCESSOR}, and no feature extractor in a {PROCESSOR}. "
         "Check the name, and for a hub the connection and your access."
     )
 
 
-def _from_hub(name: str) -> Source:
+def _from_hub(name: str) -> FoundConfig:
     hub = import_extra("huggingface_hub", "hub")
     refusal = UsageError(f"Cannot fetch {name}. Write {HUB}owner/repo or {HUB}owner/repo@revision.")
     try:
@@ -117,11 +125,14 @@ def _from_hub(name: str) -> Source:
         return _from_model(lambda file: download(join_url(uri.path_in_repo, file)), name)
     if not (path := download(uri.path_in_repo)):
         raise UsageError(f"Cannot fetch {name}. Check the name, the connection and your access.")
-    return _imported(_read(path), name)
+    return _import_extractor(_read_json_or_yaml(path), name)
 
 
-def _read(path: Path) -> Any:
-    """YAML's parser reads nearly all JSON, but takes seconds over a saved filterbank."""
+def _read_json_or_yaml(path: Path) -> Any:
+    """Return a file's data, read as JSON if transformers saved it and as YAML otherwise.
+
+    YAML's parser reads nearly all JSON, but takes seconds over a saved filterbank.
+    """
     text = read_config_bytes(path)
     if path.name in SAVED_FILES and not text.strip():
         raise UsageError(f"{path} is empty. Download or save it again.")
@@ -137,19 +148,19 @@ def _is_saved_by_transformers(data: Any) -> bool:
     return not TRANSFORMERS_KEYS.isdisjoint(data)
 
 
-def _nested(data: Any) -> Any:
+def _nested_extractor(data: Any) -> Any:
     if not isinstance(data, Mapping):
         return None
     return next((data[key] for key in NESTING_KEYS if key in data), None)
 
 
-def _imported(data: Any, label: str) -> Source:
-    from audiofx.config.imports import import_extractor
+def _import_extractor(data: Any, label: str) -> FoundConfig:
+    from audiofx.config.extractor_import import import_extractor
 
-    saved = _nested(data) or data
+    saved = _nested_extractor(data) or data
     if not isinstance(saved, Mapping):
         raise UsageError(f"{label}: expected an extractor's keys and values, not {saved!r:.60}.")
     if "model_type" in saved:
         raise UsageError(f"{label} describes a model, not its features. Give its {PREPROCESSOR}.")
     config, summary = import_extractor(saved, label)
-    return Source(config, label, summary=summary)
+    return FoundConfig(config, label, summary=summary)

@@ -13,24 +13,27 @@ def wired(stages: Sequence[StageConfig]) -> tuple[StageConfig, ...]:
     names = [AUDIO, *(stage.name for stage in stages)]
     done: dict[str, StageConfig] = {}
     for position, stage in enumerate(stages, 1):
-        earlier, others = names[:position], names[position:]
+        earlier, later = names[:position], names[position:]
         usual_input = earlier[-1]
         if (key := stage.keys.frames_key) and (written := getattr(stage.keys, key)):
-            stft = done.get(_resolved(written, stage, earlier, others))
+            stft = done.get(_resolve_input(written, stage, earlier, later))
             if not stft or stft.kind != "stft":
                 raise UsageError(
                     f"{stage.place}: {key} is '{written}', but must name an stft stage."
                 )
             stage = replace(stage.with_keys(**{key: stft.name}), framing=stft.keys)
-            usual_input = _samples_under(stft, done)
+            usual_input = _sample_source(stft, done)
         if (key := stage.keys.guide_key) and stage.guide:
-            stage = stage.with_keys(**{key: _resolved(stage.guide, stage, earlier, others)})
-        done[stage.name] = _with_inputs(stage, usual_input, earlier, others)
+            stage = stage.with_keys(**{key: _resolve_input(stage.guide, stage, earlier, later)})
+        done[stage.name] = _with_inputs(stage, usual_input, earlier, later)
     return tuple(done.values())
 
 
-def _samples_under(stft: StageConfig, stages: dict[str, StageConfig]) -> str:
-    """Return the stage that gives its samples. Pre-emphasis serves the spectrum alone."""
+def _sample_source(stft: StageConfig, stages: dict[str, StageConfig]) -> str:
+    """Return the stage that gives an STFT its samples, before any pre-emphasis.
+
+    Pre-emphasis serves the spectrum alone.
+    """
     (name,) = stft.inputs
     while name in stages and stages[name].kind == "preemphasis":
         (name,) = stages[name].inputs
@@ -38,28 +41,32 @@ def _samples_under(stft: StageConfig, stages: dict[str, StageConfig]) -> str:
 
 
 def _with_inputs(
-    stage: StageConfig, usual: str, earlier: list[str], others: list[str]
+    stage: StageConfig, usual: str, earlier: list[str], later: list[str]
 ) -> StageConfig:
-    """The key is respelt too, so that configs that are wired alike compare equal."""
+    """Return the stage with its inputs, which are `usual` unless it names others.
+
+    The key is respelt too, so that configs that are wired alike compare equal.
+    """
     key = stage.keys.inputs_key
     written = getattr(stage.keys, key) or usual
     if isinstance(written, str):
-        name = _resolved(written, stage, earlier, others)
+        name = _resolve_input(written, stage, earlier, later)
         return replace(stage.with_keys(**{key: None if name == usual else name}), inputs=(name,))
-    inputs = tuple(_resolved(each, stage, earlier, others) for each in written)
+    inputs = tuple(_resolve_input(each, stage, earlier, later) for each in written)
     for name in inputs:
         if inputs.count(name) > 1:
             raise UsageError(f"{stage.place}: {key} names '{name}' twice. Keep one.")
     return replace(stage.with_keys(**{key: inputs}), inputs=inputs)
 
 
-def _resolved(written: str, stage: StageConfig, earlier: list[str], others: list[str]) -> str:
+def _resolve_input(written: str, stage: StageConfig, earlier: list[str], later: list[str]) -> str:
+    """Return the name of the earlier stage that `written` means, or raise UsageError."""
     for name in earlier:
         if canonical(name) == canonical(written):
             return name
     start = f"{stage.place}: the input '{written}' of '{stage.name}'"
     if canonical(written) == canonical(stage.name):
         raise UsageError(f"{start} is that stage itself. Choose from: {', '.join(earlier)}.")
-    if canonical(written) in map(canonical, others):
+    if canonical(written) in map(canonical, later):
         raise UsageError(f"{start} comes later. Move '{written}' before '{stage.name}'.")
     raise UsageError(f"{start} is no stage of this config. {suggest(written, earlier)}")

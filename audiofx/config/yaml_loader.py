@@ -10,7 +10,10 @@ MAX_VALUES = 200_000
 
 
 class _Loader(yaml.SafeLoader):
-    """YAML 1.1 reads 0160 as octal and 2024-05-01 as a date. People mean 160, and a folder."""
+    """A safe loader that reads 0160 as 160, and 2024-05-01 as text.
+
+    YAML 1.1 would read an octal number and a date, where people mean a size and a folder.
+    """
 
     def construct_integer(self, node: yaml.ScalarNode) -> int:
         return int(node.value) if node.value.isdigit() else self.construct_yaml_int(node)
@@ -50,6 +53,7 @@ def _check_tree(root: yaml.Node) -> None:
 
 
 def load(text: str | bytes, where: str) -> Any:
+    """Return the data in a YAML text. A UsageError names it by `where`, with the line."""
     try:
         return yaml.load(text, _Loader)
     except yaml.MarkedYAMLError as error:

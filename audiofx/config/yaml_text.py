@@ -10,6 +10,7 @@ MAX_BYTES = 1 << 20
 
 
 def parse_yaml(text: str | bytes, where: str) -> Any:
+    """Return the data in a YAML text. `where` names the text in errors."""
     from audiofx.config.yaml_loader import load
 
     return load(text, where)
@@ -20,6 +21,7 @@ def read_yaml(path: str | PathLike[str]) -> Any:
 
 
 def read_config_bytes(path: str | PathLike[str]) -> bytes:
+    """Return a config file's bytes. Raises UsageError if it is unreadable or too large."""
     try:
         with Path(path).open("rb") as file:
             text = file.read(MAX_BYTES + 1)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from audiofx.config import dump_yaml
-from audiofx.config.model import VERSION
+from audiofx.config.checked import VERSION
 from audiofx.errors import AudioFxWarning
 from audiofx.match.evidence import Channels
 from audiofx.pipeline import Pipeline

@@ -1,6 +1,6 @@
-"""Trained weights in: from a file, a model hub or by name, and into each layer's layout."""
+"""Loads trained weights from a file, a model hub or by name, into each layer's layout."""
 
-from audiofx.weights.constants import filterbank_weights, window_weights
+from audiofx.weights.constants import stored_filterbank, stored_window
 from audiofx.weights.layers import (
     conv_weights,
     layer_norm_weights,
@@ -15,13 +15,13 @@ __all__ = [
     "LstmLayer",
     "Weights",
     "conv_weights",
-    "filterbank_weights",
     "is_local",
     "layer_norm_weights",
     "linear_weights",
     "load_weights",
     "lstm_layers",
+    "stored_filterbank",
+    "stored_window",
     "untrained_lstm",
     "upsample_weights",
-    "window_weights",
 ]

@@ -1,4 +1,4 @@
-"""A window or a filterbank that a file holds."""
+"""Reads a window or a filterbank from a file's tensors."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,8 +9,8 @@ from audiofx.weights.tensors import Weights
 MAX_BANDS = 4096
 
 
-def window_weights(weights: Weights, prefix: str | None, length: int) -> NDArray[np.float64]:
-    """Return the `length` values of a window."""
+def stored_window(weights: Weights, prefix: str | None, length: int) -> NDArray[np.float64]:
+    """Return the file's window, `[length]`."""
     window = _tensor(weights, "window", prefix, rank=1)
     if len(window) != length:
         raise UsageError(
@@ -22,8 +22,11 @@ def window_weights(weights: Weights, prefix: str | None, length: int) -> NDArray
     return window
 
 
-def filterbank_weights(weights: Weights, prefix: str | None, bins: int) -> NDArray[np.float64]:
-    """Return `[bins, bands]`. A square one is taken as librosa's `[bands, bins]`."""
+def stored_filterbank(weights: Weights, prefix: str | None, bins: int) -> NDArray[np.float64]:
+    """Return the file's filterbank as `[bins, bands]`.
+
+    A square one is taken to be stored as librosa's `[bands, bins]`.
+    """
     stored = _tensor(weights, "filterbank", prefix, rank=2)
     if bins not in stored.shape:
         raise UsageError(

@@ -27,6 +27,7 @@ If you trust it, convert it in Python and use the result:
 
 
 def read_weights(path: Path, source: str) -> Weights:
+    """Return the tensors in a file of any supported format. `source` names it in errors."""
     try:
         _check_size(path.stat().st_size, source)
         return _read(path, source)
@@ -49,13 +50,13 @@ def _read(path: Path, source: str) -> Weights:
         head = file.read(256)
     # A safetensors file starts with its header's length, which can look like any other format.
     if head[4:9] == b"\0\0\0\0{":
-        return Weights(source, _safetensors(path))
+        return Weights(source, _read_safetensors(path))
     if published := published_tensors(path):
         return Weights(source, published)
     if head.startswith(PICKLE_STARTS):
         raise _pickle_refusal(path, source)
     if head.startswith(b"PK"):
-        return Weights(source, _npz(path, source))
+        return Weights(source, _read_npz(path, source))
     if head.startswith(np.lib.format.MAGIC_PREFIX):
         return Weights(source, _numeric({"array": np.load(path, allow_pickle=False)}))
     if head.startswith(b"\x08"):  # The tag of ONNX's first field, the IR version.
@@ -63,7 +64,7 @@ def _read(path: Path, source: str) -> Weights:
 
         return read_onnx(path, source)
     if re.match(rb"[^!-~]*\{", head):  # The first visible character, in any encoding.
-        return Weights(source, _json(path))
+        return Weights(source, _read_json(path))
     if head.startswith(b"version https://git-lfs"):
         raise InputError(f"{source} is a Git LFS pointer, not the weights. Run: git lfs pull")
     raise InputError(f"{source} is not a weights file. Save the tensors as {FORMATS}.")
@@ -77,19 +78,19 @@ def _check_size(size: int, source: str) -> None:
         )
 
 
-def _safetensors(path: Path) -> Tensors:
+def _read_safetensors(path: Path) -> Tensors:
     tensors: Tensors = {}
-    entries = safetensors.deserialize(path.read_bytes())  # type: ignore[no-untyped-call]
-    for name, entry in sorted(entries):
-        if entry["dtype"] == "BF16":  # NumPy lacks it: it is the upper half of a float32.
-            bits = np.frombuffer(entry["data"], "<u2").astype(np.uint32) << 16
-            tensors[name] = bits.view(np.float32).reshape(entry["shape"])
-        elif dtype := SAFETENSORS_DTYPES.get(entry["dtype"]):
-            tensors[name] = np.frombuffer(entry["data"], dtype).reshape(entry["shape"])
+    stored = safetensors.deserialize(path.read_bytes())  # type: ignore[no-untyped-call]
+    for name, tensor in sorted(stored):
+        if tensor["dtype"] == "BF16":  # NumPy lacks it: it is the upper half of a float32.
+            bits = np.frombuffer(tensor["data"], "<u2").astype(np.uint32) << 16
+            tensors[name] = bits.view(np.float32).reshape(tensor["shape"])
+        elif dtype := SAFETENSORS_DTYPES.get(tensor["dtype"]):
+            tensors[name] = np.frombuffer(tensor["data"], dtype).reshape(tensor["shape"])
     return tensors
 
 
-def _npz(path: Path, source: str) -> Tensors:
+def _read_npz(path: Path, source: str) -> Tensors:
     with zipfile.ZipFile(path) as archive:
         members = archive.infolist()
     if any(member.filename.endswith(".pkl") for member in members):
@@ -105,9 +106,9 @@ def _npz(path: Path, source: str) -> Tensors:
         return _numeric(dict(arrays))
 
 
-def _json(path: Path) -> Tensors:
-    entries = json.loads(path.read_bytes())
-    return _numeric({name: np.asarray(value) for name, value in entries.items()})
+def _read_json(path: Path) -> Tensors:
+    stored = json.loads(path.read_bytes())
+    return _numeric({name: np.asarray(value) for name, value in stored.items()})
 
 
 def _numeric(arrays: dict[str, NDArray[Any]]) -> Tensors:
@@ -115,6 +116,7 @@ def _numeric(arrays: dict[str, NDArray[Any]]) -> Tensors:
 
 
 def _pickle_refusal(path: Path, source: str) -> InputError:
+    """Return the error for a pickle, with the code that converts it."""
     if path.suffix.lower().startswith(".pd"):
         module, array = "paddle", 'value.astype("float32").numpy()'
         load = f"paddle.load({str(path)!r})"

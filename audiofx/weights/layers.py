@@ -15,9 +15,14 @@ def linear_weights(
     inputs: int,
     layout: Literal["torch", "paddle"] | None = None,
 ) -> tuple[Floats, Floats | None]:
-    """The matrix as `[inputs, outputs]`, as Paddle stores it and torch does not, and the bias."""
-    name, stored, bias = _layer(weights, "linear", prefix, rank=2)
-    matrix = stored if (layout or _layout(weights, name, inputs, bias)) == "paddle" else stored.T
+    """Return a linear layer's matrix, `[inputs, outputs]`, and its bias.
+
+    Paddle stores the matrix that way, and torch transposed. Without `layout`, the shapes decide.
+    """
+    name, stored, bias = _find_layer(weights, "linear", prefix, rank=2)
+    matrix = (
+        stored if (layout or _guess_layout(weights, name, inputs, bias)) == "paddle" else stored.T
+    )
     _check_inputs(weights, name, len(matrix), inputs)
     _check_bias(weights, name, bias, matrix.shape[1])
     return matrix.copy(), bias
@@ -26,8 +31,8 @@ def linear_weights(
 def layer_norm_weights(
     weights: Weights, prefix: str | None, size: int
 ) -> tuple[Floats, Floats | None]:
-    """The scale and the bias."""
-    name, scale, bias = _layer(weights, "layer_norm", prefix, rank=1)
+    """Return a layer norm's scale and bias, each `[size]`."""
+    name, scale, bias = _find_layer(weights, "layer_norm", prefix, rank=1)
     _check_inputs(weights, name, len(scale), size)
     _check_bias(weights, name, bias, size)
     return scale, bias
@@ -37,7 +42,7 @@ def conv_weights(
     weights: Weights, prefix: str | None, channels: int, groups: int
 ) -> tuple[Floats, Floats | None]:
     """Return a convolution's kernel, `[outputs, inputs / groups, width]`, and its bias."""
-    name, kernel, bias = _layer(weights, "conv", prefix, rank=3)
+    name, kernel, bias = _find_layer(weights, "conv", prefix, rank=3)
     _check_inputs(weights, name, kernel.shape[1] * groups, channels)
     _check_bias(weights, name, bias, len(kernel))
     return kernel, bias
@@ -46,17 +51,18 @@ def conv_weights(
 def upsample_weights(
     weights: Weights, prefix: str | None, channels: int
 ) -> tuple[Floats, Floats | None]:
-    """A transposed convolution's kernel, `[inputs, outputs / groups, width]`, and its bias."""
-    name, kernel, bias = _layer(weights, "upsample", prefix, rank=3)
+    """Return a transposed convolution's kernel, `[inputs, outputs / groups, width]`, and bias."""
+    name, kernel, bias = _find_layer(weights, "upsample", prefix, rank=3)
     _check_inputs(weights, name, len(kernel), channels)
     if bias is not None:
         _check_bias(weights, name, bias, kernel.shape[1] * max(1, bias.size // kernel.shape[1]))
     return kernel, bias
 
 
-def _layer(
+def _find_layer(
     weights: Weights, kind: str, prefix: str | None, rank: int
 ) -> tuple[str, Floats, Floats | None]:
+    """Return the name, weight and bias of the layer under `prefix` whose weight has this rank."""
     found = []
     for name, values in weights.tensors.items():
         module, _, leaf = name.rpartition(".")
@@ -68,7 +74,8 @@ def _layer(
     return name, weights.tensor(name), weights.optional("bias", prefix=module)
 
 
-def _layout(weights: Weights, name: str, inputs: int, bias: Floats | None) -> str:
+def _guess_layout(weights: Weights, name: str, inputs: int, bias: Floats | None) -> str:
+    """Return `paddle` if a linear layer is stored as `[inputs, outputs]`, and else `torch`."""
     rows, columns = weights.tensors[name].shape
     if rows != columns:
         # The bias comes first: a layer of the wrong size may fit the input when transposed.

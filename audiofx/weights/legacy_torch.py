@@ -15,6 +15,8 @@ from audiofx.weights.tensors import Floats, Tensors
 
 
 class _View(NamedTuple):
+    """A saved tensor: where its values lie in a storage, counted in values."""
+
     storage: str
     offset: int
     shape: tuple[int, ...]
@@ -44,12 +46,12 @@ class _Unpickler(pickle.Unpickler):
         return key
 
 
-def read_state(checkpoint: bytes, entry: str) -> Tensors:
-    """The float32 state dict that the checkpoint keeps under `entry`."""
+def read_state(checkpoint: bytes, state_key: str) -> Tensors:
+    """Return the float32 state dict that the checkpoint keeps under `state_key`."""
     file = io.BytesIO(checkpoint)
-    *_, saved, keys = (_Unpickler(file).load() for _ in range(5))
+    _magic, _protocol, _system, saved, keys = (_Unpickler(file).load() for _ in range(5))
     storages = {}
     for key in keys:
         count = int.from_bytes(file.read(8), "little")
         storages[key] = np.frombuffer(file.read(4 * count), "<f4")
-    return {name: view.of(storages[view.storage]) for name, view in saved[entry].items()}
+    return {name: view.of(storages[view.storage]) for name, view in saved[state_key].items()}

@@ -26,7 +26,7 @@ Cells = dict[tuple[int, bool], str]
 
 
 def lstm_layers(weights: Weights, prefix: str | None = None) -> list[LstmLayer]:
-    """The layers of the LSTM under `prefix`, or of the only one in the file."""
+    """Return the layers of the LSTM under `prefix`, or of the only one in the file."""
     if weights.lstm_nodes:
         layers = [_from_node(weights, node) for node in _choose_nodes(weights, prefix)]
     else:
@@ -46,7 +46,7 @@ def lstm_layers(weights: Weights, prefix: str | None = None) -> list[LstmLayer]:
 def untrained_lstm(
     inputs: int, hidden: int, layers: int, bidirectional: bool, seed: int
 ) -> list[LstmLayer]:
-    """Seeded layers, uniform within 1 / sqrt(hidden) as torch and Paddle start theirs."""
+    """Return seeded random layers, uniform within 1 / sqrt(hidden) as in torch and Paddle."""
     random = np.random.default_rng(seed)
     bound = 1 / math.sqrt(hidden)
     directions = 2 if bidirectional else 1
@@ -62,7 +62,10 @@ def untrained_lstm(
 
 
 def lstm_framework(weights: Weights) -> str | None:
-    """Who saved the file, if its LSTM shows it: Paddle writes both spellings, torch one."""
+    """Return `paddle` or `torch` if the names of an LSTM show which of them saved the file.
+
+    Paddle writes both the nested and the flat names, and torch only the flat ones.
+    """
     for framework, spelling in (("paddle", NESTED), ("torch", FLAT)):
         if any(spelling.fullmatch(name) for name in weights.tensors):
             return framework
@@ -70,6 +73,7 @@ def lstm_framework(weights: Weights) -> str | None:
 
 
 def _named_stacks(weights: Weights) -> dict[str, Cells]:
+    """Return the cells of each LSTM in a state dict, by the LSTM's prefix."""
     stacks: dict[str, Cells] = defaultdict(dict)
     for name in weights.tensors:
         if match := FLAT.fullmatch(name) or NESTED.fullmatch(name) or CELL.fullmatch(name):
@@ -80,8 +84,9 @@ def _named_stacks(weights: Weights) -> dict[str, Cells]:
 
 
 def _from_cells(weights: Weights, cells: Cells, index: int) -> LstmLayer:
+    """Return layer `index` of a stack, with all its directions."""
     bidirectional = any(backward for _, backward in cells)
-    places = [(index, False), (index, True)][: 1 + bidirectional]
+    places = [(index, False), (index, True)] if bidirectional else [(index, False)]
     if not all(place in cells for place in places):
         raise InputError(
             f"{weights.source} lacks part of LSTM layer {index}: it has only "
@@ -98,6 +103,7 @@ def _from_cells(weights: Weights, cells: Cells, index: int) -> LstmLayer:
 
 
 def _cell(weights: Weights, name: str) -> tuple[Floats, Floats, Floats]:
+    """Return W, R and B of the cell whose recurrent matrix is `name`, in ONNX's gate order."""
     before, _, after = name.rpartition("weight_hh")
     if any(f"{before}{kind}{after}" in weights.tensors for kind in ("weight_hr", "weight_ho")):
         raise InputError(
@@ -108,15 +114,22 @@ def _cell(weights: Weights, name: str) -> tuple[Floats, Floats, Floats]:
     found = [weights.optional(f"{before}{kind}{after}") for kind in ("bias_ih", "bias_hh")]
     biases = [np.zeros(r.shape[:1], np.float32) if bias is None else bias for bias in found]
     _check_shapes(weights, name, w[None], r[None], np.hstack(biases)[None], directions=1)
-    return _reordered(w), _reordered(r), np.concatenate([_reordered(bias) for bias in biases])
+    return (
+        _in_onnx_gate_order(w),
+        _in_onnx_gate_order(r),
+        np.concatenate([_in_onnx_gate_order(bias) for bias in biases]),
+    )
 
 
-def _reordered(gates: Floats) -> Floats:
+def _in_onnx_gate_order(gates: Floats) -> Floats:
     return gates.reshape(4, -1)[ONNX_GATE_ORDER].reshape(gates.shape)
 
 
 def _choose_nodes(weights: Weights, prefix: str | None) -> list[LstmNode]:
-    """Nodes that feed one another are a stack. A prefix picks nodes by their or their W's name."""
+    """Return the one stack of LSTM nodes under `prefix`, which applies to their or their W's name.
+
+    Nodes that feed one another are a stack.
+    """
     stacks: dict[str, list[LstmNode]] = {}
     first = None
     for node in weights.lstm_nodes:
@@ -135,7 +148,10 @@ def _choose_nodes(weights: Weights, prefix: str | None) -> list[LstmNode]:
 
 
 def _is_under(name: str, prefix: str | None) -> bool:
-    """Exporters write the module `encoder.lstm` as `/encoder/lstm/LSTM_1` or `encoder.lstm.W`."""
+    """Return whether an ONNX name lies in the module `prefix`.
+
+    Exporters write the module `encoder.lstm` as `/encoder/lstm/LSTM_1` or `encoder.lstm.W`.
+    """
     path, start = (text.replace("/", ".").strip(".") for text in (name, prefix or ""))
     return not start or f"{path}.".startswith(f"{start}.")
 
@@ -157,11 +173,8 @@ def _check_shapes(
 ) -> None:
     hidden = r.shape[-1]
     gates = directions, 4 * hidden
-    if not w.size or (w.shape[:-1], r.shape[:-1], b.shape) != (
-        gates,
-        gates,
-        (directions, 8 * hidden),
-    ):
+    matrices_fit = w.size and w.shape[:-1] == r.shape[:-1] == gates
+    if not matrices_fit or b.shape != (directions, 8 * hidden):
         raise InputError(
             f"{weights.source}: {name!r} is not of an LSTM, whose {hidden} units would have "
             f"{4 * hidden} rows of weights and biases. The matrices are {list(w.shape[1:])} and "

@@ -25,7 +25,7 @@ class ModelFile(Weights):
 
     @cached_property
     def sha256(self) -> str:
-        """Of the graph and all its tensors, wherever those were stored."""
+        """The hash of the graph and all its tensors, wherever those were stored."""
         return hashlib.sha256(self.serialized).hexdigest()
 
 
@@ -50,12 +50,13 @@ def opset_of(model: onnx.ModelProto) -> int:
 
 
 def _read(path: Path, source: str) -> ModelFile:
+    """Return the model, with any external data copied into it."""
     size = path.stat().st_size
     _check_size(size, source)
     model, data_files = _parsed(path.read_bytes(), source), set()
     for tensor in _tensors_in(model):
         if tensor.data_location == onnx.TensorProto.EXTERNAL:
-            data_file, offset, length = _place_of(tensor, path, source)
+            data_file, offset, length = _external_location(tensor, path, source)
             size += length
             _check_size(size, source)
             with data_file.open("rb") as file:
@@ -94,14 +95,14 @@ def _tensors_in(message: Message) -> Iterator[onnx.TensorProto]:
                 yield from _tensors_in(part)
 
 
-def _place_of(tensor: onnx.TensorProto, model: Path, source: str) -> tuple[Path, int, int]:
+def _external_location(tensor: onnx.TensorProto, model: Path, source: str) -> tuple[Path, int, int]:
     """Return the file of an external tensor, and its offset and length in bytes."""
-    entries = {entry.key: entry.value for entry in tensor.external_data}
-    path = _data_file(entries.get("location", ""), model, source)
+    fields = {each.key: each.value for each in tensor.external_data}
+    path = _data_file(fields.get("location", ""), model, source)
     size = path.stat().st_size
     try:
-        offset = int(entries.get("offset", 0))
-        length = int(entries.get("length", size - offset))
+        offset = int(fields.get("offset", 0))
+        length = int(fields.get("length", size - offset))
     except ValueError:
         offset = length = -1
     if not 0 <= offset <= offset + length <= size:

@@ -1,22 +1,21 @@
 """The part of a user's model between one input and one output, ready to run on onnxruntime."""
 
 import os
-from collections.abc import Iterator
 from copy import deepcopy
 from typing import Any
 
 import numpy as np
 import onnx
 
-from audiofx.errors import InputError, ModelFailure, UsageError, import_extra, suggest
+from audiofx.errors import InputError, ModelFailure, UsageError, import_extra
 from audiofx.spec import Block
 from audiofx.weights.model_file import ModelFile, opset_of
-from audiofx.weights.tensors import listing
+from audiofx.weights.model_pruning import prune_graph
 
 FLOATS = onnx.TensorProto.FLOAT, onnx.TensorProto.FLOAT16, onnx.TensorProto.DOUBLE
 NOT_NUMBERS = onnx.TensorProto.UNDEFINED, onnx.TensorProto.STRING
-LEAST_IR_VERSION = 4
-"""Before it, every initializer had to be an input too."""
+MIN_IR_VERSION = 4
+"""Models are raised to this version. Before it, every initializer had to be an input too."""
 
 
 class ModelSession:
@@ -35,14 +34,14 @@ class ModelSession:
         self.has_float16_ports = onnx.TensorProto.FLOAT16 in types
         self._dtype = onnx.helper.tensor_dtype_to_np_dtype(types[0])
         self.input_shape: tuple[int | str, ...] | None = _declared_shape(self._input)
-        """A name stands for any length. None if the file does not say."""
-        self._session = _opened(model, self.source)
+        """The declared shape, in which a name stands for any length. None if the file has none."""
+        self._session = _open_session(model, self.source)
 
     def model(self) -> onnx.ModelProto:
         """Return a copy of the model, without all that its output does not need."""
         model = onnx.load_model_from_string(self._file.serialized)
-        model.ir_version = max(model.ir_version, LEAST_IR_VERSION)
-        _cut(model.graph, *self._names, self.source)
+        model.ir_version = max(model.ir_version, MIN_IR_VERSION)
+        prune_graph(model.graph, *self._names, self.source)
         return model
 
     def run(self, batch: Block) -> Block:
@@ -67,71 +66,6 @@ class ModelSession:
             )
 
 
-def _cut(graph: onnx.GraphProto, feed: str | None, fetch: str | None, source: str) -> None:
-    """Leave only the output `fetch`, the input `feed`, and what lies between them."""
-    outputs = [port.name for port in graph.output]
-    if fetch is None and len(outputs) > 1:
-        raise UsageError(f"{source} has several outputs. Set fetch to one of: {listing(outputs)}.")
-    if fetch is not None and fetch not in outputs:
-        raise UsageError(f"{source} has no output '{fetch}'. {suggest(fetch, outputs)}")
-    fetch = fetch or outputs[0]
-    needed = _drop_unused_nodes(graph, fetch)
-    stored = {tensor.name for tensor in graph.initializer}
-    stored |= {tensor.values.name for tensor in graph.sparse_initializer}
-    inputs = [port.name for port in graph.input if port.name not in stored]
-    _check_feed(feed, inputs, [name for name in inputs if name in needed], fetch, source)
-    _keep(graph.input, needed - stored)
-    _keep(graph.output, {fetch})
-    _keep(graph.initializer, needed)
-
-
-def _check_feed(
-    feed: str | None, inputs: list[str], needed: list[str], fetch: str, source: str
-) -> None:
-    if feed is not None and feed not in inputs:
-        raise UsageError(f"{source} has no input '{feed}'. {suggest(feed, inputs)}")
-    if len(needed) > 1:
-        raise UsageError(
-            f"the output '{fetch}' of {source} needs the inputs {listing(needed)}, and a stage can "
-            "feed only one. Export the model so that it computes the others, or has their defaults."
-        )
-    if not needed or feed not in (None, *needed):
-        raise UsageError(
-            f"the output '{fetch}' of {source} does not depend on "
-            f"{repr(feed) if feed else 'any input'}. Change feed or fetch."
-        )
-
-
-def _drop_unused_nodes(graph: onnx.GraphProto, output: str) -> set[str]:
-    """Remove the nodes that the output does not need. Returns the names of all that it does."""
-    makers = {name: node for node in graph.node for name in node.output if name}
-    needed, waiting = set(), [output]
-    while waiting:
-        if (name := waiting.pop()) and name not in needed:
-            needed.add(name)
-            waiting += _names_read_by(makers[name]) if name in makers else []
-    for index in reversed(range(len(graph.node))):
-        if needed.isdisjoint(graph.node[index].output):
-            del graph.node[index]
-    return needed
-
-
-def _names_read_by(node: onnx.NodeProto) -> Iterator[str]:
-    """Yield a node's inputs, and those in its subgraphs, which may read any outer value."""
-    yield from node.input
-    for attribute in node.attribute:
-        for subgraph in (attribute.g, *attribute.graphs):
-            yield from (port.name for port in subgraph.output)
-            for inner in subgraph.node:
-                yield from _names_read_by(inner)
-
-
-def _keep(entries: Any, names: set[str]) -> None:
-    for index in reversed(range(len(entries))):
-        if entries[index].name not in names:
-            del entries[index]
-
-
 def _declared_shape(port: onnx.ValueInfoProto) -> tuple[int | str, ...] | None:
     if not port.type.tensor_type.HasField("shape"):
         return None
@@ -139,7 +73,7 @@ def _declared_shape(port: onnx.ValueInfoProto) -> tuple[int | str, ...] | None:
     return tuple(dim.dim_value if dim.dim_value > 0 else dim.dim_param or "?" for dim in dims)
 
 
-def _opened(model: onnx.ModelProto, source: str) -> Any:
+def _open_session(model: onnx.ModelProto, source: str) -> Any:
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     onnxruntime = import_extra("onnxruntime", "onnxruntime")
     options = onnxruntime.SessionOptions()

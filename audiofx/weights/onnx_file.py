@@ -16,6 +16,7 @@ PLAIN_ACTIVATIONS = [b"sigmoid", b"tanh", b"tanh"]
 
 
 def read_onnx(path: Path, source: str) -> Weights:
+    """Return a model's constant tensors, and a description of each of its LSTM nodes."""
     graph = _Graph(onnx.load(path, format="protobuf"))
     nodes, previous = [], None
     for node in graph.nodes:
@@ -29,7 +30,7 @@ class _Graph:
     def __init__(self, model: onnx.ModelProto) -> None:
         self.nodes = model.graph.node
         self.opsets = {opset.domain: opset.version for opset in model.opset_import}
-        self.makers = {name: node for node in self.nodes for name in node.output if name}
+        self.producers = {name: node for node in self.nodes for name in node.output if name}
         stored = {tensor.name: tensor for tensor in model.graph.initializer}
         for node in self.nodes:
             if node.op_type == "Constant" and node.attribute[0].name == "value":
@@ -41,15 +42,16 @@ class _Graph:
         }
 
     def describe(self, node: onnx.NodeProto, previous: onnx.NodeProto | None) -> LstmNode:
+        """Describe an LSTM node. `previous` is the LSTM node before it, if there is one."""
         x, w, r, b, _lengths, hidden, cell, peepholes = [*node.input, *[""] * 8][:8]
         attributes = {item.name: onnx.helper.get_attribute_value(item) for item in node.attribute}
         tensors = tuple(name for name in (w, r, b) if name)
-        unsupported = [name for name, value in attributes.items() if not _plain(name, value)]
+        unsupported = [name for name, value in attributes.items() if not _is_plain(name, value)]
         if any(self._constant(name) is None for name in tensors):
             unsupported.append("weights that the graph computes")
-        if self._holds_values(peepholes):
+        if self._is_nonzero_constant(peepholes):
             unsupported.append("peepholes")
-        if self._holds_values(hidden) or self._holds_values(cell):
+        if self._is_nonzero_constant(hidden) or self._is_nonzero_constant(cell):
             unsupported.append("a learned initial state")
         return LstmNode(
             name=node.name or w,
@@ -60,19 +62,22 @@ class _Graph:
         )
 
     def _origin(self, name: str, through: set[str]) -> str:
-        """The value that `name` is made from by these operators alone."""
+        """Return the value that `name` is made from by the operators in `through` alone."""
         for _ in self.nodes:  # Bounded, since a damaged graph may have a cycle.
-            if name not in self.makers or self.makers[name].op_type not in through:
+            if name not in self.producers or self.producers[name].op_type not in through:
                 break
-            name = self.makers[name].input[0]
+            name = self.producers[name].input[0]
         return name
 
-    def _holds_values(self, name: str) -> bool:
+    def _is_nonzero_constant(self, name: str) -> bool:
         return bool(np.any(self.tensors.get(self._origin(name, REARRANGING | SELECTING), 0)))
 
     def _constant(self, name: str) -> NDArray[Any] | None:
-        """Some exporters store their framework's tensors, and reorder the gates in the graph."""
-        node = self.makers.get(name)
+        """Return a value if the graph only rearranges it from stored tensors, or else None.
+
+        Some exporters store their framework's tensors, and reorder the gates in the graph.
+        """
+        node = self.producers.get(name)
         if name not in self.tensors and node and node.op_type in REARRANGING | SELECTING:
             inputs = {name: self._constant(name) for name in node.input if name}
             if all(value is not None for value in inputs.values()):
@@ -83,7 +88,8 @@ class _Graph:
         return self.tensors.get(name)
 
 
-def _plain(attribute: str, value: Any) -> bool:
+def _is_plain(attribute: str, value: Any) -> bool:
+    """Return whether an attribute leaves the node an ordinary LSTM."""
     if attribute == "activations":
         return [name.lower() for name in value] in (PLAIN_ACTIVATIONS, 2 * PLAIN_ACTIVATIONS)
     return attribute in PLAIN_ATTRIBUTES or not value

@@ -10,7 +10,7 @@ GE2E, SILERO = NAMES = "ge2e", "silero"
 
 
 def is_local(source: str) -> bool:
-    """Whether the source is a path, which a config resolves against its own folder."""
+    """Return whether the source is a path, which a config resolves against its own folder."""
     return source not in NAMES and "://" not in source
 
 

@@ -57,7 +57,7 @@ class Weights:
 
     @cached_property
     def sha256(self) -> str:
-        """Of the names and values, so it depends on neither the file's place nor its format."""
+        """The hash of the names and values, which depends on neither the file's path nor format."""
         digest = hashlib.sha256(repr([tuple(node) for node in self.lstm_nodes]).encode())
         for name, values in sorted(self.tensors.items()):
             digest.update(repr((name, values.dtype.str, values.shape)).encode())
@@ -65,7 +65,7 @@ class Weights:
         return digest.hexdigest()
 
     def tensor(self, *names: str, prefix: str | None = None) -> Floats:
-        """The first of these tensors that exists, as float32."""
+        """Return the first of these tensors that exists, as float32, or raise InputError."""
         values = self.optional(*names, prefix=prefix)
         if values is None:
             wanted = listing((qualified(prefix, name) for name in names), " or ")
@@ -73,13 +73,14 @@ class Weights:
         return values
 
     def optional(self, *names: str, prefix: str | None = None) -> Floats | None:
+        """Return the first of these tensors that exists, as float32, or None."""
         for name in names:
             if (key := qualified(prefix, name)) in self.tensors:
                 return self._as_floats(key)
         return None
 
     def choose(self, kind: str, found: Collection[str], prefix: str | None) -> str:
-        """Of the prefixes `found` to hold this kind of layer, the one that `prefix` means."""
+        """Return the prefix that `prefix` means, among those `found` to hold this kind of layer."""
         if not found:
             raise InputError(f"{self.source} has no {kind} weights. {self.contents()}")
         if prefix is not None and (exact := prefix.rstrip(".")) in found:
@@ -98,6 +99,7 @@ class Weights:
         return matches[0]
 
     def contents(self) -> str:
+        """Return a sentence that lists the tensors, for an error message."""
         return f"It holds: {listing(self.tensors) or 'nothing'}."
 
     def _as_floats(self, name: str) -> Floats:
@@ -111,10 +113,12 @@ class Weights:
 
 
 def qualified(prefix: str | None, name: str) -> str:
+    """Return `prefix.name`, or `name` if there is no prefix."""
     return f"{prefix.rstrip('.')}.{name}" if prefix else name
 
 
 def listing(names: Iterable[str], separator: str = ", ") -> str:
+    """Return the first few names, quoted, and a count of the rest."""
     quoted = [repr(name) for name in names]
     rest = f" and {len(quoted) - NAMES_SHOWN} more" if len(quoted) > NAMES_SHOWN else ""
     return separator.join(quoted[:NAMES_SHOWN]) + rest

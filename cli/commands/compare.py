@@ -33,7 +33,7 @@ def command(a: Path, b: Path, atol: float, as_json: bool, quiet: bool) -> None:
         print_json({"agree": result.agree, "atol": atol, **_facts(result, first, second)})
     elif not (quiet and result.agree):
         click.echo(f"They agree within {atol:g}." if result.agree else "They differ.")
-        print_table(_rows(result, first, second))
+        print_table(_report_lines(result, first, second))
     if not result.agree:
         raise click.exceptions.Exit(1)
 
@@ -51,16 +51,16 @@ def _facts(result: "Comparison", a: "Stored", b: "Stored") -> dict[str, Any]:
     }
 
 
-def _rows(result: "Comparison", a: "Stored", b: "Stored") -> list[tuple[str, str]]:
-    rows = [
+def _report_lines(result: "Comparison", a: "Stored", b: "Stored") -> list[tuple[str, str]]:
+    lines = [
         (name, f"{stored.path}: {stored.array.dtype} {bracketed(stored.array.shape)}")
         for name, stored in (("A", a), ("B", b))
     ]
     if result.difference:
         largest, mean, index = result.difference
         time = "" if result.time is None else f", {result.time:.3f} s"
-        where = f" at {bracketed(index)}{time}" * bool(largest)
-        aligned = " (once aligned)" * (a.array.shape != b.array.shape)
-        rows += [("largest", f"{largest:.4g}{where}{aligned}"), ("mean", f"{mean:.4g}")]
-    rows += [("cause", cause.text) for cause in result.causes]
-    return rows + [("setting", setting) for setting in result.settings]
+        where = f" at {bracketed(index)}{time}" if largest else ""
+        aligned = " (once aligned)" if a.array.shape != b.array.shape else ""
+        lines += [("largest", f"{largest:.4g}{where}{aligned}"), ("mean", f"{mean:.4g}")]
+    lines += [("cause", cause.text) for cause in result.causes]
+    return lines + [("setting", setting) for setting in result.settings]

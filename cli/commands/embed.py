@@ -35,6 +35,7 @@ def command(inputs: tuple[str, ...], preset: str, sequence: bool, **options: Any
 
 
 def _before_pooling(pipeline: "Pipeline") -> str:
+    """Return the name of the last stage whose result still has a time axis."""
     if not (rate := pipeline.config.audio.target_rate):
         raise UsageError("--sequence needs a sample rate, in the config or by --sample-rate.")
     return [stage.name for stage in pipeline.plan(rate).stages if stage.spec.timed][-1]

@@ -43,16 +43,19 @@ def command(config: str, file: str | None, as_json: bool, **options: Any) -> Non
     header = "stage", "shape", "type", "rows/s", "min samples", "waits for end", "kernels", ""
     source = "audio", bracketed([samples or "samples"]), "float32", plan.sample_rate, "", "", "", ""
     inputs = {stage["name"]: stage["inputs"] for stage in stages}
-    rows = [source, *map(_row, stages, ["audio", *inputs])]
+    lines = [source, *map(_table_line, stages, ["audio", *inputs])]
     margins = draw_branches(inputs)
-    drawn = [(f"{margin}{row[0]}", *row[1:]) for margin, row in zip(margins, rows, strict=True)]
+    drawn = [(f"{margin}{line[0]}", *line[1:]) for margin, line in zip(margins, lines, strict=True)]
     print_table([header, *drawn])
     if unused := [stage["name"] for stage in stages if not stage["used"]]:
         click.echo(f"No output uses these stages, so they do not run: {', '.join(unused)}.")
 
 
 def _describe(plan: "Plan", stage: "Stage", samples: int | None) -> dict[str, Any]:
-    """In `shape`, None stands for a length that depends on the audio."""
+    """Return a stage's facts, as --json prints them.
+
+    In `shape`, None stands for a length that depends on the audio.
+    """
     from audiofx.stages.augment import Idle
 
     spec, name = stage.spec, stage.name
@@ -63,7 +66,7 @@ def _describe(plan: "Plan", stage: "Stage", samples: int | None) -> dict[str, An
         "name": name,
         "kind": stage.config.kind,
         "inputs": list(dict.fromkeys(stage.config.needs)),
-        "shape": [plan.known_rows(name, samples)] * spec.timed + list(spec.shape),
+        "shape": [plan.known_rows(name, samples), *spec.shape] if spec.timed else list(spec.shape),
         "dtype": spec.dtype.name,
         "frame_rate": round(1 / spec.time_step, 6) if spec.timed and not spec.retimed_by else None,
         "min_samples": plan.minimum(name),
@@ -84,9 +87,15 @@ def _kernels_of(stage: dict[str, Any]) -> str:
     return stage["kernels"] or "-"
 
 
-def _row(stage: dict[str, Any], previous: str) -> tuple[object, ...]:
+def _table_line(stage: dict[str, Any], previous: str) -> tuple[object, ...]:
+    """Return the cells of a stage's line. `previous` names the stage on the line above."""
     unknown = "samples" if len(stage["shape"]) == 1 else "frames"
-    remarks = ["output"] * stage["output"] + ["unused"] * (not stage["used"])
+    name, kind = stage["name"], stage["kind"]
+    remarks = []
+    if stage["output"]:
+        remarks.append("output")
+    if not stage["used"]:
+        remarks.append("unused")
     if stage["augments"]:
         remarks.append("acts only under --augment")
     if not stage["exports"]:
@@ -94,7 +103,7 @@ def _row(stage: dict[str, Any], previous: str) -> tuple[object, ...]:
     if stage["inputs"] != [previous]:
         remarks.append(f"from {', '.join(stage['inputs'])}")
     return (
-        stage["name"] + f" ({stage['kind']})" * (stage["name"] != stage["kind"]),
+        name if name == kind else f"{name} ({kind})",
         bracketed(unknown if size is None else size for size in stage["shape"]),
         stage["dtype"],
         f"{stage['frame_rate']:g}" if stage["frame_rate"] else "-",

@@ -12,7 +12,7 @@ from audiofx.cli.options import json_option
 
 _UNITS = {"duration": "s", "start": "s", "time_offset": "s", "time_step": "s", "sample_rate": "Hz"}
 _SHOWN_GROUPS = 24
-_LINE = 64
+_LINE_WIDTH = 64
 
 
 @click.command(epilog="Example: audiofx info talk.mel.npy")
@@ -27,7 +27,7 @@ def command(path: Path, as_json: bool) -> None:
         print_json(facts)
         return
     print_table(
-        (key.replace("_", " ") * (index == 0), line)
+        ("" if index else key.replace("_", " "), line)
         for key, value in facts.items()
         if value not in (None, [], {})
         for index, line in enumerate(_lines(key, value))
@@ -35,15 +35,16 @@ def command(path: Path, as_json: bool) -> None:
 
 
 def _lines(key: str, value: Any) -> Iterator[str]:
+    """Yield the lines that show one fact."""
     if key == "config":
-        yield from _stages(value)
+        yield from _stage_lines(value)
     elif key in ("inputs", "outputs"):
         for port in value:
             shape = bracketed("varies" if size is None else size for size in port["shape"])
             yield f"{port['name']}: {port['dtype']} {shape}"
-            yield from (f"  {line}" for line in _columns(port.get("columns") or []))
+            yield from (f"  {line}" for line in _column_lines(port.get("columns") or []))
     elif key == "columns":
-        yield from _columns(value)
+        yield from _column_lines(value)
     elif key == "frequency_range":
         yield f"{value[0]:.0f} to {value[1]:.0f} Hz"
     elif key == "weights":
@@ -52,8 +53,8 @@ def _lines(key: str, value: Any) -> Iterator[str]:
         yield f"{_text(value)} {_UNITS.get(key, '')}"
 
 
-def _columns(names: list[str]) -> list[str]:
-    """Lines that give each numbered run of names as one, such as `mfcc_{0..19}_mean`."""
+def _column_lines(names: list[str]) -> list[str]:
+    """Return lines of the names, with each numbered run as one, such as `mfcc_{0..19}_mean`."""
     from audiofx.spec.columns import column_groups
 
     groups = column_groups(names)
@@ -63,11 +64,13 @@ def _columns(names: list[str]) -> list[str]:
     ]
     if hidden := sum(group.width for group in groups[_SHOWN_GROUPS:]):
         words.append(f"and {hidden:,} more")
-    return textwrap.wrap(", ".join(words), _LINE, break_long_words=False, break_on_hyphens=False)
+    return textwrap.wrap(
+        ", ".join(words), _LINE_WIDTH, break_long_words=False, break_on_hyphens=False
+    )
 
 
-def _stages(config: dict[str, Any]) -> Iterator[str]:
-    """Each with the keys that are not at their defaults. --json has them all."""
+def _stage_lines(config: dict[str, Any]) -> Iterator[str]:
+    """Yield a line for each stage, with the keys that are not at their defaults."""
     from audiofx.stages import STAGES
 
     for stage in config["stages"]:
@@ -86,7 +89,8 @@ def _text(value: Any) -> str:
     if isinstance(value, dict):
         return ", ".join(f"{key} {_text(item)}" for key, item in value.items())
     if isinstance(value, list):
-        return bracketed([*map(_text, value[:8]), *["..."] * (len(value) > 8)])
+        rest = ["..."] if len(value) > 8 else []
+        return bracketed([*map(_text, value[:8]), *rest])
     if isinstance(value, bool):
         return str(value).lower()
     return f"{value:.7g}" if isinstance(value, float) else str(value)

@@ -80,6 +80,7 @@ def _check_output(output: Path, inputs: list[Path]) -> None:
 
 
 def _header(found: "Match") -> str:
+    """Return the YAML comment that goes above the config, with the verdict."""
     error = f"The largest error is {found.largest_error:.2g}, in values up to {found.peak:.3g}."
     if not found.is_match:
         return f"# The nearest config, which is no match. {error}\n"

@@ -15,7 +15,7 @@ from audiofx.cli.options import (
 )
 
 USUAL_RATE = 16000
-ROWS_A_SECOND = 100
+ROWS_PER_SECOND = 100
 
 
 @click.command(epilog="Example: audiofx pitch talk.wav -o talk.csv --plot talk.png")
@@ -53,6 +53,6 @@ def command(inputs: tuple[str, ...], **options: Any) -> None:
     assert isinstance(chosen, Pitch.Keys)
     if not (chosen.hop_length or chosen.frame_length or audio.sample_rate == "native"):
         rate = audio.target_rate or USUAL_RATE
-        stage = {"pitch": {**keys, "hop_length": round(rate / ROWS_A_SECOND)}}
+        stage = {"pitch": {**keys, "hop_length": round(rate / ROWS_PER_SECOND)}}
         pipeline = load_pipeline({"audio": {"sample_rate": rate}, "stages": [stage]}, options)
     extract(pipeline, inputs, "pitch", options)

@@ -1,6 +1,7 @@
 """`audiofx presets`."""
 
 import os
+from pathlib import Path
 
 import click
 
@@ -30,12 +31,21 @@ def command(name: str | None, schema: bool, as_json: bool) -> None:
     elif name:
         click.echo(_yaml_of(name), nl=False)
     else:
-        first_lines = {n: path.read_text("utf-8").split("\n")[0] for n, path in presets().items()}
-        summaries = {n: line.removeprefix("# ") for n, line in first_lines.items()}
-        print_json(summaries) if as_json else print_table(summaries.items())
+        summaries = {preset: _summary_of(path) for preset, path in presets().items()}
+        if as_json:
+            print_json(summaries)
+        else:
+            print_table(summaries.items())
+
+
+def _summary_of(preset: Path) -> str:
+    """Return the comment on a preset's first line."""
+    first_line, _, _ = preset.read_text("utf-8").partition("\n")
+    return first_line.removeprefix("# ")
 
 
 def _yaml_of(name: str) -> str:
+    """Return the YAML of a preset, or of the config that a transformers model is imported as."""
     from audiofx.config import dump_yaml, preset_path, presets
     from audiofx.config.sources import find_config
 

@@ -53,7 +53,7 @@ def command(folder: Path, output: Path, as_json: bool, quiet: bool) -> None:
 
 
 def _print(pieces: Iterable[str]) -> None:
-    """A pipe gets the bytes that a file would. A terminal gets no control characters."""
+    """Write CSV to stdout: a pipe gets the bytes that a file would, a terminal printable text."""
     from audiofx.storage.atomic import writing
 
     is_shown = sys.stdout.isatty()

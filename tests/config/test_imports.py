@@ -15,8 +15,8 @@ from hypothesis import strategies as st
 
 from audiofx import FeatureSet, Pipeline
 from audiofx.cli.main import cli
+from audiofx.config.extractor_import import import_extractor
 from audiofx.config.extractors import EXTRACTORS
-from audiofx.config.imports import import_extractor
 from audiofx.errors import AudioFxWarning, UsageError
 from tests.support import RATE, ROOT, speech
 
@@ -262,5 +262,5 @@ def test_transformers_is_not_imported():
     write(PREPROCESSOR, saved())
     script = f"import audiofx, sys; audiofx.Pipeline.load('{PREPROCESSOR}'); print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", script], text=True).split()
-    assert "audiofx.config.imports" in modules
+    assert "audiofx.config.extractor_import" in modules
     assert not {"transformers", "torch", "huggingface_hub"} & set(modules)

@@ -43,15 +43,20 @@ class Decoder(ABC):
 
     @abstractmethod
     def blocks(self, first: int, stop: int) -> tuple[int, Iterator[Samples]]:
-        """Blocks that cover these samples, as far as they exist, and where the blocks begin.
+        """Return the number of the first sample that is delivered, and blocks of `[channels, n]`.
 
-        They may hold integers, which `to_float` scales.
+        The blocks cover the samples from `first` to `stop` as far as they exist, and may begin
+        earlier. They may hold integers, which `to_float` scales.
         """
 
     def close(self) -> None:
         self.resources.close()
 
     def warn(self, flaw: str, position: int = 0) -> None:
-        """`flaw` follows the file's name, and may mention `{seconds}`, the time of `position`."""
+        """Warn of a flaw in the file.
+
+        `flaw` follows the file's name, and may mention `{seconds}`, the time of the sample
+        `position`.
+        """
         text = flaw.format(seconds=position / self.info.sample_rate)
         warn(f"{self.name} {text}")

@@ -17,7 +17,7 @@ SCAN_BYTES = 1 << 20
 BLOCK_SIZES = {1: 192, 2: 576, 3: 1152, 4: 2304, 5: 4608} | {n: 1 << n for n in range(8, 16)}
 BLOCK_SIZE_BYTES = {6: 1, 7: 2}
 RATE_BYTES = {12: 1, 13: 2, 14: 2}
-# Shares of the file. They are uneven, so that parts of one length cannot fall in step with them.
+# Fractions of the file. They are uneven, so that parts of one length cannot fall in step with them.
 PROBES = (0.02, 0.09, 0.23, 0.31, 0.47, 0.59, 0.73, 0.89, 0.97)
 
 
@@ -31,6 +31,8 @@ CRC_8 = bytes(map(_crc_of_byte, range(256)))
 
 
 class FlacFrames:
+    """The frame headers of an open FLAC file, read only where they are asked for."""
+
     def __init__(self, file: BinaryIO) -> None:
         self._file = file
         self._size = size_of(file)
@@ -44,27 +46,27 @@ class FlacFrames:
         self._start = _end_of_metadata(file)
 
     def run_on(self) -> bool:
-        """Whether there are frames past the stated length. This reads the whole file."""
+        """Return whether there are frames past the stated length. This reads the whole file."""
         for offset in range(self._start + 1, self._size, SCAN_BYTES):
             if any(self._frames(offset, SCAN_BYTES, FRAME_ZERO)):
                 return True
         return self._last_sample() not in (None, self._length)
 
     def seem_in_order(self) -> bool:
-        """Whether the frames count from 0 to the stated length, judging by a few of them."""
+        """Return whether the frames count from 0 to the stated length, judging by a few of them."""
         audio_bytes = self._size - self._start
         if audio_bytes > (self._length // self._block_size + 2) * self._max_frame_bytes:
             return False
         starts = []
-        for share in (0, *PROBES):
-            offset = self._start + int(share * audio_bytes)
+        for fraction in (0, *PROBES):
+            offset = self._start + int(fraction * audio_bytes)
             if frame := next(self._frames(offset, self._max_frame_bytes), None):
                 starts.append(frame.start)
         counts_up = starts[:1] == [0] and starts == sorted(starts) and starts[-1] < self._length
         return counts_up and self._last_sample() in (None, self._length)
 
     def _last_sample(self) -> int | None:
-        """Where the last frame ends, unless a tag hides it."""
+        """Return the sample at which the last frame ends, or None if a tag hides that frame."""
         offset = max(self._start, self._size - self._max_frame_bytes)
         frames = list(self._frames(offset, self._max_frame_bytes))
         return frames[-1].stop if frames else None
@@ -104,6 +106,7 @@ class FlacFrames:
 
 
 def _end_of_metadata(file: BinaryIO) -> int:
+    """Return the offset in bytes of the first frame."""
     offset = 4
     while len(block := read_at(file, offset, 4)) == 4:
         offset += 4 + int.from_bytes(block[1:])

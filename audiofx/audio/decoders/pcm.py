@@ -1,8 +1,8 @@
-"""The two kinds of WAV file that are read without a library.
+"""Reads two kinds of WAV file without a library.
 
-Opening a short clip of 16-bit samples in libsndfile takes longer than computing its features.
-24 bits in 4 bytes, as `arecord -f S24_LE` writes them, libsndfile reads 256 times too quiet or as
-3-byte samples, and FFmpeg takes for floats.
+- 16-bit samples, because opening a short clip in libsndfile takes longer than its features do.
+- 24 bits in 4 bytes, as `arecord -f S24_LE` writes them. libsndfile reads those 256 times too
+  quiet or as 3-byte samples, and FFmpeg takes them for floats.
 """
 
 from collections.abc import Iterator

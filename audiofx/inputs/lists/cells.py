@@ -6,7 +6,7 @@ from decimal import Decimal
 from typing import NamedTuple
 
 from audiofx.audio.options import MAX_CHANNELS
-from audiofx.audio.selection import LEAST_SAMPLE_NUMBER, WHOLE, Selection, StatedDuration
+from audiofx.audio.selection import MIN_SAMPLE_NUMBER, WHOLE, Selection, StatedDuration
 from audiofx.errors import InputError
 from audiofx.inputs.lists.columns import TimeUnit
 from audiofx.inputs.lists.rows import ListRow
@@ -77,7 +77,7 @@ def _span(start: _Time | None, end: _Time | None, duration: _Time | None, place:
             f"{place} mixes samples with another unit of time. "
             "Name the unit of both columns, as in start_sample and end_sample."
         )
-    end_is_bare_number = end and end.unit == "unnamed" and end.value >= LEAST_SAMPLE_NUMBER
+    end_is_bare_number = end and end.unit == "unnamed" and end.value >= MIN_SAMPLE_NUMBER
     if start and start.unit == "milliseconds" and end_is_bare_number:
         raise InputError(f"{place}: the start is in milliseconds. Name the end's unit: end_ms.")
 

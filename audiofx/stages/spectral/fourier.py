@@ -20,7 +20,7 @@ from audiofx.stages.inside import Inside
 from audiofx.stages.keys import File, NotNegative, Size, StageKeys
 from audiofx.stages.values.logarithms import DECIBELS
 from audiofx.streams import Scan, Slicer, Step
-from audiofx.weights import window_weights
+from audiofx.weights import stored_window
 
 if TYPE_CHECKING:
     from numpy.random import Generator
@@ -158,7 +158,7 @@ class Stft(SlidingStage):
         """The window over one frame, with `normalized` folded in."""
         spare = self.sliding.size - self.keys.win_length
         if self.keys.weights:
-            window = window_weights(self.weights_file, self.keys.prefix, self.keys.win_length)
+            window = stored_window(self.weights_file, self.keys.prefix, self.keys.win_length)
         else:
             window = taper(self.keys.window, self.keys.win_length, self.keys.periodic)
         scale = self.keys.n_fft**-0.5 if self.keys.normalized else 1.0

@@ -20,7 +20,7 @@ from audiofx.stages.base import FEATURES, FrameStage
 from audiofx.stages.keys import File, NotNegative, Positive, StageKeys, Width
 from audiofx.stages.spectral.fourier import Stft
 from audiofx.streams import Step
-from audiofx.weights import filterbank_weights
+from audiofx.weights import stored_filterbank
 
 
 class Mel(FrameStage):
@@ -76,7 +76,7 @@ class Mel(FrameStage):
     def filterbank(self) -> Floats:
         """The filterbank as `[bins, bands]`, from the keys or from a file."""
         if self.keys.weights:
-            return filterbank_weights(self.weights_file, self.keys.prefix, self.stft.bins)
+            return stored_filterbank(self.weights_file, self.keys.prefix, self.stft.bins)
         return self._bands.filterbank()
 
     @property

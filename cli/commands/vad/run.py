@@ -1,4 +1,4 @@
-"""The road of `audiofx vad`, from its inputs to the spans, the summary and the picture."""
+"""The work of `audiofx vad`: finds the spans, and writes them, the summary and the picture."""
 
 import time
 from collections import Counter
@@ -36,6 +36,7 @@ from audiofx.vad.spans import RATE, Rules
 
 
 def find_speech(detector: Pipeline, inputs: Sequence[str], options: dict[str, Any]) -> None:
+    """Run the command. Everything that can be refused is checked before the search starts."""
     before_long_work()
     began, audio = time.monotonic(), detector.config.audio
     rules, (path, format) = _rules_of(options), output_of(options)
@@ -78,6 +79,7 @@ def _rules_of(options: dict[str, Any]) -> Rules:
 
 
 def _fail_unlistable(search: Search) -> None:
+    """Mark as failed the recordings whose paths a CSV list cannot hold."""
     for place, recording in enumerate(search.recordings):
         if not is_listable(recording):
             search.fail(

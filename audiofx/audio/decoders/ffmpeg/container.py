@@ -76,7 +76,10 @@ class Container:
 
     @contextmanager
     def _calling_back(self) -> Iterator[None]:
-        """Raise afterwards what PyAV would print and drop if it were raised in a callback."""
+        """Guard a call into FFmpeg: raise a callback's error, or a signal, only after it.
+
+        PyAV would print and drop an exception that was raised inside a callback.
+        """
         with _signals_held():
             try:
                 yield
@@ -121,7 +124,7 @@ class _Callbacks:
 
 @contextmanager
 def _signals_held() -> Iterator[None]:
-    """Put off Python's handlers of Ctrl-C and SIGTERM until the block ends."""
+    """Delay Python's handlers of Ctrl-C and SIGTERM until the `with` block ends."""
     arrived: list[int] = []
     try:
         with ExitStack() as handlers:

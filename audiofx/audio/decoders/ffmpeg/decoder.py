@@ -1,4 +1,4 @@
-"""Compressed audio, video and odd headers, through FFmpeg's libraries."""
+"""Decodes compressed audio, video and unusual headers, through FFmpeg's libraries."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
@@ -28,7 +28,10 @@ MAX_STRAY_FRAMES = 3
 
 
 class FFmpegDecoder(Decoder):
-    """Always decodes from the start: after a seek, lossy codecs give other samples."""
+    """A decoder for all that FFmpeg reads.
+
+    It always decodes from the start, because lossy codecs give other samples after a seek.
+    """
 
     def __init__(self, file: BinaryIO, name: str, header: headers.Header) -> None:
         self._file = file
@@ -135,16 +138,17 @@ class FFmpegDecoder(Decoder):
         return self._header.flaw
 
     def _ends_early(self, samples: int) -> bool:
+        """Return whether a file that ended after this many samples was cut short."""
         container = self.info.container
         if self._track.lost or (container == "ogg" and ogg.ends_mid_page(self._file)):
             return True
         if container == "mp3":
-            stated = headers.mp3_lacks_bytes(self._file, self._track.first_offset)
+            can_tell = headers.mp3_lacks_bytes(self._file, self._track.first_offset)
         else:
-            stated = container in STATE_THEIR_LENGTH and bool(self._track.stated.sound_seconds)
+            can_tell = container in STATE_THEIR_LENGTH and bool(self._track.stated.sound_seconds)
         slack = max(SLACK_SAMPLES, SLACK_SECONDS * self.info.sample_rate)
         missing = (self.info.samples or 0) - samples
-        return stated and missing > (0 if container == "flac" else slack)
+        return can_tell and missing > (0 if container == "flac" else slack)
 
     def _warn_at(self, flaw: str, seconds: float) -> None:
         self.warn(flaw, round(seconds * self.info.sample_rate))

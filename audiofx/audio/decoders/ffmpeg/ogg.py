@@ -1,4 +1,4 @@
-"""What the pages of an Ogg file say (RFC 3533), where FFmpeg gets it wrong or keeps it."""
+"""Reads from the pages of an Ogg file (RFC 3533) what FFmpeg gets wrong or does not report."""
 
 import struct
 from collections.abc import Iterator
@@ -18,6 +18,8 @@ MAX_PAGE_BYTES = 65_307
 
 
 class FirstPage(NamedTuple):
+    """The first page of a Vorbis stream that holds sound."""
+
     end_sample: int
     """The number of the sample after its last: its granule position."""
     end_offset: int
@@ -25,13 +27,17 @@ class FirstPage(NamedTuple):
 
 
 def ends_mid_page(file: BinaryIO) -> bool:
+    """Return whether the file's last page is incomplete."""
     tail = read_at(file, max(0, size_of(file) - MAX_PAGE_BYTES), MAX_PAGE_BYTES)
     page = tail[tail.rfind(PAGE) :]
     return len(page) < HEADER_BYTES or len(page) < _page_bytes(page)
 
 
 def begins_link(packet: bytes) -> bool:
-    """Whether this is a link's first header, which older FFmpeg passes on as if it were sound."""
+    """Return whether this packet is the first header of a link in a chained file.
+
+    Older FFmpeg passes such a header on as if it were sound.
+    """
     return packet.startswith((VORBIS_HEADER, b"OpusHead", b"\x7fFLAC", b"Speex   "))
 
 
@@ -81,6 +87,6 @@ def timed_by_page(frames: Iterator[Frame], page: FirstPage) -> Iterator[Frame]:
 
 
 def _page_bytes(page: bytes) -> int:
-    """The size of a page, from its table of segment sizes."""
+    """Return the size of a page, from its table of segment sizes."""
     body = HEADER_BYTES + page[HEADER_BYTES - 1]
     return body + sum(page[HEADER_BYTES:body])

@@ -6,16 +6,14 @@ from collections.abc import Callable, Iterator
 from itertools import islice
 from typing import NamedTuple
 
-import numpy as np
-
-from audiofx.audio.arrays import Samples, block_length
+from audiofx.audio.arrays import Samples, silent_blocks
 
 # Healthy files are off by less than this, through codec delays and the drift of clocks.
 MAX_DRIFT_SECONDS = 0.1
 # A smaller jump is a gap only if it is about a frame long, and the frames after it confirm it.
 MIN_GAP_SECONDS = 0.015
 MIN_GAP_FRAMES = 0.75
-MIN_WITNESSES = 3
+MIN_CONFIRMING_FRAMES = 3
 LOOKAHEAD_FRAMES = 32
 # A longer jump is more likely a clock that was reset. The ratio bounds the work for a small file.
 MAX_GAP_SECONDS = 600
@@ -28,6 +26,8 @@ STARTS_LATE = "has no sound until {seconds:.3f} s. Silence fills that time."
 
 
 class Frame(NamedTuple):
+    """The samples that a codec decodes at once, `[channels, n]`. It is no frame of an STFT."""
+
     samples: Samples
     rate: int
     time: float | None = None
@@ -75,7 +75,7 @@ class Timeline:
 
     @property
     def seconds(self) -> float:
-        """How much has been handed on."""
+        """The seconds of sound and silence that have been yielded."""
         return self._sound + self._silence
 
     def __iter__(self) -> Iterator[Frame]:
@@ -93,7 +93,7 @@ class Timeline:
             index += 1
 
     def _lateness(self, time: float) -> float:
-        """By how much a timestamp lies after the end of what has been handed on."""
+        """Return the seconds by which a timestamp lies after the end of what has been yielded."""
         if self._origin is None:
             self._origin = time - self.seconds
         return time - self._origin - self.seconds
@@ -122,7 +122,7 @@ class Timeline:
         jumped = gap - usual > least_jump
         looks_like_lost_packets = (
             gap - usual > MIN_GAP_FRAMES * frame_seconds
-            and len(latenesses) >= MIN_WITNESSES
+            and len(latenesses) >= MIN_CONFIRMING_FRAMES
             and index > 1  # Muxers stretch the first frame to line the sound up with the picture.
         )
         if gap <= MAX_DRIFT_SECONDS and not (jumped and (trusted or looks_like_lost_packets)):
@@ -154,9 +154,8 @@ class Timeline:
         elif not self.damaged:
             self._warn(STARTS_LATE, gap)
         channels, length = len(frame.samples), round(gap * frame.rate)
-        step = block_length(channels)
-        for done in range(0, length, step):
-            yield Frame(np.zeros((channels, min(step, length - done)), np.float32), frame.rate)
+        for silence in silent_blocks(channels, length):
+            yield Frame(silence, frame.rate)
         self._silence += length / frame.rate
 
     def _report_damage(self) -> None:

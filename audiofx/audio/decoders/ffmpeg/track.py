@@ -53,7 +53,10 @@ class Stated:
 
 
 class Track:
-    """Reads on past bad packets, and through the parts of a joined file."""
+    """A file's sound track.
+
+    It reads on past bad packets, and through the parts of a joined file.
+    """
 
     def __init__(self, file: BinaryIO, name: str, header: headers.Header) -> None:
         self._file = file
@@ -75,6 +78,7 @@ class Track:
         self._began = False
 
     def frames(self) -> Iterator[Frame]:
+        """Return the decoded frames of all parts, in order."""
         if page := self._vorbis_page:
             repair = ogg.cut_to_page if page.is_last else ogg.timed_by_page
             return repair(self._all_parts(), page)
@@ -138,14 +142,20 @@ class Track:
         return frame.pts * self._tick
 
     def _note_start(self, packet: Any) -> None:
-        """Judge by the first packet: the first frame is also late by the decoder's delay."""
+        """Note whether the sound starts late, from its first packet.
+
+        The first frame would not do, since it is also late by the decoder's delay.
+        """
         self._began = True
         if self._timed and packet.pts is not None:
             lateness = packet.pts * self._tick - self.stated.container_start
             self.starts_late = lateness > (0 if self.lost else MAX_DRIFT_SECONDS)
 
     def _open_next_link(self) -> bool:
-        """FFmpeg stops where a chained Ogg file changes its codec, rate or channels."""
+        """Go on with the next link of a chained Ogg file, and return whether there is one.
+
+        FFmpeg stops where such a file changes its codec, rate or channels.
+        """
         if self.stated.format != "ogg":
             return False
         if offset := headers.find(self._file, ogg.LINK_START, self._last_offset + 1):
@@ -156,13 +166,13 @@ class Track:
         return False
 
     def _open_new_track(self) -> bool:
-        """In a transport stream, the sound may go on in a track that began midway."""
+        """Go on with a transport stream's track that began midway, and return whether one did."""
         if self.stated.format != "mpegts" or self._last_offset == self._part_offset:
             return False
         offset = self._last_offset + 1
         with suppress(av.FFmpegError):
             rest = self._open_part(offset)
-            for track in filter(_was_heard, _decodable_tracks(rest)):
+            for track in filter(_has_known_rate, _decodable_tracks(rest)):
                 seconds = (track.duration or 0) * (track.time_base or 0)
                 if track.id not in self._track_ids and seconds > MIN_NEW_TRACK_SECONDS:
                     self._follow(rest, track, offset)
@@ -178,7 +188,9 @@ class Track:
         """Go on with this stream of the part that begins at `offset`."""
         self._stream = stream
         self._tick = float(stream.time_base or 0)
-        self._track_ids = {track.id for track in filter(_was_heard, _decodable_tracks(container))}
+        self._track_ids = {
+            track.id for track in filter(_has_known_rate, _decodable_tracks(container))
+        }
         self._part_offset = self._last_offset = offset
 
 
@@ -203,11 +215,15 @@ def _decodable_tracks(container: Container) -> list[av.AudioStream]:
 
 
 def _sound_track(container: Container, name: str) -> av.AudioStream:
+    """Return the track to decode, preferring the default one.
+
+    Raises InputError if there is none.
+    """
     if not container.input.streams.audio:
         raise InputError(f"{name} has no sound track.")
     if not (usable := _decodable_tracks(container)):
         raise InputError(f"The sound of {name} is in an unknown codec. Convert it to WAV or FLAC.")
-    track = max(usable, key=lambda track: (_is_default(track), _was_heard(track)))
+    track = max(usable, key=lambda track: (_is_default(track), _has_known_rate(track)))
     if track.codec_context.name == "flac":
         _prepare_flac(track.codec_context)
     return track
@@ -217,8 +233,8 @@ def _is_default(track: av.AudioStream) -> bool:
     return bool(track.disposition & av.stream.Disposition.default)
 
 
-def _was_heard(track: av.AudioStream) -> bool:
-    """FFmpeg also lists tracks that begin midway, but does not know their rate."""
+def _has_known_rate(track: av.AudioStream) -> bool:
+    """Return False for a track that begins midway, which FFmpeg lists without its rate."""
     return bool(track.codec_context.sample_rate)
 
 
@@ -231,12 +247,15 @@ def _prepare_flac(decoder: av.AudioCodecContext) -> None:
 
 
 def _samples(frame: av.AudioFrame) -> Samples:
-    """PyAV's `to_ndarray` refuses 64-bit integers, and before version 18 crashes on 7.1."""
+    """Return a frame's samples as float32 `[channels, n]`.
+
+    PyAV's `to_ndarray` refuses 64-bit integers, and before version 18 crashes on 7.1 sound.
+    """
     channels = frame.layout.nb_channels
     dtype = SAMPLE_TYPES[frame.format.name.removesuffix("p")]
     planes: tuple[Any, ...] = frame.planes
     if frame.format.is_planar:
-        rows = [np.frombuffer(plane, dtype, frame.samples) for plane in planes[:channels]]
-        return to_float(np.array(rows))
+        planar = [np.frombuffer(plane, dtype, frame.samples) for plane in planes[:channels]]
+        return to_float(np.array(planar))
     interleaved = np.frombuffer(planes[0], dtype, frame.samples * channels)
     return to_float(interleaved.reshape(-1, channels).T)

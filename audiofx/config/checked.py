@@ -14,7 +14,7 @@ VERSION = 1
 
 @dataclass(frozen=True)
 class Config:
-    """Every stage has its name and its inputs, and every path is absolute."""
+    """A checked config: every stage has its name and its inputs, and every path is absolute."""
 
     input: tuple[str, ...]
     audio: AudioOptions
@@ -23,6 +23,7 @@ class Config:
 
     @property
     def output_names(self) -> tuple[str, ...]:
+        """The names of the stages whose results are returned. By default, only the last one."""
         return self.output.stages or (self.stages[-1].name,)
 
     @property
@@ -40,7 +41,10 @@ class Config:
         return tuple(stage for stage in self.stages if stage.name in used)
 
     def to_dict(self) -> dict[str, Any]:
-        """With every key spelt out, so that it means the same whatever the defaults become."""
+        """Return the config as plain data, with every key spelt out.
+
+        It then means the same whatever the defaults become.
+        """
         return {
             "version": VERSION,
             **({"input": list(self.input)} if self.input else {}),

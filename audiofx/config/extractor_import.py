@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 from pydantic import create_model
 
+from audiofx.config.checked import VERSION
 from audiofx.config.extractors import ALWAYS_IGNORED, EXTRACTORS, Extractor
-from audiofx.config.model import VERSION
 from audiofx.config.presets import preset_path
 from audiofx.config.yaml_text import read_yaml
 from audiofx.errors import UsageError
@@ -16,7 +16,8 @@ from audiofx.schema import Options
 from audiofx.stages import STAGES
 
 UNNAMED = "Wav2Vec2FeatureExtractor"
-"""transformers saved no extractor's name before 4.6, and this is the only one of ours that old."""
+"""The extractor of a file that names none. transformers saved no name before 4.6, and this is the
+only supported extractor that is so old."""
 TRY_MATCH = (
     "To find the settings from the extractor's own output, run: "
     "audiofx match AUDIO FEATURES -o CONFIG.yaml"
@@ -66,6 +67,7 @@ def _unknown_keys(extractor: Extractor, saved: Mapping[str, Any]) -> list[str]:
 
 
 def _checked_keys(name: str, saved: Mapping[str, Any]) -> Options:
+    """Return the saved keys with their defaults, or refuse those that no stage can reproduce."""
     extractor = EXTRACTORS[name]
     if unknown := _unknown_keys(extractor, saved):
         listed = ", ".join(f"{key!r:.60}" for key in unknown[:12]) + ", ..." * (len(unknown) > 12)
@@ -88,8 +90,9 @@ def _keys_class(name: str) -> type[Options]:
 
 
 def _config(extractor: Extractor, keys: Any) -> dict[str, Any]:
+    """Return the extractor's preset, with the settings that its checked `keys` decide."""
     preset = read_yaml(preset_path(extractor.preset))
-    stages = {kind: dict(own) for entry in preset["stages"] for kind, own in entry.items()}
+    stages = {kind: dict(own) for stage in preset["stages"] for kind, own in stage.items()}
     for target, formula in extractor.settings.items():
         kind, key = target.split(".")
         value = formula(keys)
