@@ -38,9 +38,9 @@ class Pipeline:
 
     @classmethod
     def load(cls, config: str | PathLike[str], overrides: Mapping[str, Any] | None = None) -> Self:
-        """From a preset's name, a YAML file, or a transformers model's files or `hf://` name.
+        """Load a preset by name, a YAML file, or a transformers model's files or `hf://` name.
 
-        `overrides` is like `{"mel.n_mels": 128}`.
+        `overrides` sets keys, as in `{"mel.n_mels": 128}`.
         """
         return cls(Draft.load(config).override(overrides or {}).checked())
 
@@ -48,11 +48,14 @@ class Pipeline:
     def from_dict(
         cls, config: Mapping[str, Any], overrides: Mapping[str, Any] | None = None
     ) -> Self:
-        """From what a YAML file would hold. Relative paths start in the current folder."""
+        """Make a pipeline from what a YAML file would hold.
+
+        Relative paths start in the current folder.
+        """
         return cls(Draft.of(config, "config").override(overrides or {}).checked())
 
     def to_dict(self) -> dict[str, Any]:
-        """The config with every default filled in. `from_dict` takes it back."""
+        """Return the config with every default filled in. `from_dict` takes it back."""
         return self.config.to_dict()
 
     def run(
@@ -63,7 +66,10 @@ class Pipeline:
         threads: int = 1,
         augment: int | Seed | None = None,
     ) -> Features:
-        """The features of a file, or of samples at `sample_rate` (by default the config's).
+        """Return the features of a file, or of samples at `sample_rate` (by default the config's).
+
+        They are one array, such as `[frames, bins]`, or a dict of arrays by stage name if the
+        config has several outputs.
 
         `augment` is the seed of the augmenting stages. Without it, they pass their input on.
         """
@@ -79,15 +85,16 @@ class Pipeline:
         threads: int = 1,
         augment: int | Seed | None = None,
     ) -> tuple[Features, BatchLengths]:
-        """Each clip's features as `run` gives them, padded with zeros, and their lengths in frames.
+        """Return the clips' features as one batch padded with zeros, and their lengths in frames.
 
-        `clips` is paths or arrays, or one `[batch, samples]` array whose rows have these `lengths`.
-        A clip's seed is `augment` followed by its row.
+        `clips` is paths or arrays, or one `[batch, samples]` array with these `lengths`. Each clip
+        gives what `run` would. A clip's seed is `augment` followed by its index in the batch.
         """
         seed = self._seed(augment)
 
-        def run_clip(row: int, clip: Clip) -> Result:
-            return self._run(clip, sample_rate, threads, seed and (*seed, row))
+        def run_clip(index: int, clip: Clip) -> Result:
+            clip_seed = (*seed, index) if seed else ()
+            return self._run(clip, sample_rate, threads, clip_seed)
 
         return run_padded(run_clip, clips_of(clips, lengths))
 
@@ -109,7 +116,7 @@ class Pipeline:
             return results.take(source.channels), plan.outputs
 
     def stream(self, sample_rate: int | None = None) -> "LiveStream":
-        """A live stream of samples at `sample_rate` (by default the config's)."""
+        """Start a live stream of samples at `sample_rate` (by default the config's)."""
         options = self._whole_recording().audio
         conditioner = Conditioner(options, self._rate(sample_rate), "the stream")
         plan = self.plan(conditioner.sample_rate)
@@ -126,7 +133,7 @@ class Pipeline:
         opset: int = 17,
         check_with: str | PathLike[str] | None = None,
     ) -> "Exported":
-        """Write the pipeline as one ONNX file, once that has been checked against NumPy."""
+        """Write the pipeline as one ONNX file, after checking the model against NumPy."""
         from audiofx.export import ModelOptions, export
 
         options = ModelOptions.parse(
@@ -135,7 +142,7 @@ class Pipeline:
         return export(self._model_config(sample_rate), self._load, options, path, check_with)
 
     def to_torch(self, *, sample_rate: int | None = None) -> "FeatureModule":
-        """The exported graph as a torch module: `features, lengths = module(audio, lengths)`."""
+        """Return the pipeline as a torch module: `features, lengths = module(audio, lengths)`."""
         from audiofx.torch_module import to_torch
 
         return to_torch(self._model_config(sample_rate), self._load)
@@ -159,7 +166,7 @@ class Pipeline:
         }
 
     def plan(self, sample_rate: int, *, augmenting: bool = False) -> Plan:
-        """The shapes at the rate that the stages will see. Nothing is computed."""
+        """Return the stages and their shapes at this rate, in Hz, without running any audio."""
         if (key := (sample_rate, augmenting)) not in self._plans:
             acting = self.config.augmenting_names if augmenting else ()
             self._plans[key] = Plan(self.config, _checked_rate(sample_rate), self._load, acting)
@@ -172,6 +179,7 @@ class Pipeline:
         return {**self.__dict__, "_plans": {}}
 
     def _load(self, stage: StageConfig) -> Weights:
+        """Return a stage's weights. Each file is read once."""
         source, load = str(stage.weights_source), stage.keys.load_weights
         if (source, load) not in self._weights:
             self._weights[source, load] = load(source)
@@ -185,6 +193,7 @@ class Pipeline:
         return checked_seed(augment)
 
     def _rate(self, given: int | None) -> int:
+        """Return the given sample rate, or else the config's."""
         rate = self.config.audio.target_rate if given is None else given
         if rate is None:
             raise UsageError(
@@ -194,6 +203,7 @@ class Pipeline:
         return rate
 
     def _whole_recording(self) -> Config:
+        """Return the config. Raises UsageError if it cuts recordings into segments."""
         if self.config.audio.segment:
             raise UsageError(
                 "audio.segment makes many items of one file, which only the commands can store. "
@@ -209,7 +219,10 @@ def _checked_rate(sample_rate: object) -> int:
 
 
 class LiveStream:
-    """Joined along time, what `push` and `finish` return is what `Pipeline.run` returns."""
+    """Takes samples as they arrive, and returns features as soon as they are complete.
+
+    Joined along time, the results of `push` and `finish` equal that of `Pipeline.run`.
+    """
 
     def __init__(self, plan: Plan, conditioner: Conditioner) -> None:
         self._conditioner = conditioner
@@ -218,7 +231,7 @@ class LiveStream:
         self._closed = False
 
     def push(self, samples: ArrayLike) -> Features:
-        """The rows that these samples complete, perhaps none.
+        """Take more samples, and return the rows that they complete, perhaps none.
 
         Samples that are refused, as for a NaN, leave the stream as it was.
         """
@@ -227,7 +240,10 @@ class LiveStream:
         return self._feed(np.array(self._conditioner.push(samples)), final=False)
 
     def finish(self) -> Features:
-        """The remaining rows, among them all of any stage that waits for the end."""
+        """End the stream, and return the remaining rows.
+
+        A stage that waits for the end gives all of its rows here.
+        """
         self._check_open()
         return self._feed(self._conditioner.finish(), final=True)
 

@@ -12,7 +12,7 @@ from audiofx.errors import UsageError, suggest
 
 
 def canonical(word: object) -> str:
-    """`N-FFT` and `n_fft` are one word."""
+    """Return a word in lower case with underscores, so that `N-FFT` is `n_fft`."""
     return str(word).strip().lower().replace("-", "_")
 
 
@@ -65,6 +65,7 @@ class Options(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _respell(cls, values: Any) -> Any:
+        """Return the values with canonical keys and words. Refuses unknown and repeated keys."""
         if not isinstance(values, Mapping):
             raise ValueError(f"expected keys and values, not {values!r:.60}.")
         fields = cls.model_fields
@@ -92,7 +93,7 @@ class Options(BaseModel):
 
 @cache
 def _accepted(annotation: Any) -> tuple[dict[str, str], set[Any]]:
-    """The fixed words that a field takes, by their canonical spelling, and its other types."""
+    """Return the fixed words that a field takes, by canonical spelling, and its other types."""
     arguments = get_args(annotation)
     if get_origin(annotation) is Literal:
         return {canonical(word): word for word in arguments if isinstance(word, str)}, set()
@@ -102,6 +103,7 @@ def _accepted(annotation: Any) -> tuple[dict[str, str], set[Any]]:
 
 
 def _explain(error: ValidationError) -> str:
+    """Return pydantic's first problem as a sentence with the key, its value and the rule."""
     problems = error.errors()
     first = problems[0]
     # A location also holds list indices and the names of a union's members.
@@ -117,7 +119,7 @@ def _explain(error: ValidationError) -> str:
 
 
 def _rule(message: str) -> str:
-    """One of pydantic's messages, as what follows "should"."""
+    """Reword one of pydantic's messages so that it can follow "should"."""
     rule = re.sub(r"^\w+ should |(, unable| after validation).*", "", message)
     rule = rule.replace("a valid tuple", "a list").replace("Field required", "have more items")
     return re.sub(r"[\d.]{20,}", lambda digits: f"{float(digits[0]):g}", rule)

@@ -41,7 +41,7 @@ def frame(x: ArrayLike, frame_length: int, hop_length: int, axis: int = -1) -> A
 
 
 def frame_grad(grad: ArrayLike, x_shape: Sequence[int], hop_length: int, axis: int = -1) -> Array:
-    """The gradient of `frame`: `grad` added into `x_shape`, with zeros where no frame reaches."""
+    """Return the gradient of `frame`: `grad` added into `x_shape`, and 0 where no frame reaches."""
     grad, shape = np.asarray(grad), tuple(integers("x_shape", x_shape, least=0))
     frames = _frames_last("grad", grad, axis)
     size, hop = _framing(shape, frames.shape[-1], hop_length, axis)
@@ -74,7 +74,7 @@ def stft(
     *,
     return_complex: bool = True,
 ) -> Array:
-    """The STFT of `[samples]` or `[batch, samples]`, as `[..., bins, frames]`.
+    """Return the STFT of `[samples]` or `[batch, samples]`, as `[..., bins, frames]`.
 
     `hop_length` is `n_fft // 4` by default, the window is ones, and real input is one-sided.
     `return_complex=False` adds a last axis of 2 for the real and imaginary parts.
@@ -112,7 +112,10 @@ def istft(
     length: int | None = None,
     return_complex: bool = False,
 ) -> Array:
-    """The signal whose `stft` is nearest to `[..., bins, frames]`, cut or padded to `length`."""
+    """Return the `[..., samples]` whose `stft` is nearest to `[..., bins, frames]`.
+
+    The result is cut or padded to `length`, if that is given.
+    """
     x = np.asarray(x)
     if x.dtype.kind != "c":
         raise UsageError(f"x is {x.dtype}, but must be complex64 or complex128.")
@@ -199,7 +202,7 @@ def _check_axis(axis: int) -> None:
 
 
 def _framing(shape: tuple[int, ...], size: int, hop: int, axis: int) -> tuple[int, int]:
-    """The frame length and the hop, checked against a signal's shape."""
+    """Return the frame length and the hop, checked against a signal's shape."""
     _check_axis(axis)
     size, hop = integer("frame_length", size, least=1), integer("hop_length", hop, least=1)
     if not shape:
@@ -210,7 +213,7 @@ def _framing(shape: tuple[int, ...], size: int, hop: int, axis: int) -> tuple[in
 
 
 def _frames_last(name: str, frames: Array, axis: int) -> Array:
-    """Either of `frame`'s layouts as `[..., frames, frame_length]`."""
+    """Return either of `frame`'s layouts as `[..., frames, frame_length]`."""
     _check_axis(axis)
     if frames.ndim >= 2:
         moved = np.moveaxis(frames, (0, 1), (-2, -1)) if axis == 0 else frames.swapaxes(-1, -2)
@@ -226,7 +229,10 @@ def _to_length(x: Array, length: int) -> Array:
 def _analysis(
     n_fft: int, hop: int | None, win_length: int | None, window: ArrayLike | None, x: Array
 ) -> tuple[int, int, int, Array]:
-    """The sizes with their defaults, and the window centred in `n_fft` at the precision of `x`."""
+    """Return `n_fft`, the hop and `win_length` with their defaults, and the window.
+
+    The window is centred in `n_fft`, and has the precision of `x`.
+    """
     n_fft = integer("n_fft", n_fft, least=1)
     hop = integer("hop_length", n_fft // 4 if hop is None else hop, least=1)
     size = n_fft if win_length is None else integer("win_length", win_length, least=1)
@@ -244,8 +250,7 @@ def _synthesis(spectrum: Array, window: Array, hop: int, is_complex: bool) -> Ar
     dtype = spectrum.dtype if is_complex else window.dtype
     total = np.zeros((batch, (count - 1) * hop + size), dtype)
     for rows, frames in frame_blocks(batch, count, size):
-        part = add_overlapping(
-            windowed_ifft(spectrum[rows, frames], window, size, not is_complex), hop
-        )
+        windowed = windowed_ifft(spectrum[rows, frames], window, size, onesided=not is_complex)
+        part = add_overlapping(windowed, hop)
         total[rows, frames.start * hop :][:, : part.shape[-1]] += part
     return total

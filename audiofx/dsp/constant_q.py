@@ -12,7 +12,7 @@ from audiofx.dsp.short_time import Array, frames_of
 from audiofx.dsp.tapers import Taper, taper
 
 FEWEST_ROWS, MOST_ROWS = 16, 156
-"""Of one product. OpenBLAS has a faster way with small products, and fewer rows do not pay."""
+"""The rows in one matrix product. OpenBLAS is faster at small ones, but too few do not pay."""
 
 
 class Lowpass(NamedTuple):
@@ -21,11 +21,11 @@ class Lowpass(NamedTuple):
     reach: int
     """Taps on each side of the middle one."""
     cutoff: float
-    """As a share of the band that the halved rate holds."""
+    """The cutoff, as a fraction of the band that the halved rate holds."""
     beta: float
 
     def matrix(self, outputs: int) -> Floats:
-        """Return `[samples, outputs]`: the taps in each column, two rows later than in the last."""
+        """Return a `[samples, outputs]` matrix that filters samples and keeps every second one."""
         times = np.arange(-self.reach, self.reach + 1)
         taps = np.sinc(times * self.cutoff / 2) * np.kaiser(len(times), self.beta)
         matrix = np.zeros((2 * (outputs - 1) + len(taps), outputs))
@@ -39,9 +39,9 @@ class Lowpass(NamedTuple):
 STEEP = Lowpass(128, 0.95687, 7.5)
 STEEPEST = Lowpass(160, 0.95687, 8.87)
 HALF_BAND = Lowpass(16, 1.0, 11.5)
-"""For all but the last of several halvings in a row."""
+"""A short filter, for all but the last of several halvings in a row."""
 STEEP_BAND = 0.8
-"""Above this share of the band, `STEEP` lies too far from soxr's filter."""
+"""Above this fraction of the band, `STEEP` lies too far from soxr's filter."""
 
 
 class Wavelets(NamedTuple):
@@ -71,7 +71,7 @@ class Wavelets(NamedTuple):
         return 1 << ceil(log2(self.cycles / lowest_frequency))
 
     def kernel(self, frequency: float, frame_length: int) -> NDArray[np.complex128]:
-        """Return the `[frame_length]` weights whose product with a frame is one bin's value.
+        """Return the `[frame_length]` taps whose product with a frame is one bin's value.
 
         librosa multiplies a frame's one-sided spectrum by the wavelet's. This is the same sum.
         """
@@ -89,12 +89,12 @@ class Wavelets(NamedTuple):
         return np.pad(window * tone, (spare // 2, spare - spare // 2))
 
 
-def _sparse(spectrum: NDArray[np.complex128], share: float) -> NDArray[np.complex128]:
-    """Return the spectrum without its smallest values, which add up to less than `share` of all."""
+def _sparse(spectrum: NDArray[np.complex128], fraction: float) -> NDArray[np.complex128]:
+    """Return the spectrum without its smallest values, which sum to under `fraction` of all."""
     magnitudes = np.abs(spectrum)
     ordered = np.sort(magnitudes)
     sums = np.cumsum(ordered)
-    least_kept = ordered[np.searchsorted(sums, share * sums[-1])]
+    least_kept = ordered[np.searchsorted(sums, fraction * sums[-1])]
     return np.where(magnitudes >= least_kept, spectrum, 0)
 
 

@@ -13,6 +13,7 @@ _KNEE_HERTZ, _KNEE_MEL, _LOG_STEP = 1000.0, 15.0, np.log(6.4) / 27
 
 
 def to_mel(hertz: ArrayLike, scale: MelScale) -> Floats:
+    """Return frequencies in Hz as mels. Every scale but Slaney's is HTK's."""
     hertz = np.asarray(hertz, np.float64)
     if scale != "slaney":
         return np.asarray(1127 * np.log1p(hertz / 700))
@@ -21,6 +22,7 @@ def to_mel(hertz: ArrayLike, scale: MelScale) -> Floats:
 
 
 def to_hertz(mel: Floats, scale: MelScale) -> Floats:
+    """Return mels as frequencies in Hz."""
     if scale != "slaney":
         return 700 * np.expm1(mel / 1127)
     growth = np.exp(np.maximum(mel - _KNEE_MEL, 0) * _LOG_STEP)
@@ -28,14 +30,18 @@ def to_hertz(mel: Floats, scale: MelScale) -> Floats:
 
 
 def mel_corners(n_mels: int, f_min: float, f_max: float, scale: MelScale) -> Floats:
-    """Band `i` rises from corner `i`, peaks at `i + 1` and ends at `i + 2`. In Hz."""
+    """Return the bands' `n_mels + 2` corners in Hz, evenly spaced in mels.
+
+    Band `i` rises from corner `i`, peaks at `i + 1` and ends at `i + 2`.
+    """
     return to_hertz(np.linspace(to_mel(f_min, scale), to_mel(f_max, scale), n_mels + 2), scale)
 
 
 def triangles(frequencies: Floats, corners: Floats, scale: MelScale) -> Floats:
-    """Bands of height 1. Kaldi's sides are straight in mel, everyone else's in Hz.
+    """Return `[frequencies, bands]`: triangles of height 1 between the corners.
 
-    SpeechBrain's fall as steeply as they rise, and so end before their last corner.
+    Kaldi's sides are straight in mel, everyone else's in Hz. SpeechBrain's fall as steeply as they
+    rise, and so end before their last corner.
     """
     if scale == "kaldi":
         frequencies, corners = to_mel(frequencies, scale), to_mel(corners, scale)
@@ -48,7 +54,7 @@ def triangles(frequencies: Floats, corners: Floats, scale: MelScale) -> Floats:
 
 
 def dct_matrix(inputs: int, outputs: int, orthonormal: bool) -> Floats:
-    """The first `outputs` coefficients of a DCT-II."""
+    """Return `[inputs, outputs]`: the matrix of the first `outputs` coefficients of a DCT-II."""
     basis = np.cos(np.pi / inputs * np.outer(np.arange(inputs) + 0.5, np.arange(outputs)))
     if not orthonormal:
         return np.asarray(2 * basis)
@@ -76,7 +82,7 @@ class Banded:
             self._parts.append((rows, columns, matrix[rows, columns].astype(np.float32, order="C")))
 
     def project(self, x: NDArray[np.float32]) -> NDArray[np.float32]:
-        """`x @ matrix`."""
+        """Return `x @ matrix`."""
         result = np.empty((*x.shape[:-1], self._width), np.float32)
         for rows, columns, part in self._parts:
             np.matmul(x[..., rows], part, out=result[..., columns])

@@ -1,4 +1,4 @@
-"""Phases for a magnitude spectrogram, and a spectrum for mel bands."""
+"""Estimates the phases of a magnitude spectrogram, and the spectrum behind mel bands."""
 
 from collections.abc import Iterable, Iterator
 
@@ -16,7 +16,7 @@ _UNMIX_ROUNDS = 30
 def griffin_lim(
     magnitudes: Iterable[Array], window: Array, n_fft: int, hop: int, iterations: int
 ) -> Iterator[Array]:
-    """A one-sided STFT for runs of `[frames, bins]`, worked out a run at a time.
+    """Yield a complex one-sided STFT with these `[frames, bins]` magnitudes, a run at a time.
 
     A run starts from the settled frames that overlap it, so the phases join without a click. Its
     last frames lack their successors, so they are worked out again with the next run.
@@ -41,14 +41,18 @@ def griffin_lim(
 def _refine(
     settled: Array, guess: Array, wanted: Array, window: Array, n_fft: int, hop: int, rounds: int
 ) -> Array:
+    """Return `guess` after rounds of Griffin-Lim towards the `wanted` magnitudes.
+
+    The `settled` frames come before it, and do not change.
+    """
     spectra = np.concatenate([settled, guess])
-    weight = add_overlapping(np.broadcast_to(window * window, (len(spectra), len(window))), hop)
+    envelope = add_overlapping(np.broadcast_to(window * window, (len(spectra), len(window))), hop)
     # The floor fades the ends, where dividing by the window would make errors loud.
-    weight = np.maximum(weight, weight.max() / 100)
+    envelope = np.maximum(envelope, envelope.max() / 100)
     rebuilt = np.zeros_like(guess)
     for _ in range(rounds):
         spectra[len(settled) :] = guess * (wanted / np.maximum(np.abs(guess), wanted / 1e9 + _TINY))
-        signal = add_overlapping(windowed_ifft(spectra, window, n_fft), hop) / weight
+        signal = add_overlapping(windowed_ifft(spectra, window, n_fft), hop) / envelope
         frames = frames_of(signal, len(window), hop)[len(settled) :]
         previous, rebuilt = rebuilt, windowed_fft(frames, window, n_fft)
         guess = rebuilt - MOMENTUM / (1 + MOMENTUM) * previous
@@ -56,7 +60,10 @@ def _refine(
 
 
 def unmix(bands: Array, filterbank: Array) -> Array:
-    """A smooth spectrum, never negative, that `filterbank` takes to `bands` (Richardson-Lucy)."""
+    """Return a smooth `[frames, bins]` spectrum that `filterbank` takes to `[frames, bands]`.
+
+    It is found by Richardson-Lucy iterations, and so is never negative.
+    """
     bank = filterbank[:, filterbank.any(axis=0)]
     bands = np.maximum(bands[:, filterbank.any(axis=0)], 0)
     spread = bank.T / np.maximum(bank.sum(axis=1), _TINY)

@@ -47,6 +47,7 @@ class Modes(NamedTuple):
 
     @classmethod
     def of(cls, numerator: Array, denominator: Array) -> Self:
+        """Return the partial fractions of a filter with these coefficients."""
         roots = np.roots(denominator)
         poles = roots[roots.imag > 0]
         slopes = [np.prod(pole - roots[roots != pole]) for pole in poles]
@@ -90,6 +91,7 @@ class KWeighting(NamedTuple):
 
     @classmethod
     def of(cls, sample_rate: int, hop: int) -> Self:
+        """Return the matrices for hops of `hop` samples at this rate."""
         modes = Modes.of(*coefficients(sample_rate))
         run = isqrt(hop)
         runs = ceil(hop / run)
@@ -121,5 +123,5 @@ class KWeighting(NamedTuple):
 
 
 def _without_denormals(matrix: Array) -> Array:
-    """Return it in float32. Products with far smaller weights would be slow, and add nothing."""
+    """Return the matrix in float32 with its tiny values as 0. They would only slow products."""
     return np.where(np.abs(matrix) < 1e-12, 0, matrix).astype(np.float32)

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 
 class Moments:
-    """Over the first axis of any number of arrays, in float64.
+    """The mean and deviation along the first axis of any number of arrays, in float64.
 
     Sums are taken around the first row, so a large mean costs no precision and a constant column
     has a deviation of exactly 0.
@@ -18,6 +18,7 @@ class Moments:
         self._origin = self._sum = self._squares = np.zeros(())
 
     def add(self, rows: NDArray[Any]) -> None:
+        """Count some more rows, `[rows, ...]`. There must be at least one."""
         if not self.count:
             self._origin = np.array(rows[0], np.float64)
         centred = np.subtract(rows, self._origin, dtype=np.float64)
@@ -30,5 +31,6 @@ class Moments:
         return self._origin + self._sum / self.count
 
     def deviation(self, ddof: int = 0) -> NDArray[np.float64]:
+        """Return the standard deviation, with `count - ddof` as the divisor."""
         spread = np.maximum(self._squares - self._sum**2 / self.count, 0)
         return np.asarray(np.sqrt(spread / max(self.count - ddof, 1)))

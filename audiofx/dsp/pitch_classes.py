@@ -9,8 +9,8 @@ Singles = NDArray[np.float32]
 
 A0_HERTZ = 27.5
 PEAK_HERTZ = 150, 4000
-PEAK_SHARE = 0.1
-"""A peak counts if it lies in that range, and is higher than this share of its frame's highest."""
+PEAK_FRACTION = 0.1
+"""A peak counts if it lies in that range, and above this fraction of its frame's highest."""
 
 
 def stft_chroma_matrix(
@@ -46,7 +46,7 @@ def spectral_peaks(spectra: Singles, hertz_a_bin: float) -> Singles:
     hertz = np.arange(spectra.shape[1] - 1) * hertz_a_bin
     first, stop = np.searchsorted(hertz, PEAK_HERTZ)
     below, at, above = (spectra[:, first + step : stop + step] for step in (-1, 0, 1))
-    is_high = at > PEAK_SHARE * spectra.max(axis=1, keepdims=True)
+    is_high = at > PEAK_FRACTION * spectra.max(axis=1, keepdims=True)
     peaks = np.nonzero(is_high & (at > below) & (at >= above))
     left, top, right = (values[peaks].astype(np.float64) for values in (below, at, above))
     slopes = (right - left) / 2

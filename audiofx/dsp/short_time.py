@@ -1,5 +1,6 @@
 """The core under every STFT in audiofx: framing, the windowed FFT and overlap-add."""
 
+from math import ceil
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ CACHE_VALUES = 1 << 16
 
 
 def frames_of(x: Array, size: int, hop: int, axis: int = 0) -> Array:
-    """A read-only view of `x` in which `axis` becomes two: `[frames, size]`."""
+    """Return a read-only view of `x` in which `axis` becomes two: `[frames, size]`."""
     axis %= x.ndim
     count = max(0, (x.shape[axis] - size) // hop + 1)
     shape = (*x.shape[:axis], count, size, *x.shape[axis + 1 :])
@@ -26,11 +27,15 @@ def frames_of(x: Array, size: int, hop: int, axis: int = 0) -> Array:
 def fast_fft_size(least: int) -> int:
     """Return an even size, `least` or a little more, that is made of 2, 3 and 5."""
     odd_parts = 1, 3, 5, 9, 15, 25, 45
-    return min(odd << max((-(-least // odd) - 1).bit_length(), 1) for odd in odd_parts)
+    sizes = []
+    for odd in odd_parts:
+        doublings = (ceil(least / odd) - 1).bit_length()
+        sizes.append(odd << max(doublings, 1))
+    return min(sizes)
 
 
 def windowed_fft(frames: Array, window: Array, n_fft: int, onesided: bool = True) -> Array:
-    """The DFT of windowed `[..., size]` frames, with zeros on the right up to `n_fft`."""
+    """Return the `[..., bins]` DFT of windowed `[..., size]` frames, padded to `n_fft`."""
     import scipy.fft  # It takes longer to import than a short file takes to process.
 
     size = frames.shape[-1]
@@ -45,7 +50,7 @@ def windowed_fft(frames: Array, window: Array, n_fft: int, onesided: bool = True
 
 
 def windowed_ifft(spectrum: Array, window: Array, n_fft: int, onesided: bool = True) -> Array:
-    """Windowed `[..., len(window)]` frames back from their DFT; complex if it is two-sided."""
+    """Return windowed `[..., len(window)]` frames from their DFT; complex if it is two-sided."""
     import scipy.fft
 
     frames: Array = (scipy.fft.irfft if onesided else scipy.fft.ifft)(spectrum, n_fft)

@@ -29,7 +29,10 @@ _POWERS_OF_HANN: dict[Taper, float] = {"povey": 0.85, "sine": 0.5}
 
 
 def taper(name: Taper, length: int, periodic: bool) -> NDArray[np.float64]:
-    """A periodic window is the symmetric one of `length + 1` without its last value."""
+    """Return the window function of this name, `[length]`.
+
+    A periodic window is the symmetric one of `length + 1` without its last value.
+    """
     return taper_at(
         name, 2 * np.pi * np.arange(length) / max(1, length if periodic else length - 1)
     )
@@ -42,6 +45,6 @@ def taper_at(name: Taper, phases: NDArray[np.float64]) -> NDArray[np.float64]:
     if name in _POWERS_OF_HANN:
         return taper_at("hann", phases) ** _POWERS_OF_HANN[name]
     window = np.zeros(len(phases))
-    for order, weight in enumerate(_COSINE_TERMS[name]):
-        window += (-1) ** order * weight * np.cos(order * phases)
+    for order, coefficient in enumerate(_COSINE_TERMS[name]):
+        window += (-1) ** order * coefficient * np.cos(order * phases)
     return window

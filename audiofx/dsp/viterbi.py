@@ -21,15 +21,15 @@ class Transitions(NamedTuple):
     """The scores of going from one frame's state to the next one's."""
 
     step: Floats
-    """Of coming from each nearby bin, the lowest first. The middle one is the same bin."""
+    """The score of coming from each nearby bin, the lowest first. The middle is the same bin."""
     leave: Floats
-    """Added to that, by the bin that is left."""
+    """A further score, for each bin, of leaving it."""
     stay: float
-    """Added if the layer stays the same."""
+    """A further score if the voicing stays the same."""
     change: float
-    """Added if it changes."""
+    """A further score if the voicing changes."""
     jump: float
-    """In place of all those: of going from any state to any other."""
+    """The score of going from any state to any other, in place of all the above."""
 
     @property
     def bins(self) -> int:
@@ -66,9 +66,11 @@ def trace_back(
 
 
 def _best_origin(moves: Transitions, earlier: Floats, state: int) -> int:
+    """Return the state of the `earlier` frame from which `state` is best reached."""
     (layer, target), reach = divmod(state, moves.bins), len(moves.step) // 2
     first, stop = max(target - reach, 0), min(target + reach + 1, moves.bins)
-    of_layer = np.array([[moves.stay], [moves.change]], np.float32)[:: -1 if layer else 1]
+    from_voiced, from_unvoiced = (moves.change, moves.stay) if layer else (moves.stay, moves.change)
+    of_layer = np.array([[from_voiced], [from_unvoiced]], np.float32)
     departures = earlier.reshape(2, -1)[:, first:stop] + of_layer + moves.leave[first:stop]
     arrivals = departures + moves.step[first + reach - target : stop + reach - target]
     origin_layer, offset = divmod(int(arrivals.argmax()), stop - first)

@@ -1,4 +1,4 @@
-"""A pipeline becomes one ONNX file, which appears only once it agrees with NumPy."""
+"""Exports a pipeline as one ONNX file, which is written only once it agrees with NumPy."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -25,7 +25,7 @@ MAX_PROBE_SAMPLES = 1 << 25
 
 @dataclass(frozen=True)
 class Exported:
-    """What was written."""
+    """A description of the model that was written."""
 
     path: Path
     size: int
@@ -35,7 +35,7 @@ class Exported:
     inputs: dict[str, list[int | str]]
     outputs: dict[str, list[int | str]]
     max_error: float | None
-    """The largest against NumPy, on any probe. None if nothing could be compared."""
+    """The largest difference from NumPy on any probe. None if nothing could be compared."""
     tolerance: float | None
     dither_dropped: bool
 
@@ -47,6 +47,7 @@ def export(
     path: str | PathLike[str],
     check_with: str | PathLike[str] | None,
 ) -> Exported:
+    """Build the model, check it on probes and on any file `check_with`, and write it to `path`."""
     path, rate = Path(path), config.audio.target_rate
     assert rate
     inputs = [check_with]
@@ -97,7 +98,7 @@ def _dithers(stage: StageConfig) -> bool:
 
 @contextmanager
 def _suspecting_user_stages(plan: Plan) -> Iterator[None]:
-    """Name any user's stages in a failed check, which itself sees only the outputs."""
+    """Add the names of any users' stages to a failed check's error, as its likeliest cause."""
     try:
         yield
     except OutputError as error:

@@ -1,4 +1,4 @@
-"""Holds an exported model against the NumPy pipeline."""
+"""Compares an exported model with the NumPy pipeline, on test signals called probes."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -28,19 +28,21 @@ from audiofx.running.results import Results
 from audiofx.spec import Block, Spec
 from audiofx.stages.base import FLOAT32_LAST_BIT
 
-PEAK_SHARE = 1e-4
+PEAK_FRACTION = 1e-4
 ROUNDING_MARGIN = 10
-"""The tolerance is a share of the output's peak, plus this many times what the NumPy result moves
-when the samples and each stage's rows change by their last bit. The log of a near-empty bin moves
-a long way, and so does a normalised row of silence."""
-EDGE_SHARE = 0.01
-"""So many quantized values may lie on the edge of a step, and round the other way."""
+"""The tolerance is a fraction of the output's peak, plus this many times what the NumPy result
+moves when the samples and each stage's rows change by their last bit. The log of a near-empty bin
+moves a long way, and so does a normalised row of silence."""
+EDGE_FRACTION = 0.01
+"""The fraction of quantized values that may lie on the edge of a step, and round the other way."""
 
 _TIE_FACTORS = 1 - 1e-5, 1 + 1e-5
-"""A long sum that lies this near a threshold may fall on either side of it."""
+"""Thresholds are moved by these, as a long sum so near one may fall on either side of it."""
 
 
 class Agreement(NamedTuple):
+    """The largest difference from NumPy on one probe, and the most that was allowed."""
+
     error: float
     tolerance: float
 
@@ -52,7 +54,10 @@ class Disagreement(OutputError):
 def check(
     model: bytes, plan: Plan, config: Config, options: ModelOptions, recordings: dict[str, Block]
 ) -> Agreement | None:
-    """The largest error among the probes. Raises OutputError if any fails."""
+    """Check a model, and return its largest error on any probe. Raises OutputError if it fails.
+
+    It returns None, with a warning, if nothing could be compared.
+    """
     try:
         onnx.checker.check_model(model, full_check=True)
     except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError) as error:
@@ -68,7 +73,7 @@ def check(
         )
         return None
     for name, samples in recordings.items():
-        _numpy(plan, samples, name)  # unlike a probe, the user's file must be usable
+        _numpy_outputs(plan, samples, name)  # unlike a probe, the user's file must be usable
     quiet = onnxruntime.SessionOptions()
     quiet.log_severity_level = 4
     try:
@@ -98,7 +103,7 @@ def compare_on_probes(
     options: ModelOptions,
     recordings: dict[str, Block],
 ) -> list[Agreement]:
-    """Hold `run`, which takes a batch of clips, against NumPy. Raises Disagreement."""
+    """Compare `run`, which takes a batch of clips, with NumPy. Raises Disagreement."""
     plan = copy(plan)
     plan.groups = plan.numpy_groups
     return [
@@ -110,7 +115,7 @@ def compare_on_probes(
 
 
 def speech_like(samples: int, rate: int, seed: int = 0) -> Block:
-    """Syllables of a gliding voice, over faint noise."""
+    """Return `[samples]` of a test signal: syllables of a gliding voice, over faint noise."""
     rng, seconds = np.random.default_rng(seed), np.arange(samples) / rate
     phase = 2 * np.pi * np.cumsum(130 + 40 * np.sin(2 * seconds + seed)) / rate
     voice = sum(np.sin(harmonic * phase) / harmonic for harmonic in range(1, 16))
@@ -122,16 +127,18 @@ def speech_like(samples: int, rate: int, seed: int = 0) -> Block:
 def _probes(
     plan: Plan, options: ModelOptions, recordings: dict[str, Block]
 ) -> Iterator[tuple[str, list[Block]]]:
+    """Yield each probe's description and its batch of clips."""
     rate, shortest = plan.sample_rate, plan.min_samples
     for length in (shortest, shortest + rate // 2 + 1, shortest + 3 * rate):
         yield f"{length} samples of a speech-like signal", [speech_like(length, rate)]
     yield "silence", [np.zeros(shortest + rate, np.float32)]
-    lengths = [shortest + rate * (row + 1 if options.lengths else 3) // 3 for row in range(3)]
-    yield "a batch", [speech_like(n, rate, row) * 0.3**row for row, n in enumerate(lengths)]
+    thirds_of_a_second = (1, 2, 3) if options.lengths else (3, 3, 3)
+    lengths = [shortest + rate * thirds // 3 for thirds in thirds_of_a_second]
+    yield "a batch", [speech_like(n, rate, clip) * 0.3**clip for clip, n in enumerate(lengths)]
     yield from ((name, [samples]) for name, samples in recordings.items())
 
 
-def _numpy(plan: Plan, samples: Block, name: str = "the probe") -> Outputs:
+def _numpy_outputs(plan: Plan, samples: Block, name: str = "the probe") -> Outputs:
     results, audio = Results(plan), audio_of_array(samples, plan.sample_rate, AudioOptions())
     audio.name = name
     with collected_warnings():
@@ -141,11 +148,15 @@ def _numpy(plan: Plan, samples: Block, name: str = "the probe") -> Outputs:
 
 
 def _compare(plan: Plan, probe: str, samples: Block, actual: Outputs) -> Iterator[Agreement]:
+    """Yield the agreement of each output with NumPy's on one clip. Raises Disagreement."""
     if not all(np.isfinite(rows).all() for rows in actual.values()):
         raise Disagreement(f"The model gives NaN or infinity on {probe}.")
     try:
-        expected = _numpy(plan, samples)
-        nudged = [_numpy(_rounding_otherwise(plan, ties), _nudge(samples)) for ties in _TIE_FACTORS]
+        expected = _numpy_outputs(plan, samples)
+        nudged = [
+            _numpy_outputs(_with_other_rounding(plan, ties), _nudge(samples))
+            for ties in _TIE_FACTORS
+        ]
     except UserStageFailure:
         raise
     except InputError:  # a gate found no sound, and a model has no way to refuse
@@ -168,7 +179,10 @@ def _compare(plan: Plan, probe: str, samples: Block, actual: Outputs) -> Iterato
 
 
 def _columns_by_scale(spec: Spec) -> list[slice | list[int]]:
-    """Return the columns that share a tolerance: those of one stage, but for their variances."""
+    """Return the sets of columns that have one tolerance each.
+
+    A set is the columns of one stage. Variances have another scale, and so a set of their own.
+    """
     sets: dict[tuple[str, int], list[int]] = defaultdict(list)
     start = 0
     for group in spec.columns:
@@ -178,23 +192,27 @@ def _columns_by_scale(spec: Spec) -> list[slice | list[int]]:
 
 
 def _tolerance(rows: Block, nudged: Block, actual: Block) -> float:
+    """Return how far `actual` may lie from NumPy's `rows`, given a `nudged` run of NumPy.
+
+    For integers it is one step if few enough of them differ, and otherwise 0.
+    """
     nudged = nudged if nudged.shape == rows.shape else rows
     if rows.dtype.kind in "fc":
         peak = max(float(np.abs(rows).max()), 1e-2)
-        return PEAK_SHARE * peak + ROUNDING_MARGIN * _distance(rows, nudged)
-    on_an_edge = 1 + EDGE_SHARE * rows.size + ROUNDING_MARGIN * np.count_nonzero(rows != nudged)
-    return float(np.count_nonzero(rows != actual) <= on_an_edge)
+        return PEAK_FRACTION * peak + ROUNDING_MARGIN * _distance(rows, nudged)
+    on_an_edge = 1 + EDGE_FRACTION * rows.size + ROUNDING_MARGIN * np.count_nonzero(rows != nudged)
+    return 1.0 if np.count_nonzero(rows != actual) <= on_an_edge else 0.0
 
 
 def _nudge(block: Block, last_bit: float = FLOAT32_LAST_BIT) -> Block:
-    """Each value a last bit up or down."""
+    """Return the block with each value moved up or down by its last bit, at random."""
     if block.dtype.kind in "iu":
         return block
     factors = np.array([1 - last_bit, 1 + last_bit], np.float32)
     return np.asarray(block * np.random.default_rng(0).choice(factors, block.shape))
 
 
-def _rounding_otherwise(plan: Plan, tie_factor: float) -> Plan:
+def _with_other_rounding(plan: Plan, tie_factor: float) -> Plan:
     """Return a plan that rounds differently, as another runtime may."""
 
     def nudged(group: StageGroup) -> StageGroup:
@@ -209,4 +227,5 @@ def _rounding_otherwise(plan: Plan, tie_factor: float) -> Plan:
 
 
 def _distance(a: Block, b: Block) -> float:
+    """Return the largest absolute difference, computed in floating point."""
     return float(np.abs(a * 1.0 - b).max())

@@ -1,4 +1,4 @@
-"""From a plan to an ONNX model."""
+"""Builds the ONNX model of a plan."""
 
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -28,6 +28,8 @@ LEAST_IR_VERSION = 8
 
 
 class ModelOptions(Options):
+    """The kind of model to export. The fields are the options of `Pipeline.export_onnx`."""
+
     dft: DftForm = "auto"
     lengths: bool = False
     streaming: bool = False
@@ -49,14 +51,17 @@ class Port(NamedTuple):
 
 
 def output_name(plan: Plan, stage: str) -> str:
+    """Return the model's name for a stage's output."""
     return stage if len(plan.outputs) > 1 else "features"
 
 
 def lengths_name(plan: Plan, stage: str) -> str:
+    """Return the model's name for the lengths of a stage's output."""
     return f"{stage}_lengths" if len(plan.outputs) > 1 else "feature_lengths"
 
 
 def build(plan: Plan, config: Config, options: ModelOptions) -> onnx.ModelProto:
+    """Return the plan as an ONNX model, unchecked. Raises UsageError if it cannot be exported."""
     refuse_obstacles(plan)
     for stage in plan.needed:
         if isinstance(stage, UserAdapter):
@@ -78,6 +83,7 @@ def build(plan: Plan, config: Config, options: ModelOptions) -> onnx.ModelProto:
         results[group.name] = export_group(graph, group, results)
         if group.name in plan.outputs:
             ports[group.name] = _outputs(results[group.name], plan, group.name, config, options)
+    # All features come first, then all lengths, then any streaming state.
     outputs = [ports[name][0] for name in plan.outputs]
     outputs += [port for name in plan.outputs for port in ports[name][1:]]
     inputs += [Port(state.before.name, state.before, state.shape) for state in graph.carried]
@@ -129,6 +135,7 @@ def _check_user_nodes(stage: UserAdapter, options: ModelOptions) -> None:
 def _outputs(
     result: Sequences, plan: Plan, stage: str, config: Config, options: ModelOptions
 ) -> list[Port]:
+    """Return the model's output for a stage, followed by its lengths if it has any."""
     spec, name, x = plan.outputs[stage], output_name(plan, stage), result.values
     if not spec.timed:
         return [Port(name, result.graph.Squeeze(x, [1]), ("batch", *spec.shape))]
@@ -140,7 +147,9 @@ def _outputs(
     time = fixed or ("frames" if name == "features" else f"{name}_frames")
     shape: tuple[int | str, ...] = ("batch", time, *spec.graph_shape)
     if config.output.layout == "feature-first":
-        order = (0, *range(2, 2 + len(spec.shape)), 1, *range(2 + len(spec.shape), result.rank))
+        feature_axes = range(2, 2 + len(spec.shape))
+        complex_axis = range(feature_axes.stop, result.rank)  # if there is one
+        order = (0, *feature_axes, 1, *complex_axis)
         x, shape = x.transpose(*order), tuple(shape[axis] for axis in order)
     ports = [Port(name, x, shape)]
     if options.lengths or (result.lengths and not options.streaming):
@@ -169,6 +178,7 @@ def _infos(ports: list[Port]) -> list[onnx.ValueInfoProto]:
 
 
 def signature(values: Iterable[onnx.ValueInfoProto]) -> dict[str, list[int | str]]:
+    """Return the shape of each input or output by its name. A free axis is a word."""
     return {
         value.name: [dim.dim_param or dim.dim_value for dim in value.type.tensor_type.shape.dim]
         for value in values
@@ -176,6 +186,7 @@ def signature(values: Iterable[onnx.ValueInfoProto]) -> dict[str, list[int | str
 
 
 def _metadata(plan: Plan, config: Config) -> dict[str, str]:
+    """Return the model's properties: its version, config, sample rate and shortest input."""
     stored = config.to_dict()
     stored["output"]["path"] = None
     for entry, stage in zip(stored["stages"], config.stages, strict=True):

@@ -26,11 +26,14 @@ def import_onnxruntime() -> ModuleType:
 
 
 def padded_with_nan(clips: list[Block]) -> tuple[Block, Block]:
-    """Return a batch and its lengths. The padding would spoil a model that looked at it."""
+    """Return the clips as `[batch, samples]` padded with NaN, and their lengths.
+
+    The NaN shows up in the result of a model that reads its padding.
+    """
     lengths = np.array([len(samples) for samples in clips], np.int64)
     audio = np.full((len(lengths), lengths.max()), np.nan, np.float32)
-    for row, samples in zip(audio, clips, strict=True):
-        row[: len(samples)] = samples
+    for clip, samples in zip(audio, clips, strict=True):
+        clip[: len(samples)] = samples
     return audio, lengths
 
 
@@ -42,19 +45,20 @@ class Runner:
         self._feature_first = config.output.layout == "feature-first"
 
     def run(self, recordings: list[Block]) -> list[Outputs]:
+        """Return each recording's outputs by stage name. They run as one batch."""
         audio, lengths = padded_with_nan(recordings)
         if self._options.streaming:
             calls = list(self._chunks(audio))
+        elif self._options.lengths:
+            calls = [self._call(audio=audio, lengths=lengths)]
         else:
-            calls = [
-                self._call(audio=audio, **{"lengths": lengths} if self._options.lengths else {})
-            ]
+            calls = [self._call(audio=audio)]
         return [
             {
-                name: np.concatenate([self._rows(call, name, row) for call in calls])
+                name: np.concatenate([self._rows(call, name, clip) for call in calls])
                 for name in self._plan.outputs
             }
-            for row in range(len(audio))
+            for clip in range(len(audio))
         ]
 
     def _call(self, **feeds: Block) -> Outputs:
@@ -62,6 +66,7 @@ class Runner:
         return dict(zip(names, self._session.run(None, feeds), strict=True))
 
     def _chunks(self, audio: Block) -> Iterator[Outputs]:
+        """Feed a streaming model chunks of uneven sizes, and yield the outputs of each call."""
         types = {"tensor(float)": np.float32, "tensor(int64)": np.int64, "tensor(bool)": bool}
         state = {
             port.name: np.zeros(
@@ -71,18 +76,20 @@ class Runner:
         }
         start, sizes = 0, cycle([1, 160, 97, 4000, 0, 1000])
         while start < audio.shape[1]:
-            chunk = audio[:, start : (start := start + next(sizes))]
+            stop = start + next(sizes)
+            chunk, start = audio[:, start:stop], stop
             if "last" in state:
                 state["last"] = np.array([start >= audio.shape[1]])
             outputs = self._call(audio=chunk, **state)
             state = {name: outputs.get(f"next_{name}", value) for name, value in state.items()}
             yield outputs
 
-    def _rows(self, outputs: Outputs, stage: str, row: int) -> Block:
-        spec, rows = self._plan.outputs[stage], outputs[output_name(self._plan, stage)][row]
+    def _rows(self, outputs: Outputs, stage: str, clip: int) -> Block:
+        """Return one recording's real rows of one output, in NumPy's layout and type."""
+        spec, rows = self._plan.outputs[stage], outputs[output_name(self._plan, stage)][clip]
         if spec.form == "complex":
             rows = rows[..., 0] + 1j * rows[..., 1]
         if spec.timed and self._feature_first:
             rows = np.moveaxis(rows, -1, 0)
         lengths = outputs.get(lengths_name(self._plan, stage))
-        return np.asarray(rows if lengths is None else rows[: lengths[row]])
+        return np.asarray(rows if lengths is None else rows[: lengths[clip]])

@@ -1,4 +1,4 @@
-"""What every stage promises: its inferred shape, any blocking, and the same result in ONNX.
+"""Checks a stage's contract: its inferred shape, any blocking, and the same result in ONNX.
 
 Each check takes a pipeline with one output, and raises BrokenContract.
 """
@@ -10,7 +10,7 @@ import numpy as np
 
 from audiofx.config import dump_yaml, parse_yaml
 from audiofx.errors import AudioFxError, describe_exception
-from audiofx.export.check import EDGE_SHARE, speech_like
+from audiofx.export.check import EDGE_FRACTION, speech_like
 from audiofx.export.model import ModelOptions, build
 from audiofx.export.runner import Runner, import_onnxruntime
 from audiofx.pipeline import Pipeline
@@ -19,7 +19,7 @@ from audiofx.spec import Block
 
 NUMPY_TOLERANCE = 1e-5
 ONNX_TOLERANCE = 1e-4
-"""The tolerances, as shares of the result's peak."""
+"""The tolerances, as fractions of the result's peak."""
 PROBE_SAMPLES = 600_000
 """Enough for several blocks, so that threads have something to share."""
 
@@ -108,7 +108,7 @@ def check_onnx(
     shortest = plan.min_samples
     ragged = [5000, 1234, shortest + 160] if options.lengths else [5000, 5000]
     batches = [
-        [samples[3000 * row :][: max(length, shortest)] for row, length in enumerate(lengths, 1)]
+        [samples[3000 * clip :][: max(length, shortest)] for clip, length in enumerate(lengths, 1)]
         for lengths in ([shortest], [longest], ragged)
     ]
     clips = [clip for batch in batches for clip in batch]
@@ -144,14 +144,14 @@ def _form_of(options: ModelOptions) -> str:
     return "--streaming" if options.streaming else "plain"
 
 
-def _difference(actual: Block, expected: Block, share: float) -> str | None:
+def _difference(actual: Block, expected: Block, relative_tolerance: float) -> str | None:
     """Return how `actual` differs, as the end of a sentence, or None if it is near enough."""
     if actual.shape != expected.shape:
         return f"has the shape {list(actual.shape)} instead of {list(expected.shape)}"
     errors = np.abs(actual * 1.0 - expected)
-    tolerance = share * np.abs(expected).max()
+    tolerance = relative_tolerance * np.abs(expected).max()
     if expected.dtype.kind in "iu":
-        tolerance = 1 if (errors > 0).mean() < EDGE_SHARE else 0
+        tolerance = 1 if (errors > 0).mean() < EDGE_FRACTION else 0
     if errors.max() <= tolerance:
         return None
     return f"differs by {errors.max():.3g}, and the tolerance is {tolerance:.3g}"

@@ -1,4 +1,4 @@
-"""Building ONNX graphs: what a stage's `export` is made of."""
+"""The tools with which a stage's `export` builds an ONNX graph."""
 
 from audiofx.graph.builder import Value
 from audiofx.graph.graph import DftForm, Graph

@@ -14,6 +14,8 @@ _COMPARISONS = {"And", "Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqua
 
 
 def _operator(op: str, swapped: bool = False) -> Callable[[Value, Any], Value]:
+    """Return a method that applies a binary ONNX operator, for Python's `+`, `<` and the like."""
+
     def apply(self: Value, other: Any) -> Value:
         if not isinstance(other, Value):
             other = self.builder.constant(other, self.dtype)
@@ -46,17 +48,19 @@ class Value:
         return self.builder.node("Cast", self, dtype=dtype, to=np.dtype(dtype))
 
     def at_least(self, other: Any) -> Value:
+        """Return the elementwise maximum."""
         return self.builder.node("Max", self, other)
 
     def at_most(self, other: Any) -> Value:
+        """Return the elementwise minimum."""
         return self.builder.node("Min", self, other)
 
     def size(self, axis: int) -> Value:
-        """The length of an axis, as int64 `[1]`."""
+        """Return the length of an axis, as int64 `[1]`."""
         return self.builder.node("Shape", self, dtype=np.int64, start=axis, end=axis + 1)
 
     def reshape(self, *shape: int | Value) -> Value:
-        """0 keeps an axis's length and -1 takes what is left."""
+        """Return it in this shape. 0 keeps an axis's length, and -1 takes what is left."""
         return self.builder.node("Reshape", self, self.builder.integers(*shape))
 
     def transpose(self, *order: int) -> Value:
@@ -71,6 +75,8 @@ class Value:
 
 
 class Node(NamedTuple):
+    """One operator in the graph, with the names of its inputs and outputs."""
+
     op: str
     inputs: list[str]
     outputs: list[str]
@@ -96,22 +102,29 @@ class Builder:
         return partial(self.node, op)
 
     def node(self, op: str, *inputs: Any, dtype: Any = None, **attributes: Any) -> Value:
+        """Add a node with one output, and return that."""
         return self.outputs(1, op, *inputs, dtype=dtype, **attributes)[0]
 
     def outputs(
         self, count: int, op: str, *inputs: Any, dtype: Any = None, **attributes: Any
     ) -> list[Value]:
-        """Add a node. Its outputs have its data input's type, unless `dtype` says otherwise."""
+        """Add a node with `count` outputs, and return them.
+
+        They have the type of its data input, unless `dtype` says otherwise.
+        """
         values = [x if x is None or isinstance(x, Value) else self.constant(x) for x in inputs]
         if dtype is None:
-            data = values[op == "Where"]
+            data = values[1] if op == "Where" else values[0]  # Where has its condition first.
             dtype = bool if op in _COMPARISONS or data is None else data.dtype
         names = [f"{self.scope}/{op}_{len(self.nodes)}_{index}" for index in range(count)]
         self.nodes.append(Node(op, [x.name if x else "" for x in values], names, attributes))
         return [Value(self, name, np.dtype(dtype)) for name in names]
 
     def constant(self, data: Any, dtype: DTypeLike | None = None) -> Value:
-        """Floating-point data is float32 unless `dtype` says otherwise."""
+        """Return a constant, stored once however often it is asked for.
+
+        Floating-point data becomes float32, unless `dtype` says otherwise.
+        """
         array = np.asarray(data, dtype)
         if dtype is None and array.dtype.kind == "f":
             array = array.astype(np.float32)
@@ -123,7 +136,7 @@ class Builder:
         return self._known[key]
 
     def integers(self, *parts: int | Value) -> Value:
-        """An int64 vector of numbers and `[1]` values."""
+        """Return an int64 vector made of numbers and `[1]` values."""
         if not any(isinstance(part, Value) for part in parts):
             return self.constant(parts, np.int64)
         values = [part if isinstance(part, Value) else self.integers(part) for part in parts]
@@ -137,7 +150,7 @@ class Builder:
         return self.node("Range", *ends, 1)
 
     def reduce(self, kind: str, x: Value, axes: Sequence[int], keep: bool = True) -> Value:
-        """`kind` is Sum, Mean, Max, Min, L1 or L2."""
+        """Reduce `x` over `axes`. `kind` is Sum, Mean, Max, Min, L1 or L2."""
         if kind == "Sum" or self.opset >= 18:
             return self.node(f"Reduce{kind}", x, list(axes), keepdims=int(keep))
         return self.node(f"Reduce{kind}", x, axes=list(axes), keepdims=int(keep))

@@ -20,7 +20,10 @@ SMALL_KERNEL_BYTES = 350_000
 
 
 class Spectrum(NamedTuple):
-    """Bins in the order that the transform left them. A filterbank can take them as they are."""
+    """An STFT in a graph, with its bins in the order that the transform left them.
+
+    A filterbank can take them as they are, which saves putting them in order.
+    """
 
     graph: Graph
     parts: Value
@@ -33,25 +36,31 @@ class Spectrum(NamedTuple):
     """-1 where it is the mirror image, whose imaginary part has the other sign."""
 
     def power(self, bank: NDArray[np.float64] | None = None) -> Value:
-        """`[batch, columns, frames]`. A bank of `[bands, columns]` sums them into bands."""
+        """Return the powers, `[batch, columns, frames]`.
+
+        With a `bank` of `[bands, columns]`, they are summed into its bands.
+        """
         return self.graph.power(self.parts, bank)
 
     def ordered(self, bins: int) -> Value:
-        """`[batch, frames, bins, 2]`."""
+        """Return the first `bins` complex bins in order, as `[batch, frames, bins, 2]`."""
         signs = np.stack([np.ones(bins), self.signs[:bins]], axis=1)
         return self.parts.take(self.columns[:bins], axis=2).transpose(0, 3, 2, 1) * signs
 
 
 def short_time_dft(graph: Graph, signal: Value, window: NDArray[np.float64], hop: int) -> Spectrum:
-    """`signal` is `[batch, samples]` and holds a whole number of frames of `len(window)`."""
+    """Add an STFT in the form that `graph.dft` asks for, and return its spectrum.
+
+    `signal` is `[batch, samples]`, and holds a whole number of frames of `len(window)`.
+    """
     n_fft = len(window)
     phases = 1 if graph.dft == "conv" else _best_phases(n_fft, hop, graph.dft == "factored")
     kernel_bytes = _kernel_bytes(n_fft, phases)
     if graph.dft == "native" or (graph.dft == "auto" and kernel_bytes > AUTO_KERNEL_BYTES):
-        return _located(graph, graph.stft(signal, window, hop), n_fft, n_fft)
+        return _with_bin_order(graph, graph.stft(signal, window, hop), n_fft, n_fft)
     if kernel_bytes > MAX_KERNEL_BYTES:
         raise UsageError(
-            f"--dft {graph.dft} would need {kernel_bytes >> 20} MB of weights at n_fft {n_fft}. "
+            f"--dft {graph.dft} would need {kernel_bytes >> 20} MB of constants at n_fft {n_fft}. "
             "Use --dft auto."
         )
     if hop % phases:
@@ -60,12 +69,15 @@ def short_time_dft(graph: Graph, signal: Value, window: NDArray[np.float64], hop
 
 
 def _kernel_bytes(n_fft: int, phases: int) -> int:
+    """Return the size of the constants that the factored form needs."""
     return 4 * (n_fft * (n_fft // phases + 2) + 4 * phases**2)
 
 
 def _best_phases(n_fft: int, hop: int, must_factor: bool) -> int:
+    """Return the best N2 for the factored form, among the divisors of `n_fft`."""
+
     def cost(phases: int) -> tuple[float, float]:
-        """First the weights' size, unless they are small anyway. Then the time, as measured."""
+        """Rank by the constants' size, unless they are small anyway, and then by measured time."""
         size = max(_kernel_bytes(n_fft, phases), SMALL_KERNEL_BYTES)
         if phases == 1:
             return np.inf if must_factor else size, n_fft
@@ -78,6 +90,7 @@ def _best_phases(n_fft: int, hop: int, must_factor: bool) -> int:
 def _factored(
     graph: Graph, signal: Value, window: NDArray[np.float64], hop: int, phases: int
 ) -> Spectrum:
+    """Add the factored form, with N2 = `phases`."""
     n_fft = len(window)
     inner = n_fft // phases
     kept = inner // 2 + 1  # of a real signal's k1, the rest are mirror images
@@ -91,10 +104,11 @@ def _factored(
         as_real = np.array([[outer.real, -outer.imag], [outer.imag, outer.real]])
         matrix = as_real.transpose(0, 2, 3, 1).reshape(2 * phases, 2 * phases)
         parts = graph.constant(matrix) @ parts.reshape(0, 2 * phases, -1)
-    return _located(graph, parts.reshape(0, 2, phases * kept, -1), n_fft, inner)
+    return _with_bin_order(graph, parts.reshape(0, 2, phases * kept, -1), n_fft, inner)
 
 
-def _located(graph: Graph, parts: Value, n_fft: int, inner: int) -> Spectrum:
+def _with_bin_order(graph: Graph, parts: Value, n_fft: int, inner: int) -> Spectrum:
+    """Return `parts` as a spectrum that knows each bin's column, for N1 = `inner`."""
     kept, bins = inner // 2 + 1, np.arange(n_fft)
     mirrored = bins % inner >= kept
     k2, k1 = np.divmod(np.where(mirrored, n_fft - bins, bins), inner)
@@ -103,7 +117,7 @@ def _located(graph: Graph, parts: Value, n_fft: int, inner: int) -> Spectrum:
 
 
 def inverse_dft(graph: Graph, bins: Value, n_fft: int) -> Value:
-    """`[batch, frames, n_fft]` samples from `[batch, frames, n_fft // 2 + 1 or more, 2]` bins.
+    """Return `[batch, frames, n_fft]` samples for `[batch, frames, bins, 2]`, one-sided or more.
 
     Re - Im of a DFT is the Hartley transform, which is real and its own inverse. So the forward
     transform serves, and the model stays as small.

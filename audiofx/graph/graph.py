@@ -20,7 +20,10 @@ class Carried(NamedTuple):
 
 
 class Graph(Builder):
-    """Its values are `[batch, time, ...]`, and complex ones have a last axis of 2."""
+    """A builder with the model's options, its streaming state, and operations along time.
+
+    Its values are `[batch, time, ...]`, and complex ones have a last axis of 2.
+    """
 
     def __init__(self, opset: int, dft: DftForm, streaming: bool) -> None:
         super().__init__(opset)
@@ -35,7 +38,10 @@ class Graph(Builder):
         return self.GatherND(x, self.Unsqueeze(indices, [2]), batch_dims=1)
 
     def frames(self, x: Value, size: int, hop: int, shape: tuple[int, ...] = ()) -> Value:
-        """Return rows of `shape` that hold whole windows as `[batch, windows, size, *shape]`."""
+        """Cut `[batch, time, *shape]` into `[batch, windows, size, *shape]`.
+
+        `x` must hold a whole number of windows.
+        """
         depth = -(-size // hop)  # gathering whole hops is far faster than gathering each row
         if spare := depth * hop - size:
             x = self.pad_time(x, 0, spare, len(shape) + 2)
@@ -47,6 +53,7 @@ class Graph(Builder):
     def pad_time(
         self, x: Value, before: int | Value, after: int | Value, rank: int, value: float = 0
     ) -> Value:
+        """Return `x`, which has `rank` axes, with rows of `value` before and after."""
         rest = [0] * (rank - 2)
         return self.Pad(x, self.integers(0, before, *rest, 0, after, *rest), float(value))
 
@@ -56,7 +63,10 @@ class Graph(Builder):
         return self.Where(is_real.reshape(0, 0, *[1] * (rank - 2)), x, self.constant(fill, x.dtype))
 
     def longest(self, lengths: Value, bound: Value) -> Value:
-        """Return a number of rows that holds each of `lengths`. They are `bound` at most."""
+        """Return the greatest of `lengths`, and at least 1.
+
+        `bound` is an upper limit, which a subclass may return instead.
+        """
         return self.reduce("Max", lengths, [0]).at_least(1)
 
     def stft(self, signal: Value, window: NDArray[np.float64], hop: int) -> Value:

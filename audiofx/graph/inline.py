@@ -30,7 +30,7 @@ def inline(model: onnx.ModelProto, x: Value) -> Value:
 
 
 def for_each(function: Callable[..., Value], batches: list[Value], ranks: list[int]) -> Value:
-    """Add a function for each example of the batches in turn. It gets batches of 1.
+    """Add a loop that applies `function` to one example at a time, as a batch of 1.
 
     `ranks` are those of one example of each batch. OpenVINO loads no Conv without them.
     """

@@ -26,6 +26,7 @@ def side_by_side(branches: Sequence[Sequences]) -> Sequences:
 
 
 def _aligned(branches: Sequence[Sequences]) -> tuple[list[Value], Value | None]:
+    """Return each branch's values cut to the shortest, and the lengths that they all have."""
     rows = _least([branch.values.size(1) for branch in branches])
     parts = [branch.values.slice(1, 0, rows) for branch in branches]
     if all(branch.lengths is None for branch in branches):
@@ -34,6 +35,7 @@ def _aligned(branches: Sequence[Sequences]) -> tuple[list[Value], Value | None]:
 
 
 def _aligned_chunks(branches: Sequence[Sequences]) -> tuple[list[Value], Value]:
+    """Return the rows that all branches of a streaming model have reached, and their number."""
     # One branch leads another by no more than it is ahead of the audio, and the other behind.
     capacity = sum(sorted(branch.lag for branch in branches)[-2:])
     queues = [_Queue(branch, capacity, f"queue{index}") for index, branch in enumerate(branches)]

@@ -1,4 +1,4 @@
-"""Values that know their own lengths.
+"""A batch of sequences in an ONNX graph, together with their lengths.
 
 A stage that looks along time does so through these methods, and so works in all three kinds of
 model: plain, with a length for each sequence of the batch, and streaming.
@@ -15,6 +15,7 @@ from audiofx.graph.graph import Graph
 from audiofx.spec.sliding import Sliding
 
 SUM_RUN = 1024
+"""Samples are summed this many at a time, and then those sums are."""
 LARGEST = float(np.finfo(np.float32).max)
 
 
@@ -38,23 +39,28 @@ class Sequences:
 
     @property
     def row_axes(self) -> range:
+        """The axes after the batch and time."""
         return range(2, self.rank)
 
     def with_values(self, values: Value, row_shape: tuple[int, ...] | None = None) -> Self:
-        """Return other values for the same times, in rows of the same shape unless it is given."""
+        """Return new values for the same times, with the same row shape unless it is given."""
         row_shape = self.row_shape if row_shape is None else row_shape
         return replace(self, values=values, row_shape=row_shape)
+
+    def with_flat_rows(self, rows: Value, row_shape: tuple[int, ...]) -> Self:
+        """Return new values for the same times, from rows whose batch and time are one axis."""
+        return self.with_values(rows.reshape(self.values.size(0), -1, *row_shape), row_shape)
 
     def with_lengths(self, lengths: Value | None) -> Self:
         return replace(self, lengths=lengths)
 
     def spread(self, values: Value, row_shape: tuple[int, ...], stride: int) -> Self:
-        """Return values that have `stride` rows for each of these."""
+        """Return new values that have `stride` rows for each of the present ones."""
         lengths = self.lengths and self.lengths * stride
         return replace(self.with_values(values, row_shape), lengths=lengths, lag=self.lag * stride)
 
     def real_rows(self) -> Value:
-        """Return the lengths, also where every row is real."""
+        """Return the lengths, or the size of the time axis if every row is real."""
         return self.lengths or self.values.size(1)
 
     def divisor(self) -> Value:
@@ -78,15 +84,16 @@ class Sequences:
         return graph.reduce("Mean", mean, axes) if axes else mean
 
     def max(self, axes: Sequence[int] = ()) -> Value:
-        """Return the maximum in the same way. That of no rows is 0."""
-        return self.with_values(
-            self.graph.reduce("Max", self.masked(-LARGEST), [1, *axes])
-        ).masked()
+        """Return the maximum over each sequence's real rows, and over `axes`; 0 for no rows."""
+        highest = self.graph.reduce("Max", self.masked(-LARGEST), [1, *axes])
+        return self.with_values(highest).masked()
 
     def min(self) -> Value:
+        """Return the minimum over each sequence's real rows; 0 for no rows."""
         return self.with_values(self.graph.reduce("Min", self.masked(LARGEST), [1])).masked()
 
     def median(self) -> Value:
+        """Return the median over each sequence's real rows; 0 for no rows."""
         graph, rows = self.graph, self.real_rows().at_least(1).reshape(-1, 1)
         lower_half = self.values.size(1) // 2 + 1
         ordered, _ = graph.outputs(2, "TopK", self.masked(LARGEST), lower_half, axis=1, largest=0)
@@ -94,7 +101,7 @@ class Sequences:
         return self.with_values(lower * 0.5 + upper * 0.5).masked()
 
     def slide(self, sliding: Sliding) -> Self:
-        """Return the padded rows that the windows cover, exactly, with the windows' lengths.
+        """Return exactly the padded rows that the windows cover. Its lengths count windows.
 
         The caller makes one row of each window, and passes those to `with_values`.
         """
@@ -103,6 +110,7 @@ class Sequences:
         return self._slide_chunk(sliding) if self.graph.streaming else self._slide_whole(sliding)
 
     def _slide_whole(self, sliding: Sliding) -> Self:
+        """Do `slide` in a model that gets whole recordings."""
         x = self.values
         windows = sliding.count(x.size(1))
         if self.lengths is not None:  # Every sequence may be too short, and empty tensors fail.
@@ -116,6 +124,7 @@ class Sequences:
         return replace(self, values=covered, lengths=self.lengths and sliding.count(self.lengths))
 
     def _padded(self, sliding: Sliding, after: Value) -> Value:
+        """Return the values with the sliding's padding before them, and `after` rows behind."""
         graph, x = self.graph, self.values
         before, rows = max(sliding.before, 0), x.size(1)
         if sliding.mode == "constant":
@@ -131,7 +140,11 @@ class Sequences:
         return graph.Concat(*head, x, edge(rows, rows + after), axis=1)
 
     def _padded_at_each_end(self, sliding: Sliding, after: Value, lengths: Value) -> Value:
-        """Gather only the padding, and write it in. Gathering all samples takes an FFT's time."""
+        """Return the values with each sequence's padding straight after its own last row.
+
+        Only the padding is gathered, and then written in. Gathering all samples takes an FFT's
+        time.
+        """
         graph, x = self.graph, self.values
         before, rows = max(sliding.before, 0), lengths.at_least(1).reshape(-1, 1)
         # No window of a sequence reads further than this past the sequence's end.
@@ -151,13 +164,16 @@ class Sequences:
         return graph.ScatterElements(whole, places, edge(ends), axis=1)
 
     def _slide_chunk(self, sliding: Sliding) -> Self:
-        """Always covers one window at least, as runtimes refuse empty tensors."""
+        """Do `slide` in a streaming model, which carries the latest rows over as its state.
+
+        The result always covers one window at least, as runtimes refuse empty tensors.
+        """
         graph, fresh = self.graph, self.real_rows()
-        history, keep = graph.state("rows", ("batch", sliding.history, *self.row_shape))
-        seen, count = graph.state("count", (1,), np.int64)
+        history, keep_history = graph.state("rows", ("batch", sliding.history, *self.row_shape))
+        seen, keep_seen = graph.state("count", (1,), np.int64)
         rows, total = graph.Concat(history, self.values, axis=1), seen + fresh
-        keep(rows.slice(1, fresh, fresh + sliding.history))
-        count(total)
+        keep_history(rows.slice(1, fresh, fresh + sliding.history))
+        keep_seen(total)
 
         done, ready = sliding.ready(seen), sliding.ready(total)
         if sliding.after > 0 or sliding.at_least or sliding.mode == "symmetric":

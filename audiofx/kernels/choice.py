@@ -1,4 +1,4 @@
-"""Which kernels run: NumPy's, or the compiled ones of an instruction set."""
+"""Chooses which kernels run: NumPy's, or the compiled ones of an instruction set."""
 
 import os
 from functools import cache

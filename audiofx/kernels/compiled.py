@@ -16,16 +16,17 @@ _DESCRIPTORS = (None, "centroid", "bandwidth", "rolloff", "flatness", "contrast"
 
 
 def takes_rows_of(width: int) -> bool:
+    """Whether the kernels take rows of so many values."""
     return 0 < width <= _native.MAX_WIDTH
 
 
 def takes_fft_of(n_fft: int) -> bool:
-    """Whether the size is even, made of 2, 3 and 5, and at most 131,072."""
+    """Whether the kernels have an FFT of this size: even, made of 2, 3 and 5, and up to 131,072."""
     return _native.is_fft_size(n_fft)
 
 
 class Transform(NamedTuple):
-    """From a frame to its spectrum. The fields mean what the `stft` stage's keys do."""
+    """The settings that turn a frame into its spectrum, named as the `stft` stage's keys are."""
 
     window: Array
     n_fft: int
@@ -53,13 +54,17 @@ class Descriptor(NamedTuple):
     takes_powers: bool
     hertz: Array
     threshold: float = 0.0
-    """The rolloff's share, or the flatness's floor."""
+    """The rolloff's fraction, or the flatness's floor."""
     bands: tuple[tuple[int, int, int], ...] = ()
     """The contrast's: a start, a stop, and how many bins make a peak."""
 
 
 class Spectrogram:
-    """Takes each row of `inputs` values through the steps that are given, in their order here."""
+    """A kernel from `[frames, inputs]` to `[frames, outputs]`, which fuses several steps.
+
+    In order, they are the transform, the filterbank, the descriptor, the logarithm and the DCT.
+    Each is optional.
+    """
 
     def __init__(
         self,
@@ -71,8 +76,11 @@ class Spectrogram:
         dct: Array | None = None,
         descriptor: Descriptor | None = None,
     ) -> None:
-        """The matrices are `[inputs, outputs]`. `logarithm` is the offset, floor, factor and shift
-        of `factor * ln(max(x + offset, floor)) + shift`. A descriptor follows the filterbank."""
+        """Plan the kernel. The matrices are `[inputs, outputs]`.
+
+        `logarithm` is the four constants of `factor * ln(max(x + offset, floor)) + shift`, in the
+        order offset, floor, factor, shift.
+        """
         self._arguments = kernels, inputs, transform, filterbank, logarithm, dct, descriptor
         steps: dict[str, Any] = {}
         if transform:
@@ -108,17 +116,17 @@ class Spectrogram:
         return result.view(np.complex64) if self._is_complex else result
 
     def fill(self, result: Array, frames: Array) -> None:
-        """Write the rows into `result`."""
+        """Compute the frames' rows into an existing array, `result`."""
         _native.run_spectrogram(self._plan, _readable(frames), result.view(np.float32))
 
 
 class Recurrence:
-    """The twin of `ops.recurrent.Recurrence`, for float32 and the usual cell."""
+    """The compiled version of `ops.recurrent.Recurrence`, for float32 and the usual cell."""
 
     dtype: np.dtype[Any] = np.dtype(np.float32)
 
     def __init__(self, kernels: str, w: Array, r: Array, bias: Array) -> None:
-        """`bias` is `[4 hidden]`: the sum of ONNX's two."""
+        """Pack the weights. `bias` is `[4 hidden]`: the sum of ONNX's two."""
         self._arguments = kernels, w, r, bias
         self.hidden_size: int = r.shape[1]
         self._plan = _native.plan_lstm(kernels, _readable(w), _readable(r), _readable(bias))
@@ -139,7 +147,7 @@ class Recurrence:
 
 
 Transitions = tuple[Array, Array, float, float, float]
-"""The fields of `dsp.viterbi.Transitions`. The two functions below are the twins of its own."""
+"""The fields of `dsp.viterbi.Transitions`. That module describes the two functions below."""
 
 
 def accumulate_scores(kernels: str, moves: Transitions, scores: Array) -> None:

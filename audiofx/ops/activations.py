@@ -40,7 +40,10 @@ class Activation:
 def named_activations(
     names: Iterable[str], alphas: Iterable[float], betas: Iterable[float]
 ) -> tuple[Activation, ...]:
-    """Each function takes the next alpha and the next beta only if it has a use for them."""
+    """Return the activations of these names, with their parameters.
+
+    Each takes the next alpha and the next beta only if it has a use for them.
+    """
     supplies = {"activation_alpha": iter(alphas), "activation_beta": iter(betas)}
     activations = []
     for given in names:

@@ -25,7 +25,7 @@ _ELEMENT_TYPES = {
 
 
 def integer(name: str, value: ArrayLike, least: int | None = None) -> int:
-    """A Python integer from a number or from a tensor that holds one."""
+    """Return a Python integer, from a number or from a tensor that holds one."""
     array = np.asarray(value)
     if array.size != 1 or array.dtype.kind not in "iu":
         raise UsageError(f"{name} is {value!r}, but must be an integer.")
@@ -38,7 +38,7 @@ def integer(name: str, value: ArrayLike, least: int | None = None) -> int:
 def integers(
     name: str, values: ArrayLike, count: int | None = None, least: int | None = None
 ) -> list[int]:
-    """A list of Python integers, `count` of them if that is given."""
+    """Return a list of Python integers, `count` of them if that is given."""
     array = np.asarray(values)
     numbers: list[int] = array.tolist()
     if array.ndim != 1 or (array.size and array.dtype.kind not in "iu"):
@@ -51,7 +51,7 @@ def integers(
 
 
 def choice(name: str, value: str | bytes, choices: Collection[str]) -> str:
-    """One of `choices`. Attributes read from an ONNX model are bytes."""
+    """Return the value as text, if it is one of `choices`. ONNX's attributes are bytes."""
     text = value.decode() if isinstance(value, bytes) else str(value)
     if text not in choices:
         raise UsageError(f"Unknown {name} '{text}'. {suggest(text, choices)}")
@@ -59,7 +59,7 @@ def choice(name: str, value: str | bytes, choices: Collection[str]) -> str:
 
 
 def axis_index(axis: ArrayLike, rank: int) -> int:
-    """`axis` counted from the front."""
+    """Return `axis` counted from the front."""
     index = integer("axis", axis)
     if not -rank <= index < rank:
         raise UsageError(f"axis is {index}, but must be in [{-rank}, {rank - 1}] at rank {rank}.")
@@ -67,7 +67,7 @@ def axis_index(axis: ArrayLike, rank: int) -> int:
 
 
 def axis_indices(axes: ArrayLike | None, rank: int) -> list[int]:
-    """Distinct axes counted from the front; all of them if none are given."""
+    """Return distinct axes counted from the front; all of them if none are given."""
     if axes is None:
         return list(range(rank))
     given = integers("axes", axes)
@@ -78,7 +78,7 @@ def axis_indices(axes: ArrayLike | None, rank: int) -> list[int]:
 
 
 def floats(name: str, value: ArrayLike) -> Array:
-    """An array of real floating-point numbers."""
+    """Return the value as an array, if it holds real floating-point numbers."""
     array = np.asarray(value)
     if array.dtype.kind != "f":
         raise UsageError(f"{name} is {array.dtype}, but must be float16, float32 or float64.")
@@ -86,7 +86,7 @@ def floats(name: str, value: ArrayLike) -> Array:
 
 
 def shaped(name: str, value: ArrayLike, shape: tuple[int, ...], meaning: str) -> Array:
-    """An array of exactly `shape`, whose axes `meaning` names."""
+    """Return the value as an array, if it has exactly `shape`, whose axes `meaning` names."""
     array = np.asarray(value)
     if array.shape != shape:
         raise UsageError(f"{name} has shape {array.shape}, but must be {meaning} = {shape}.")
@@ -94,7 +94,7 @@ def shaped(name: str, value: ArrayLike, shape: tuple[int, ...], meaning: str) ->
 
 
 def element_type(name: str, code: int) -> np.dtype[Any]:
-    """The dtype that a number of ONNX's TensorProto.DataType stands for."""
+    """Return the dtype that a number of ONNX's TensorProto.DataType stands for."""
     if code not in _ELEMENT_TYPES:
         known = ", ".join(f"{number} ({dtype})" for number, dtype in _ELEMENT_TYPES.items())
         raise UsageError(f"{name} is {code!r}, but must be one of {known}.")
@@ -102,12 +102,12 @@ def element_type(name: str, code: int) -> np.dtype[Any]:
 
 
 def float_type(name: str, code: int) -> np.dtype[Any]:
-    """An `element_type` that must be floating-point."""
+    """Return an `element_type`, which must be floating-point."""
     if code not in (1, 10, 11):
         raise UsageError(f"{name} is {code!r}, but must be 1, 10 or 11 (float32, 16 or 64).")
     return element_type(name, code)
 
 
 def working_type(*arrays: Array) -> np.dtype[Any]:
-    """The type to compute in: the arrays' own, but no narrower than float32."""
+    """Return the type to compute in: the arrays' own, but no narrower than float32."""
     return np.result_type(np.float32, *arrays)

@@ -30,9 +30,9 @@ def conv(
             f"{w.shape[1] * group} channels, and the group must divide W's first axis."
         )
     rank, dtype = x.ndim - 2, working_type(x)
-    steps, gaps = listed("strides", strides, rank, 1), listed("dilations", dilations, rank, 1)
+    steps, gaps = per_axis("strides", strides, rank, 1), per_axis("dilations", dilations, rank, 1)
     spans = [(taps - 1) * gap + 1 for taps, gap in zip(w.shape[2:], gaps, strict=True)]
-    margins = _margins(auto_pad, listed("pads", pads, 2 * rank, 0), x.shape[2:], spans, steps)
+    margins = _margins(auto_pad, per_axis("pads", pads, 2 * rank, 0), x.shape[2:], spans, steps)
     padded = np.pad(np.moveaxis(x, 1, -1).astype(dtype, copy=False), [(0, 0), *margins, (0, 0)])
     if any(length < span for length, span in zip(padded.shape[1:], spans, strict=False)):
         raise UsageError(f"X has shape {x.shape}, but with its pads must hold a kernel of {spans}.")
@@ -76,17 +76,18 @@ def _margins(
     margins = []
     for length, span, step in zip(lengths, spans, steps, strict=True):
         total = max((length - 1) // step * step + span - length, 0)
-        before = (total + (auto_pad == "SAME_LOWER")) // 2
+        before = (total + 1) // 2 if auto_pad == "SAME_LOWER" else total // 2
         margins.append((before, total - before))
     return margins
 
 
-def listed(name: str, values: ArrayLike | None, count: int, least: int) -> list[int]:
+def per_axis(name: str, values: ArrayLike | None, count: int, least: int) -> list[int]:
     """Return an attribute that has a number for each axis, each `least` unless given."""
     return [least] * count if values is None else integers(name, values, count, least)
 
 
 def checked_auto_pad(auto_pad: str, pads: list[int]) -> str:
+    """Return `auto_pad` as text, if it is known and does not clash with `pads`."""
     auto_pad = choice("auto_pad", auto_pad, ("NOTSET", "SAME_UPPER", "SAME_LOWER", "VALID"))
     if auto_pad != "NOTSET" and any(pads):
         raise UsageError(f"pads is {pads}, but cannot go with auto_pad '{auto_pad}'.")
@@ -94,6 +95,7 @@ def checked_auto_pad(auto_pad: str, pads: list[int]) -> str:
 
 
 def check_kernel(x: Array, w: Array, kernel_shape: ArrayLike | None) -> None:
+    """Raise UsageError unless the axes of `x`, `w` and `kernel_shape` agree."""
     shapes = f"X has shape {x.shape} and W {w.shape}"
     if x.ndim < 3 or w.ndim != x.ndim:
         raise UsageError(f"{shapes}, but they must have the same number of axes, at least 3.")

@@ -36,7 +36,7 @@ def pad(
 def _crop_and_widths(
     length: int, before: int, after: int, mode: str, axis: int
 ) -> tuple[slice, tuple[int, int]]:
-    """What is kept of one axis, and how much is then added on each side."""
+    """Return what is kept of one axis, and how much is then added on each side."""
     start, stop = max(0, -before), length - max(0, -after)
     widths = (max(0, before), max(0, after))
     subject = f"pads of axis {axis} are {before} and {after}"

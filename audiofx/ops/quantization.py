@@ -79,7 +79,7 @@ def dequantize_linear(
 
 
 def zero_points(name: str, value: ArrayLike | None, dtype: np.dtype[Any]) -> Array:
-    """Zero points as `dtype`. NumPy values must have that type, and Python integers fit it."""
+    """Return zero points as `dtype`. NumPy values must have that type, and integers fit it."""
     given = np.asarray(0 if value is None else value)
     if getattr(value, "dtype", dtype) != dtype or given.dtype.kind not in "iu":
         raise UsageError(f"{name} is {given.dtype}, but must be {dtype} like the codes.")
@@ -98,7 +98,7 @@ def _parameters(
     axis: int,
     block_size: int,
 ) -> tuple[Array, Array]:
-    """The scale and the zero point, checked and shaped to broadcast against `x`."""
+    """Return the scale and the zero point, checked and shaped to broadcast against `x`."""
     scale = np.asarray(scales)
     if not hasattr(scales, "dtype") or scale.dtype.kind != "f":
         scale = scale.astype(np.float32)
@@ -115,7 +115,10 @@ def _parameters(
 
 
 def _spread(name: str, values: Array, x: Array, axis: int, block_size: int) -> Array:
-    """One value for the tensor, one for each slice along `axis`, or one for each block of it."""
+    """Return `values` shaped to broadcast against `x`.
+
+    They are one for the tensor, one for each slice along `axis`, or one for each block of it.
+    """
     if values.size == 1 and not (block_size and values.ndim):
         return values.reshape(())
     axis = axis_index(axis, x.ndim)

@@ -70,7 +70,7 @@ class Recurrence:
         self._panels[...] = state["_panels"]
 
     def __call__(self, x: Array, state: State | None = None) -> tuple[Array, State]:
-        """`[steps, batch, input]` to `[steps, batch, hidden]`, and the state to go on from."""
+        """Return `[steps, batch, hidden]` for `[steps, batch, input]`, and the final state."""
         steps, batch, _ = x.shape
         y = np.empty((steps, batch, self.hidden_size), self.dtype)
         h, c = np.zeros((2, batch, self.hidden_size), self.dtype)
@@ -83,7 +83,7 @@ class Recurrence:
         return y, (h, c)
 
     def _by_gate(self, weights: Array, columns: int) -> Array:
-        """`[4 hidden, inputs]` as `[gate, panel, inputs, columns]`."""
+        """Return `[4 hidden, inputs]` rearranged as `[gate, panel, inputs, columns]`."""
         gates = weights.reshape(4, self.hidden_size // columns, columns, -1).swapaxes(2, 3)
         panels = _aligned(gates.shape, self.dtype)
         for panel, gate in zip(panels, _GATE_ORDER, strict=True):
@@ -119,7 +119,10 @@ class Recurrence:
         h[...], c[...] = previous, work[4]
 
     def _general_cell(self, work: Array) -> Callable[[Array], None]:
-        """The cell with every option of ONNX's. Only the gates' inputs are clipped."""
+        """Return a step's update with every option of ONNX's.
+
+        Only the gates' inputs are clipped.
+        """
         o, i, f, candidate, state = work
         gate, squash_input, squash_output = self._activations
         peep_i, peep_o, peep_f = (0, 0, 0) if self._peepholes is None else self._peepholes
@@ -149,12 +152,15 @@ def recurrence_on(kernels: str, w: Array, r: Array, b: Array | None) -> AnyRecur
 
 
 def _summed_bias(b: Array | None, hidden: int) -> Array:
-    """ONNX has one bias for the input and one for the hidden state."""
+    """Return the `[4 hidden]` sum of ONNX's two biases, the input's and the hidden state's."""
     return np.zeros(4 * hidden) if b is None else b.reshape(2, -1).sum(0, dtype=np.float64)
 
 
 def _standard_cell(work: Array) -> Callable[[Array], None]:
-    """The usual cell, in place. Views are made once, as each costs as much as a small ufunc."""
+    """Return a step's update for the usual cell, which works in place in `work`.
+
+    The views are made once, as each costs as much as a small ufunc.
+    """
     o, i, f, candidate, state = work
     gates, sigmoids, factors, terms = work[:4], work[:3], work[1:3], work[3:]
     half = np.array(0.5, work.dtype)
@@ -172,7 +178,7 @@ def _standard_cell(work: Array) -> Callable[[Array], None]:
 
 
 def _aligned(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
-    """An empty array that starts on a cache line, so that no vector load straddles two."""
+    """Return an empty array that starts on a cache line, so that no vector load straddles two."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
     memory = np.empty(size + 64, np.uint8)
     start = -memory.ctypes.data % 64

@@ -107,7 +107,7 @@ def _weights(
     count: int,
     hidden_size: int | None,
 ) -> tuple[Array, Array, Array | None, Array | None]:
-    """W, R, B and P, checked against each other and in the type of `x`."""
+    """Return W, R, B and P, checked against each other and in the type of `x`."""
     hidden = np.atleast_1d(r).shape[-1] if hidden_size is None else hidden_size
     hidden = integer("hidden_size", hidden, least=1)
 
@@ -124,6 +124,7 @@ def _weights(
 
 
 def _initial(name: str, value: ArrayLike | None, shape: tuple[int, int, int], layout: int) -> Array:
+    """Return an initial state as `[directions, batch, hidden]`; zeros unless given."""
     if value is None:
         return np.zeros(shape)
     if not layout:
@@ -143,7 +144,7 @@ def _lengths(sequence_lens: ArrayLike | None, steps: int, batch: int) -> Array |
 
 
 def _reversed(x: Array, lengths: Array | None) -> Array:
-    """Each row backwards from its own end, with what lies past that end left in place."""
+    """Return each sequence backwards from its own end, with its padding left in place."""
     if lengths is None:
         return x[::-1]
     steps = np.arange(len(x))[:, np.newaxis]
@@ -153,7 +154,10 @@ def _reversed(x: Array, lengths: Array | None) -> Array:
 def _run_to_lengths(
     recurrence: AnyRecurrence, x: Array, state: State, lengths: Array | None
 ) -> tuple[Array, State]:
-    """Run from one row's end to the next, each time over the rows that are still going."""
+    """Run each sequence to its own length, and return the outputs and the final states.
+
+    It goes from one sequence's end to the next, each time with those that are still going.
+    """
     if lengths is None:
         return recurrence(x, state)
     y = np.zeros((*x.shape[:2], recurrence.hidden_size), recurrence.dtype)

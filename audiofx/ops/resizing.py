@@ -101,7 +101,10 @@ def axis_taps(
     scale: Fraction | None = None,
     region: tuple[float, float] = _WHOLE,
 ) -> tuple[Array, Array]:
-    """Input indices and float64 weights, `[outputs, taps]`, of a resize from `length` to `size`."""
+    """Return the input indices and float64 coefficients that resize `length` values to `size`.
+
+    Both are `[outputs, taps]`, for the output positions in `outputs`.
+    """
     if scale is None:
         scale = Fraction(size, length)
     positions = _positions(length, size, outputs, coordinate_transformation_mode, scale, region)
@@ -115,20 +118,22 @@ def axis_taps(
     reach = math.ceil((1 if mode == "linear" else 2) / narrowing)
     indices = np.floor(positions).astype(np.intp) + np.arange(1 - reach, reach + 1)
     distances = np.abs(indices - positions) * float(narrowing)
-    weights = np.maximum(1 - distances, 0) if mode == "linear" else cubic(distances, cubic_coeff_a)
+    coefficients = (
+        np.maximum(1 - distances, 0) if mode == "linear" else cubic(distances, cubic_coeff_a)
+    )
     inside = indices.clip(0, length - 1)
     if exclude_outside:
-        weights *= inside == indices
+        coefficients *= inside == indices
     if exclude_outside or narrowing < 1:
-        totals = weights.sum(axis=1, keepdims=True)
-        weights /= np.where(totals == 0, 1, totals)
-    return inside, weights
+        totals = coefficients.sum(axis=1, keepdims=True)
+        coefficients /= np.where(totals == 0, 1, totals)
+    return inside, coefficients
 
 
-def apply_taps(x: Array, axis: int, indices: Array, weights: Array) -> Array:
-    """Along `axis`, output n is the sum of `x[indices[n]] * weights[n]`."""
+def apply_taps(x: Array, axis: int, indices: Array, coefficients: Array) -> Array:
+    """Resize `x` along `axis`: output n is the sum of `x[indices[n]] * coefficients[n]`."""
     size, taps = indices.shape
-    if taps == 1 and (weights == 1).all():
+    if taps == 1 and (coefficients == 1).all():
         return x.take(indices[:, 0], axis)
 
     from scipy.sparse import csr_array
@@ -138,21 +143,21 @@ def apply_taps(x: Array, axis: int, indices: Array, weights: Array) -> Array:
     # SciPy reads whatever memory an index points at.
     if indices.size and not 0 <= indices.min() <= indices.max() < length:
         raise IndexError(f"Taps {indices.min()} to {indices.max()} leave an axis of {length}.")
-    entries = weights.astype(working_type(x.real)).ravel()
+    entries = coefficients.astype(working_type(x.real)).ravel()
     matrix = csr_array((entries, indices.ravel(), np.arange(size + 1) * taps), (size, length))
     y: Array = matrix @ rows.reshape(length, math.prod(others)).astype(working_type(x), copy=False)
     return y.reshape(size, *others).swapaxes(0, axis)
 
 
 def cubic(distance: Array, a: float) -> Array:
-    """Keys' cubic convolution kernel at distances of 0 and more."""
+    """Return Keys' cubic convolution kernel at distances of 0 and more."""
     near = ((a + 2) * distance - (a + 3)) * distance * distance + 1
     far = a * (distance - 1) * np.square(np.minimum(distance, 2) - 2)
     return np.where(distance <= 1, near, far)
 
 
 def cast_saturating(y: Array, dtype: np.dtype[np.generic]) -> Array:
-    """Interpolated values in the input's type. Integers are rounded and never wrap around."""
+    """Return interpolated values as `dtype`. Integers are rounded and never wrap around."""
     if y.dtype != dtype and dtype.kind in "iu":
         limits = np.iinfo(dtype.name)
         y = np.rint(y).clip(limits.min, limits.max)
@@ -167,7 +172,7 @@ def _positions(
     scale: Fraction,
     region: tuple[float, float],
 ) -> Array:
-    """Where each output lies on the input's axis. Dividing last keeps exact halves exact."""
+    """Return where each output lies on the input's axis. Dividing last keeps halves exact."""
     outputs = np.asarray(outputs, np.float64)
     if transform in ("align_corners", "tf_crop_and_resize"):
         first, last = (edge * (length - 1) for edge in region)
@@ -188,7 +193,7 @@ def _positions(
 def _targets(
     lengths: list[int], scales: ArrayLike | None, sizes: ArrayLike | None, policy: str
 ) -> list[tuple[int, Fraction]]:
-    """The size and the scale of each axis. As in ONNX, an empty tensor is an omitted one."""
+    """Return the size and the scale of each axis. As in ONNX, an empty tensor is omitted."""
     policy = choice("keep_aspect_ratio_policy", policy, ("stretch", "not_larger", "not_smaller"))
     scales, sizes = (np.asarray([] if value is None else value) for value in (scales, sizes))
     if bool(scales.size) == bool(sizes.size):
@@ -222,7 +227,7 @@ def _targets_by_size(
 
 
 def _regions(roi: ArrayLike | None, count: int, transform: str) -> list[tuple[float, float]]:
-    """The part of each axis to resize, as fractions of it."""
+    """Return the start and end of the part of each axis to resize, as fractions of it."""
     if transform != "tf_crop_and_resize":
         return [_WHOLE] * count
     if roi is None:

@@ -56,9 +56,9 @@ def grid_sample(
         first, axes = bases[block], []
         for length, stride, along in zip(spatial, strides[1:], points[block].T[::-1], strict=True):
             positions = _positions(along, length, mode, corners, reflect)
-            index, weights = _taps(positions, mode)
+            index, coefficients = _taps(positions, mode)
             first += index * stride
-            axes.append((stride, weights))
+            axes.append((stride, coefficients))
         y[block] = _interpolate(values, first, [] if mode == "nearest" else axes)
     return cast_saturating(np.moveaxis(y.reshape(*grid.shape[:-1], channels), -1, 1), x.dtype)
 
@@ -79,7 +79,7 @@ def _check(x: Array, grid: Array) -> None:
 
 
 def _with_margin(x: Array, margin: int, padding_mode: str, corners: bool) -> Array:
-    """`x` as `[batch, *spatial, channels]`, continued for `margin` values past each edge."""
+    """Return `x` as `[batch, *spatial, channels]`, continued `margin` values past each edge."""
     mirror = "reflect" if corners else "symmetric"
     how: Any = {"zeros": "constant", "border": "edge", "reflection": mirror}[padding_mode]
     widths = [(0, 0), *[(margin, margin)] * (x.ndim - 2), (0, 0)]
@@ -88,7 +88,7 @@ def _with_margin(x: Array, margin: int, padding_mode: str, corners: bool) -> Arr
 
 
 def _positions(along: Array, length: int, mode: str, corners: bool, reflect: bool) -> Array:
-    """Coordinates as fractional indices, brought to within the margin."""
+    """Return coordinates as fractional indices, brought to within the margin."""
     span = length - 1 if corners else length
     edge = 0.0 if corners else -0.5
     positions = along + 1
@@ -105,7 +105,7 @@ def _positions(along: Array, length: int, mode: str, corners: bool, reflect: boo
 
 
 def _taps(positions: Array, mode: str) -> tuple[Array, list[Array]]:
-    """The index of each position's first tap, and the weights of it and those after it."""
+    """Return the index of each position's first tap, and the coefficients of all its taps."""
     whole = np.floor(positions)
     fraction = (positions - whole)[:, np.newaxis]
     if mode == "cubic":
@@ -118,8 +118,8 @@ def _interpolate(values: Array, first: Array, axes: list[tuple[int, list[Array]]
     """Sum the taps of the first axis, each of them interpolated along the other axes."""
     if not axes:
         return values.take(first, axis=0)
-    (stride, weights), *inner = axes
-    total: Array = _interpolate(values, first, inner) * weights[0]
-    for tap in range(1, len(weights)):
-        total += _interpolate(values[tap * stride :], first, inner) * weights[tap]
+    (stride, coefficients), *inner = axes
+    total: Array = _interpolate(values, first, inner) * coefficients[0]
+    for tap in range(1, len(coefficients)):
+        total += _interpolate(values[tap * stride :], first, inner) * coefficients[tap]
     return total

@@ -77,7 +77,8 @@ def dft(
     if onesided and inverse:
         y: Array = scipy.fft.irfft(x, length, index)[..., np.newaxis]
     else:
-        function = scipy.fft.ifft if inverse else scipy.fft.rfft if onesided else scipy.fft.fft
+        forward = scipy.fft.rfft if onesided else scipy.fft.fft
+        function = scipy.fft.ifft if inverse else forward
         y = as_pairs(function(x, length, index))
     return y.astype(pairs.dtype, copy=False)
 
@@ -140,7 +141,7 @@ def mel_weight_matrix(
 
 
 def spectra(x: Array, window: Array, hop: int, onesided: bool) -> Array:
-    """The STFT of `[batch, samples]` as `[batch, frames, bins]`, a block of frames at a time."""
+    """Return the STFT of `[batch, samples]` as `[batch, frames, bins]`, without padding."""
     size = len(window)
     frames = frames_of(x, size, hop, axis=1)
     bins = size // 2 + 1 if onesided else size
@@ -170,11 +171,12 @@ def frame_blocks(batch: int, count: int, size: int) -> Iterator[tuple[slice, sli
 
 
 def as_pairs(z: Array) -> Array:
-    """A view of complex values with a last axis of 2: real, imaginary."""
+    """Return a view of complex values with a last axis of 2: real, imaginary."""
     return z[..., np.newaxis].view(z.real.dtype)
 
 
 def _from_pairs(name: str, pairs: Array) -> Array:
+    """Return ONNX's `[..., 1 or 2]` as real or complex values without that axis."""
     if pairs.ndim < 2 or pairs.shape[-1] not in (1, 2):
         raise UsageError(
             f"{name} has shape {pairs.shape}, but must end in an extra axis of 1 (real) "

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from audiofx.dsp.short_time import Array
 from audiofx.errors import UsageError
 from audiofx.ops.arguments import floats, integer, integers, shaped, working_type
-from audiofx.ops.convolution import check_kernel, checked_auto_pad, listed
+from audiofx.ops.convolution import check_kernel, checked_auto_pad, per_axis
 
 _FLOAT8 = ("float8_e4m3fnuz", "float8_e5m2fnuz")
 
@@ -62,7 +62,7 @@ def conv_transpose(
 
 
 def _from_float8(x: Array, w: Array, log2_scale: int | None) -> tuple[Array, Array]:
-    """Both in float32, which holds them and the scaling exactly."""
+    """Return `x` and the scaled `w` in float32, which holds both exactly."""
     if x.dtype.name not in _FLOAT8 or w.dtype.name not in _FLOAT8:
         raise UsageError(
             f"X is {x.dtype} and W is {w.dtype}, but both must be {' or '.join(_FLOAT8)} "
@@ -94,9 +94,9 @@ def _geometry(
     strides: ArrayLike | None,
 ) -> list[_Axis]:
     rank = x.ndim - 2
-    steps, gaps = listed("strides", strides, rank, 1), listed("dilations", dilations, rank, 1)
-    extras = listed("output_padding", output_padding, rank, 0)
-    crops = listed("pads", pads, 2 * rank, 0)
+    steps, gaps = per_axis("strides", strides, rank, 1), per_axis("dilations", dilations, rank, 1)
+    extras = per_axis("output_padding", output_padding, rank, 0)
+    crops = per_axis("pads", pads, 2 * rank, 0)
     auto_pad = checked_auto_pad(auto_pad, crops)
     wanted = None if output_shape is None else integers("output_shape", output_shape, rank, 1)
     if wanted and auto_pad == "VALID":
@@ -115,7 +115,7 @@ def _geometry(
         if wanted:
             size = wanted[axis]
             excess = full - size if output_shape is None else max(0, full - size)
-            start = (excess + (auto_pad != "SAME_UPPER")) // 2
+            start = excess // 2 if auto_pad == "SAME_UPPER" else (excess + 1) // 2
         else:
             start, size = crops[axis], full - crops[axis] - crops[rank + axis]
         if size < 1:
@@ -125,10 +125,10 @@ def _geometry(
 
 
 def _scatter(x: Array, w: Array, group: int, axes: list[_Axis]) -> Array:
-    """The result as `[N, *spatial, M]`.
+    """Return the transposed convolution as `[N, *spatial, M]`.
 
-    Each output axis is folded into `[rows, stride]`. All the taps that land the same number of
-    rows ahead of their input are then one matrix product and one addition of slices.
+    Each output axis is folded into `[rows, stride]`. All the taps that land the same number of rows
+    ahead of their input are then one matrix product and one addition of slices.
     """
     batch, channels, *lengths = x.shape
     rank, outputs = len(axes), w.shape[1]
@@ -172,7 +172,7 @@ def _tap_runs(axis: _Axis, length: int, kernel: int) -> list[_Run]:
 
 
 def _mix(inputs: Array, filters: Array) -> Array:
-    """`[points, group, in]` and `[group, in, *taps, out]` to `[points, taps, group, out]`."""
+    """Multiply `[points, group, in]` by `[group, in, *taps, out]`: `[points, taps, group, out]`."""
     group, channels, *taps, outputs = filters.shape
     filters = filters.reshape(group, channels, -1, outputs)
     if channels == 1 and group > 1:  # depthwise, so there is nothing to sum

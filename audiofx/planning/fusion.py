@@ -1,6 +1,7 @@
-"""The rules that replace a run of stages by one group, given the kernels at hand.
+"""Fuses neighbouring stages into groups that are computed in one pass.
 
-Stages supply the constants, and never know which kernels ran.
+Which stages fuse depends on the kernels at hand. Stages supply the constants, and never know which
+kernels ran.
 """
 
 from collections.abc import Callable, Collection, Sequence
@@ -39,16 +40,19 @@ MOST_LANES = 16
 
 
 class StageGroup(NamedTuple):
-    """A run of stages that is computed as one."""
+    """One stage, or several in a row that are computed as one."""
 
     stages: Sequence[Stage]
     kernels: str
+    """The name of the kernels that compute it."""
     steps: Callable[[], list[Step]]
-    """Makes what one stream's blocks pass through."""
+    """Returns fresh steps for one stream."""
     fused_export: Callable[[Graph, Sequences], Sequences] | None = None
+    """Adds the whole group to an ONNX graph, where that beats adding each stage."""
 
     @property
     def name(self) -> str:
+        """The last stage's name, by which later stages take the group's rows."""
         return self.stages[-1].name
 
     @property
@@ -60,6 +64,7 @@ class StageGroup(NamedTuple):
         return self.stages[0].config.guide
 
     def export(self, graph: Graph, x: Sequences, guide: Sequences | None) -> Sequences:
+        """Add the group's nodes to an ONNX graph, and return their result."""
         if guide:
             return self.stages[0].export_guided(graph, x, guide)
         if self.fused_export:
@@ -88,11 +93,15 @@ def fuse(stages: Sequence[Stage], kept: Collection[str], kernels: str) -> list[S
 
 
 def _first_group(chain: list[Stage], rules: Sequence[Rule], kernels: str) -> StageGroup:
-    """The rules do not see idle stages, so a group reaches across them."""
+    """Return the group at the start of a chain, by the first rule that makes one.
+
+    The rules do not see idle stages, so a group reaches across them.
+    """
     first, *others = chain
     seen = [first, *(stage for stage in others if not isinstance(stage, Idle))]
     group = next(group for rule in rules if (group := rule(seen, kernels)))
-    return group._replace(stages=chain[: chain.index(group.stages[-1]) + 1])
+    last_position = chain.index(group.stages[-1])
+    return group._replace(stages=chain[: last_position + 1])
 
 
 def _chains(stages: Sequence[Stage], kept: Collection[str]) -> list[list[Stage]]:
@@ -100,15 +109,17 @@ def _chains(stages: Sequence[Stage], kept: Collection[str]) -> list[list[Stage]]
     chains: list[list[Stage]] = []
     open_ends: dict[tuple[str, ...], list[Stage]] = {}
     for stage in stages:
-        if (chain := open_ends.pop(stage.config.needs, None)) is None:
-            chains.append(chain := [])
+        chain = open_ends.pop(stage.config.needs, None)
+        if chain is None:
+            chain = []
+            chains.append(chain)
         chain.append(stage)
         if stage.name not in kept:
-            open_ends[stage.name,] = chain
+            open_ends[(stage.name,)] = chain
     return chains
 
 
-class _Run:
+class _Cursor:
     """Takes stages off the front of a list, as long as they are of the kinds asked for."""
 
     def __init__(self, stages: Sequence[Stage]) -> None:
@@ -133,15 +144,19 @@ class _Projections(NamedTuple):
     dct: Dct | None = None
 
     @classmethod
-    def taken_from(cls, run: _Run) -> "_Projections":
-        mel = run.take(Mel)
-        descriptor = run.take(Descriptor, only_if=_descriptor_of)  # type: ignore[type-abstract]
+    def taken_from(cls, cursor: _Cursor) -> "_Projections":
+        """Take as many of these stages as come next."""
+        mel = cursor.take(Mel)
+        descriptor = cursor.take(Descriptor, only_if=_descriptor_of)  # type: ignore[type-abstract]
         if descriptor:
             return cls(mel, descriptor)
-        log = run.take(Log) or run.take(Db)
-        return cls(mel, None, log, None if log and log.waits else run.take(Dct))
+        log = cursor.take(Log) or cursor.take(Db)
+        # A logarithm that needs the file's maximum is finished in NumPy, after the kernel.
+        dct = None if log and log.waits else cursor.take(Dct)
+        return cls(mel, log=log, dct=dct)
 
     def constants(self) -> dict[str, Any]:
+        """Return their constants, as keywords of `compiled.Spectrogram`."""
         return {
             "filterbank": self.mel.matrix if self.mel else None,
             "descriptor": _descriptor_of(self.descriptor) if self.descriptor else None,
@@ -150,13 +165,16 @@ class _Projections(NamedTuple):
         }
 
     def steps(self, kernel: compiled.Spectrogram) -> list[Step]:
+        """Return the kernel, followed by whatever the stages still do in NumPy."""
         if isinstance(self.descriptor, SpectralContrast):
-            return [kernel, _in_two_rows, *self.descriptor.steps_after_extremes()]
-        return [kernel, *(self.log.steps_after_logarithm() if isinstance(self.log, Db) else [])]
+            return [kernel, _as_valleys_and_peaks, *self.descriptor.steps_after_extremes()]
+        if isinstance(self.log, Db):
+            return [kernel, *self.log.steps_after_logarithm()]
+        return [kernel]
 
 
 def _descriptor_of(stage: Descriptor) -> compiled.Descriptor | None:
-    """Return the stage's compiled twin, if its keys are the usual ones."""
+    """Return the compiled form of a descriptor, or None if its keys have none."""
     spectrum = stage.takes_powers, stage.hertz
     match stage:
         case SpectralCentroid():
@@ -172,43 +190,48 @@ def _descriptor_of(stage: Descriptor) -> compiled.Descriptor | None:
     return None
 
 
-def _in_two_rows(block: Block) -> Block:
+def _as_valleys_and_peaks(block: Block) -> Block:
+    """Return a contrast's valleys and peaks as `[frames, 2, bands]`."""
     return block.reshape(len(block), 2, -1)
 
 
 def _compiled_from_samples(stages: Sequence[Stage], kernels: str) -> StageGroup | None:
-    """An stft, with any of gain before it and of `_Projections` after it."""
-    run = _Run(stages)
-    gain, stft = run.take(Gain), run.take(Stft)
+    """Fuse an `stft` with any `gain` before it and any `_Projections` after it."""
+    cursor = _Cursor(stages)
+    gain, stft = cursor.take(Gain), cursor.take(Stft)
     if not (stft and compiled.takes_fft_of(stft.keys.n_fft)):
         return None
     if gain and stft.keys.dither:
         return None  # NumPy adds the dither to the frames, and it must not be scaled with them.
-    projections = _Projections(None) if stft.inside else _Projections.taken_from(run)
+    projections = _Projections(None) if stft.inside else _Projections.taken_from(cursor)
     constants = projections.constants()
     if stft.keys.spectrum == "db":  # Neither log nor db can follow it.
         constants["logarithm"] = DECIBELS
     kernel = compiled.Spectrogram(
         kernels, stft.sliding.size, _transform_of(stft, gain), **constants
     )
-    return StageGroup(run.taken, kernels, partial(_framed, stft, projections, kernel))
+    return StageGroup(
+        cursor.taken, kernels, partial(_steps_from_samples, stft, projections, kernel)
+    )
 
 
-def _framed(stft: Stft, projections: _Projections, kernel: compiled.Spectrogram) -> list[Step]:
+def _steps_from_samples(
+    stft: Stft, projections: _Projections, kernel: compiled.Spectrogram
+) -> list[Step]:
     framing = stft.framing(_frames_at_once(stft, kernel.floats_a_row))
     return [*framing, *projections.steps(kernel), *stft.regrouping()]
 
 
 def _compiled_from_frames(stages: Sequence[Stage], kernels: str) -> StageGroup | None:
-    """The same, without the stft."""
-    run, source = _Run(stages), stages[0].source
-    projections = _Projections.taken_from(run)
+    """Fuse `_Projections` whose spectrum was computed earlier."""
+    cursor, source = _Cursor(stages), stages[0].source
+    projections = _Projections.taken_from(cursor)
     if not (projections.mel or projections.descriptor or projections.log):
         return None  # BLAS is faster at a DCT alone.
     if source.form != "frames" or not compiled.takes_rows_of(source.row_size):
         return None
     kernel = compiled.Spectrogram(kernels, source.row_size, **projections.constants())
-    return StageGroup(run.taken, kernels, partial(projections.steps, kernel))
+    return StageGroup(cursor.taken, kernels, partial(projections.steps, kernel))
 
 
 def _transform_of(stft: Stft, gain: Gain | None) -> compiled.Transform:
@@ -226,7 +249,7 @@ def _transform_of(stft: Stft, gain: Gain | None) -> compiled.Transform:
 
 
 def _frames_at_once(stft: Stft, floats_a_row: int) -> int:
-    """Return a number of frames that fills every lane."""
+    """Return the frames for one call of the kernel: a multiple of every vector width."""
     samples_a_frame = max(stft.keys.hop_length, stft.keys.n_fft if stft.keys.dither else 0)
     vectors = BLOCK_VALUES // max(samples_a_frame, floats_a_row) // MOST_LANES
     return max(vectors, 1) * MOST_LANES
@@ -256,12 +279,13 @@ def _compiled_tempo(stages: Sequence[Stage], kernels: str) -> StageGroup | None:
 
 
 def _power_mel(stages: Sequence[Stage], _: str) -> StageGroup | None:
-    run = _Run(stages)
-    stft, mel = run.take(Stft), run.take(Mel)
+    """Fuse an `stft` of powers with the `mel` after it, in NumPy."""
+    cursor = _Cursor(stages)
+    stft, mel = cursor.take(Stft), cursor.take(Mel)
     if not (stft and mel and PowerMel.fits(stft)):
         return None
     fused = PowerMel(mel)
-    return StageGroup(run.taken, NUMPY, fused.steps, fused.export)
+    return StageGroup(cursor.taken, NUMPY, fused.steps, fused.export)
 
 
 def _stage_alone(stages: Sequence[Stage], _: str) -> StageGroup:

@@ -1,4 +1,4 @@
-"""What a stage with several inputs gets: their rows side by side, if their times agree."""
+"""Checks that the inputs of a join fit together, and describes their rows side by side."""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -9,7 +9,7 @@ from audiofx.spec import FORMS, Spec
 from audiofx.spec.columns import column_names, joined_columns
 
 MAX_OFFSET_SAMPLES = 0.501
-"""Frames of an odd and of an even length cannot have quite the same centre."""
+"""How far apart joined rows may lie. The centres of odd and even frames differ by half a sample."""
 
 
 def joined_spec(join: str, inputs: Mapping[str, Spec]) -> Spec:
@@ -22,9 +22,9 @@ def joined_spec(join: str, inputs: Mapping[str, Spec]) -> Spec:
                 f"{FORMS[spec.form].remedy}"
             )
     for name, spec in others:
-        checks = _shape_mismatch, _speed_mismatch, _time_mismatch
-        if mismatch := next(filter(None, (check(first, spec) for check in checks)), None):
-            raise UsageError(f"'{join}' cannot join '{first_name}' and '{name}': {mismatch}")
+        for find_mismatch in (_shape_mismatch, _speed_mismatch, _time_mismatch):
+            if mismatch := find_mismatch(first, spec):
+                raise UsageError(f"'{join}' cannot join '{first_name}' and '{name}': {mismatch}")
     columns = joined_columns({name: spec.columns for name, spec in inputs.items()})
     for column, uses in Counter(column_names(columns) or ()).most_common(1):
         if uses > 1:
@@ -42,6 +42,7 @@ def joined_spec(join: str, inputs: Mapping[str, Spec]) -> Spec:
 
 
 def _shape_mismatch(a: Spec, b: Spec) -> str | None:
+    """Return why two inputs' shapes cannot be joined, with the remedy, or None."""
     if a.form != b.form:
         return (
             f"one gives {FORMS[a.form].description} and the other {FORMS[b.form].description}. "
@@ -56,7 +57,7 @@ def _shape_mismatch(a: Spec, b: Spec) -> str | None:
 
 
 def _speed_mismatch(a: Spec, b: Spec) -> str | None:
-    """Even pooled rows must tell of one sound."""
+    """Return the problem if only one input changed speed, which matters even once pooled."""
     if one_sided := sorted(set(a.sped_by) ^ set(b.sped_by)):
         return (
             f"'{one_sided[0]}' changes the speed of only one of them. Put one speed stage before "
@@ -66,6 +67,7 @@ def _speed_mismatch(a: Spec, b: Spec) -> str | None:
 
 
 def _time_mismatch(a: Spec, b: Spec) -> str | None:
+    """Return why two inputs' rows do not lie at the same times, with the remedy, or None."""
     if not a.timed:
         return None
     rate = a.sample_rate
@@ -75,6 +77,7 @@ def _time_mismatch(a: Spec, b: Spec) -> str | None:
             "Give both the same hop_length, or pool each and join the results."
         )
     if abs(a.time_offset - b.time_offset) * rate > MAX_OFFSET_SAMPLES:
+        # Adding 0.0 turns -0.0 into 0.0.
         first, second = (round(spec.time_offset * rate, 3) + 0.0 for spec in (a, b))
         return (
             f"their first rows are centred at offsets of {first:.10g} and {second:.10g} samples. "

@@ -1,4 +1,4 @@
-"""A config's stages, bound to one sample rate: every shape is known, and nothing has run."""
+"""Binds a config's stages to one sample rate, so that every shape is known before anything runs."""
 
 from bisect import bisect_left
 from collections import Counter
@@ -13,7 +13,7 @@ from audiofx.planning.joins import joined_spec
 from audiofx.spec import Spec
 from audiofx.stages import AUDIO, STAGES, Stage, StageConfig
 from audiofx.stages.augment import AugmentingStage, Idle
-from audiofx.stages.user.adapter import adapted
+from audiofx.stages.user.adapter import adapt_user_stage
 from audiofx.stages.user.config import UserStageConfig, refuse_missing_stages
 from audiofx.weights import Weights
 
@@ -26,12 +26,15 @@ WeightsLoader = Callable[[StageConfig], Weights]
 
 
 class Plan:
-    """A graph of stages. Each follows its inputs in `stages`."""
+    """The stages of a config at one sample rate. In `stages`, each comes after its inputs."""
 
     def __init__(
         self, config: Config, sample_rate: int, load: WeightsLoader, acting: Collection[str] = ()
     ) -> None:
-        """`acting` names the augmenting stages that act. The others are checked, and then idle."""
+        """Build and check every stage. Raises UsageError, with the stage's place in the config.
+
+        `acting` names the augmenting stages that act. The others are checked, and then left idle.
+        """
         refuse_missing_stages(config.stages)
         self._config, self.sample_rate, self._acting = config, sample_rate, acting
         self.stages: list[Stage] = []
@@ -39,7 +42,7 @@ class Plan:
         most_rows = {AUDIO: ENDLESS}
         for entry in config.stages:
             try:
-                stage = self._bound(entry, specs, load)
+                stage = self._build_stage(entry, specs, load)
                 specs[stage.name] = _within_limits(stage.spec)
                 most_rows[stage.name] = _most_rows(stage, _rows_in(stage, most_rows))
             except UsageError as error:
@@ -52,13 +55,16 @@ class Plan:
         self.forks = {name for name, count in consumers.items() if count > 1}
         """The names of the stages that feed several others, and `audio` if it does."""
 
-    def _bound(self, entry: StageConfig, specs: dict[str, Spec], load: WeightsLoader) -> Stage:
+    def _build_stage(
+        self, entry: StageConfig, specs: dict[str, Spec], load: WeightsLoader
+    ) -> Stage:
+        """Return the stage for one entry of the config, given the specs of the earlier ones."""
         if len(entry.inputs) == 1:
             source = specs[entry.inputs[0]]
         else:
             source = joined_spec(entry.name, {name: specs[name] for name in entry.inputs})
         if isinstance(entry, UserStageConfig):
-            return adapted(entry, source)
+            return adapt_user_stage(entry, source)
         stage_class = STAGES[entry.kind]
         if stage_class.needs_fixed_rows:
             source = source.but(fixed_rows=self.known_rows(entry.inputs[0]))
@@ -83,7 +89,9 @@ class Plan:
 
     def known_rows(self, name: str, samples: int | None = None) -> int | None:
         """Return the number of rows, unless it depends on the sound or on a length not given."""
-        fewest, most = {AUDIO: samples or self.minimum(name)}, {AUDIO: samples or ENDLESS}
+        # The number is known if the fewest rows that any input can give are also the most.
+        fewest = {AUDIO: samples or self.minimum(name)}
+        most = {AUDIO: samples or ENDLESS}
         for stage in self.stages_up_to([name]):
             most[stage.name] = stage.count(_rows_in(stage, most))
             certain = 0 if stage.drops_rows else stage.count(_rows_in(stage, fewest))
@@ -97,27 +105,32 @@ class Plan:
 
     @cached_property
     def min_samples(self) -> int:
+        """The fewest samples for which every output has a row."""
         return max(map(self.minimum, self.outputs))
 
     @cached_property
     def groups(self) -> list[StageGroup]:
-        """What runs: the needed stages, fused as far as the chosen kernels allow."""
+        """The needed stages in running order, fused as far as the chosen kernels allow."""
         return fuse(self.needed, self.forks.union(self.outputs), chosen_kernels())
 
     @cached_property
     def numpy_groups(self) -> list[StageGroup]:
-        """What is exported, and what the export is checked against, whatever kernels run."""
+        """The same without compiled kernels. These are exported, and check the export."""
         return fuse(self.needed, self.forks.union(self.outputs), NUMPY)
 
 
 def _rows_in(stage: Stage, counts: dict[str, int]) -> int:
-    """A join gets the rows that all its inputs have, and a guided stage none without its guide."""
+    """Return how many rows a stage gets, given how many each earlier stage gives.
+
+    A join gets as many as its shortest input has. A guided stage gets none if its guide has none.
+    """
     if (guide := stage.config.guide) and not counts[guide]:
         return 0
     return min(counts[name] for name in stage.config.inputs)
 
 
 def _most_rows(stage: Stage, most_in: int) -> int:
+    """Return the most rows that a stage can give. Raises UsageError if that is none."""
     if not (most_out := stage.count(most_in)):
         raise UsageError(
             f"no recording gives it more than {most_in:,} rows, which are too few. "

@@ -1,4 +1,4 @@
-"""The one execution path. An array, a file and a live stream are all blocks fed to a chain."""
+"""Pushes blocks of audio through a plan. An array, a file and a live stream all take this path."""
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
@@ -15,21 +15,21 @@ from audiofx.stages import AUDIO
 from audiofx.stages.augment import AugmentingStage, Drawn, Seed
 from audiofx.streams import Measured, Step, Stream
 from audiofx.streams.memory import keep_freed_memory
-from audiofx.streams.network import Node, extended, joined, portions
+from audiofx.streams.network import Node, append_steps, join_branches, portions
 from audiofx.streams.threads import Workers, started_workers
-from audiofx.streams.times import retimed
+from audiofx.streams.times import source_timing
 
 Sink = Callable[[str, int, Block], None]
 """Takes an output's name, the channel, and some rows."""
 
 PIECE_SAMPLES = 1 << 19
-"""Stages that work on samples see this many at once."""
+"""The most samples that enter the first stage at once."""
 FEED_SAMPLES = 1 << 21
-"""Channels take turns, in portions long enough to fill a batch of windows."""
+"""The samples in each turn when channels alternate: enough to fill a batch of windows."""
 
 
 class _Tap(Stream):
-    """Hands an output's rows to the sink as they pass."""
+    """Checks that an output's rows are finite, counts them, and hands them to the sink."""
 
     def __init__(self, label: str, name: str, deliver: Callable[[Block], None]) -> None:
         self.rows = 0
@@ -53,7 +53,7 @@ class Chain:
     def __init__(
         self, plan: Plan, label: str, sink: Sink, workers: Workers | None = None, seed: Seed = ()
     ) -> None:
-        """`seed` is for the plan's acting stages, if it has any."""
+        """`label` names the recording in errors, and `seed` is for any augmenting stages."""
         keep_freed_memory()
         self.samples = 0
         self.drawn: dict[str, Drawn] = {}
@@ -66,28 +66,32 @@ class Chain:
         """The first channel's, by group."""
 
     def _connect(self, channels: int) -> None:
+        """Build the network of steps for this many channels."""
         self._inlets = [Node(self._workers) for _ in range(channels)]
         results = {AUDIO: self._inlets}
         for group in self._plan.groups:
             steps = [self._steps_of(group) for _ in range(channels)]
-            nodes = extended(
-                self._nodes_before(group, results), steps, results.get(group.guide or "")
-            )
+            guides = results[group.guide] if group.guide else None
+            nodes = append_steps(self._nodes_before(group, results), steps, guides)
             results[group.name], self._steps[group.name] = nodes, steps[0]
             if group.name in self._taps:
                 self._add_taps(group.name, nodes)
 
     def _steps_of(self, group: StageGroup) -> list[Step]:
-        """Every channel has the same seed, and so the same draws."""
+        """Return a group's steps for one channel. Every channel makes the same random draws."""
         if isinstance(stage := group.stages[0], AugmentingStage):
             return stage.seeded_steps(self._seed, self.drawn.setdefault(stage.name, {}))
         return group.steps()
 
     def _nodes_before(self, group: StageGroup, results: dict[str, list[Node]]) -> list[Node]:
+        """Return each channel's node that gives a group its input, forked or joined as needed."""
         if len(group.inputs) > 1:
-            return list(map(joined, zip(*(results[name] for name in group.inputs), strict=True)))
+            inputs = [results[name] for name in group.inputs]
+            return [join_branches(branches) for branches in zip(*inputs, strict=True)]
         (name,) = group.inputs
-        return list(map(Node.branch, results[name])) if name in self._plan.forks else results[name]
+        if name in self._plan.forks:
+            return [node.branch() for node in results[name]]
+        return results[name]
 
     def _add_taps(self, name: str, nodes: list[Node]) -> None:
         # Channels that have met all carry the same rows.
@@ -98,7 +102,7 @@ class Chain:
             node.append(tap)
 
     def feed(self, blocks: list[Block], final: bool = False) -> None:
-        """Take blocks of `[channels, samples]`. Every row that they settle reaches the sink."""
+        """Take blocks of `[channels, samples]`, and hand the completed rows to the sink."""
         if blocks and not self._inlets:
             self._connect(len(blocks[0]))
         for channel in range(len(self._inlets)):
@@ -128,6 +132,7 @@ class Chain:
                 yield block[channel, start : start + PIECE_SAMPLES]
 
     def _check_counts(self) -> None:
+        """Raise InputError if an output has no rows, or its channels have different numbers."""
         for name, taps in self._taps.items():
             counts = {tap.rows for tap in taps} or {0}
             if 0 in counts and not self._plan.rows(name, self.samples):
@@ -142,7 +147,7 @@ class Chain:
                     "or has too little sound. Put a pad stage after that one."
                 )
             if 0 in counts:
-                where = " in one of its channels" * (len(counts) > 1)
+                where = " in one of its channels" if len(counts) > 1 else ""
                 raise InputError(f"{self._label} has no sound{where}, or too little to use.")
             if len(counts) > 1:
                 raise InputError(
@@ -151,7 +156,10 @@ class Chain:
                 )
 
     def timing(self, name: str, start: float) -> Timing | None:
-        """Once the last block was fed. `start` is the first sample's time."""
+        """Return when an output's rows lie in the source, or None if it is pooled.
+
+        Call it after the last block. `start` is the first sample's time, in seconds.
+        """
         spec, tap = self._plan.outputs[name], self._taps[name][0]
         if not spec.timed:
             return None
@@ -159,8 +167,9 @@ class Chain:
             return Timing(start + spec.time_offset, spec.time_step)
         steps = [step for stage in spec.retimed_by for step in self._steps[stage]]
         clocks = [s.clock for s in steps if isinstance(s, Stream | Measured) and s.clock]
-        rows = tap.rows if spec.window or any(clock.has_gaps for clock in clocks) else 1
-        return retimed(spec, clocks, rows, start)
+        needs_every_time = spec.window or any(clock.has_gaps for clock in clocks)
+        rows = tap.rows if needs_every_time else 1
+        return source_timing(spec, clocks, rows, start)
 
 
 def extract(
@@ -171,7 +180,10 @@ def extract(
     progress: Callable[[int], None] | None = None,
     seed: Seed = (),
 ) -> Chain:
-    """Run a whole recording through a plan."""
+    """Run a whole recording through a plan into `sink`, and return the finished chain.
+
+    `progress` is called with the number of samples in each block that is done.
+    """
     if threads == 1:
         return _run(Chain(plan, audio.name, sink, None, seed), audio, progress)
     with started_workers(threads) as workers:

@@ -13,7 +13,7 @@ from audiofx.spec import Block, Spec
 Clip = str | PathLike[str] | ArrayLike
 Lengths = NDArray[np.int64] | None
 BatchLengths = Lengths | dict[str, Lengths]
-"""Each row's frames, or None for pooled features. For several outputs, a dict by stage name."""
+"""Each clip's frames, or None for pooled features. For several outputs, a dict by stage name."""
 
 Result = tuple[Features, Mapping[str, Spec]]
 """A clip's features, and the specs of the outputs at its sample rate."""
@@ -37,9 +37,9 @@ def clips_of(batch: Iterable[Clip], lengths: ArrayLike | None) -> list[Clip]:
             "lengths is for one [batch, samples] array. Leave it out for files, and for clips "
             "with several channels."
         )
-    rows = [np.asarray(clip) for clip in clips]
-    counts = checked_lengths(lengths, [len(row) for row in rows])
-    return [row[:count] for row, count in zip(rows, counts, strict=True)]
+    arrays = [np.asarray(clip) for clip in clips]
+    counts = checked_lengths(lengths, [len(array) for array in arrays])
+    return [array[:count] for array, count in zip(arrays, counts, strict=True)]
 
 
 def _is_number(clip: Clip) -> bool:
@@ -47,7 +47,7 @@ def _is_number(clip: Clip) -> bool:
 
 
 def checked_lengths(lengths: ArrayLike, widths: list[int]) -> list[int]:
-    """Return the lengths, if each is a number of samples that its row of the batch holds."""
+    """Return the lengths as integers. Raises UsageError unless each fits its clip's `widths`."""
     array = np.asarray(lengths)
     if array.shape != (len(widths),) or array.dtype.kind not in "iu":
         raise UsageError(
@@ -55,22 +55,22 @@ def checked_lengths(lengths: ArrayLike, widths: list[int]) -> list[int]:
             "integers: the number of samples in each row."
         )
     counts: list[int] = array.tolist()
-    for row, (count, width) in enumerate(zip(counts, widths, strict=True)):
+    for index, (count, width) in enumerate(zip(counts, widths, strict=True)):
         if not 0 <= count <= width:
-            raise UsageError(f"lengths[{row}] is {count}, but that row has {width} samples.")
+            raise UsageError(f"lengths[{index}] is {count}, but that row has {width} samples.")
     return counts
 
 
 def run_padded(
     run: Callable[[int, Clip], Result], clips: list[Clip]
 ) -> tuple[Features, BatchLengths]:
-    """Call `run(row, clip)` for each clip, and return the padded features and their lengths."""
+    """Call `run(index, clip)` for each clip, and return the padded features and their lengths."""
     results = []
-    for row, clip in enumerate(clips):
+    for index, clip in enumerate(clips):
         try:
-            features, specs = run(row, clip)
+            features, specs = run(index, clip)
         except (InputError, UsageError) as error:
-            raise type(error)(f"Clip {row} of the batch: {error}") from error.__cause__
+            raise type(error)(f"Clip {index} of the batch: {error}") from error.__cause__
         results.append(features if isinstance(features, dict) else dict.fromkeys(specs, features))
     padded, lengths = {}, {}
     for name, spec in specs.items():
@@ -81,12 +81,13 @@ def run_padded(
 
 
 def _stacked(arrays: list[Block], spec: Spec) -> tuple[Block, Lengths]:
+    """Return the clips' results as one array with zeros after each, and their lengths in rows."""
     time_axis = int(spec.channel_axis) if spec.timed else None
     shapes = [[n for axis, n in enumerate(array.shape) if axis != time_axis] for array in arrays]
-    for row, shape in enumerate(shapes):
+    for index, shape in enumerate(shapes):
         if shape != shapes[0]:
             raise InputError(
-                f"Clip {row} of the batch gives {list(arrays[row].shape)} and clip 0 gives "
+                f"Clip {index} of the batch gives {list(arrays[index].shape)} and clip 0 gives "
                 f"{list(arrays[0].shape)}, which differ in more than their length. "
                 "Give them the same number of channels, and set audio.sample_rate."
             )
@@ -96,5 +97,6 @@ def _stacked(arrays: list[Block], spec: Spec) -> tuple[Block, Lengths]:
     longest = arrays[lengths.argmax()]
     batch = np.zeros((len(arrays), *longest.shape), longest.dtype)
     for padded, array in zip(batch, arrays, strict=True):
-        padded[tuple(map(slice, array.shape))] = array
+        real_part = tuple(slice(size) for size in array.shape)
+        padded[real_part] = array
     return batch, lengths

@@ -11,11 +11,14 @@ Features = Block | dict[str, Block]
 """An array or, for several outputs, a dict of arrays by stage name."""
 
 MAX_RESERVED_BYTES = 1 << 31
-"""A header's length is only a claim."""
+"""The most memory reserved on the word of a file's header, which may be wrong."""
 
 
 class Results:
-    """Rows are copied once, while they are still in the cache, into room made beforehand."""
+    """Gathers each output's rows into one array for each channel.
+
+    Room is reserved for the expected length, so rows are copied once, while they are in the cache.
+    """
 
     def __init__(self, plan: Plan, expected_samples: int = 0) -> None:
         self._plan, self._samples = plan, expected_samples
@@ -23,6 +26,7 @@ class Results:
         self._filled: dict[tuple[str, int], int] = defaultdict(int)
 
     def add(self, name: str, channel: int, block: Block) -> None:
+        """Append some rows of one output and channel. This is the chain's `Sink`."""
         key = name, channel
         start, array = self._filled[key], self._arrays.get(key)
         stop = self._filled[key] = start + len(block)
@@ -31,13 +35,15 @@ class Results:
             return
         if stop > len(array):
             expected = self._plan.rows(name, self._samples) if self._samples else 0
-            room = max(stop, 2 * start, min(expected, MAX_RESERVED_BYTES // block[:1].nbytes))
-            earlier, array = array[:start], np.empty((room, *block.shape[1:]), block.dtype)
-            array[:start], self._arrays[key] = earlier, array
+            reservable = MAX_RESERVED_BYTES // block[:1].nbytes
+            capacity = max(stop, 2 * start, min(expected, reservable))
+            larger = np.empty((capacity, *block.shape[1:]), block.dtype)
+            larger[:start] = array[:start]
+            array = self._arrays[key] = larger
         array[start:stop] = block
 
     def take(self, channels: int) -> Features:
-        """What was added since the last call."""
+        """Return the rows added since the last call, as `[(channels,) (time,) ...]`."""
         taken = {}
         for name, spec in self._plan.outputs.items():
             if spec.channel_axis:

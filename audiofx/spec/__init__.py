@@ -1,4 +1,4 @@
-"""What flows between stages, described without any data."""
+"""`Spec` describes the rows that flow between stages, without any data."""
 
 from dataclasses import dataclass, field, replace
 from math import prod
@@ -46,12 +46,16 @@ class Timing(NamedTuple):
 
 
 class WindowExtent(NamedTuple):
+    """The stretch of time that one window of frames covers."""
+
     reach: float
     """Seconds from a window's centre to that of its first frame, and of its last."""
     frame_step: float
+    """Seconds from one of its frames to the next."""
 
     @property
     def seconds(self) -> float:
+        """The window's duration."""
         return 2 * self.reach + self.frame_step
 
 
@@ -60,7 +64,7 @@ class Spec:
     """The shape, type and axes of a stage's rows."""
 
     sample_rate: int
-    """Of the audio that entered the pipeline."""
+    """The rate of the audio that entered the pipeline, in Hz."""
     time_step: float
     """Seconds from row to row."""
     time_offset: float = 0.0
@@ -70,9 +74,10 @@ class Spec:
     form: Form = "samples"
     """What the rows are, which decides the stages that may follow."""
     shape: tuple[int, ...] = ()
-    """Of one row: () for samples, (bins,) for frames, (frames, bins) for windows of frames."""
+    """The shape of one row: () for samples, (bins,) for frames, (frames, bins) for windows."""
     dtype: np.dtype[Any] = field(default=np.dtype(np.float32))
     unit: Unit = "samples"
+    """What the values measure."""
     columns: Columns = ()
     """The names along the last axis of a row."""
     timed: bool = True
@@ -80,34 +85,36 @@ class Spec:
     retimed_by: tuple[str, ...] = ()
     """The stages that dropped or stretched rows, whose true times are known only at the end."""
     sped_by: tuple[str, ...] = ()
-    """The `speed` stages among those."""
+    """The `speed` stages among `retimed_by`."""
     fixed_rows: int | None = None
-    """How many rows every recording gives, if as many. Only a stage that asks for it is told."""
+    """The number of rows, if every recording gives the same. Set only for `needs_fixed_rows`."""
     channel_axis: bool = False
     """Each channel has rows of its own, and results have a leading axis for them."""
     frequencies: NDArray[np.float64] | None = None
     """Each bin's centre in Hz, while the last axis is frequency."""
-    fourier: Any = None
+    stft: Any = None
     """The `stft` stage that made these bins, while they are still its bins."""
     n_fft: int | None = None
-    """Of the `stft` stage that made the frames, whatever became of its bins."""
+    """The FFT size of the `stft` stage that made the frames, whatever became of its bins."""
     notes: Notes | None = None
     """The columns' pitches, while they are those of a `cqt` or `chroma` stage."""
     energy: bool = False
     """The first column is the frame's energy, not a bin."""
     has_unvoiced_zeros: bool = False
     """A column is a pitch that is 0 in unvoiced frames."""
-    backward: int = 0
+    backward_columns: int = 0
     """How many of the last columns come from an LSTM that ran backwards."""
     quantization: tuple[float, int] | None = None
     """The scale and zero point that restore integer rows."""
 
     @classmethod
     def of_audio(cls, sample_rate: int, channel_axis: bool = False) -> Self:
+        """Return the spec of the samples that enter a pipeline."""
         return cls(sample_rate, 1 / sample_rate, 0.5 / sample_rate, channel_axis=channel_axis)
 
     @property
     def row_size(self) -> int:
+        """The number of values in one row."""
         return prod(self.shape)
 
     @property
@@ -117,26 +124,30 @@ class Spec:
 
     @property
     def graph_shape(self) -> tuple[int, ...]:
-        """Of one row in an ONNX graph, where a complex value is a pair."""
+        """The shape of one row in an ONNX graph, where a complex value is a pair."""
         return (*self.shape, 2) if self.form == "complex" else self.shape
 
     def but(self, **changes: Any) -> Self:
+        """Return a copy with these fields changed."""
         return replace(self, **changes)
 
     def regrouped(self, width: int) -> Self:
-        """After a stage that lays the columns out anew. Magnitudes and powers remain so."""
+        """Return the spec after the values are rearranged into `width` columns.
+
+        It is `with_new_columns`, except that magnitudes and powers keep their unit.
+        """
         is_spectrum = self.unit in ("magnitude", "power")
         return self.with_new_columns(width).but(unit=self.unit if is_spectrum else "value")
 
     def with_new_columns(self, width: int) -> Self:
-        """After a stage that mixes the columns into `width` new ones with no frequency."""
+        """Return the spec with `width` new columns, which have no unit, frequencies or names."""
         return self.but(
             shape=(*self.shape[:-1], width),
             unit="value",
             columns=(),
             frequencies=None,
-            fourier=None,
+            stft=None,
             notes=None,
             energy=False,
-            backward=0,
+            backward_columns=0,
         )

@@ -21,6 +21,7 @@ class ColumnGroup(NamedTuple):
         return self.stem + self.suffix
 
     def numbered(self, index: int) -> str:
+        """Return the name of the group's column at `index`."""
         return f"{self.stem}_{index}{self.suffix}"
 
     def names(self) -> list[str]:
@@ -48,6 +49,7 @@ def column_groups(names: Sequence[str]) -> Columns:
 
 
 def _group_at(names: Sequence[str], start: int) -> ColumnGroup:
+    """Return the longest group whose names begin at `start`."""
     name = names[start]
     # A stage's own name may hold `_0` too, so the index is the one that the next names count up.
     for zero in re.finditer(r"_0(?=_|$)", name):

@@ -20,7 +20,7 @@ FLOAT32_LAST_BIT = 2.0**-23
 
 
 class Stage:
-    """What is built from a stage's keys once its input is known.
+    """A stage bound to its input: it knows its output's spec, and can run or export itself.
 
     It holds constants but no state, so threads and streams share it.
     """
@@ -28,6 +28,7 @@ class Stage:
     Keys: ClassVar[type[StageKeys]] = StageKeys
     """Its fields are the stage's YAML keys."""
     accepts: ClassVar[tuple[Form, ...]] = REAL
+    """The forms of input that it takes."""
     needs_fixed_rows: ClassVar[bool] = False
     """Whether the plan is to work out `source.fixed_rows`."""
 
@@ -38,7 +39,7 @@ class Stage:
         weights: Weights | None = None,
         guide: Spec | None = None,
     ) -> None:
-        """Raises UsageError if the keys do not suit the input."""
+        """Bind the config to its input. Raises UsageError if the keys do not suit that."""
         self.config, self.keys, self.name = config, config.keys, config.name
         self.source = source
         """The rows that come in."""
@@ -61,11 +62,15 @@ class Stage:
         raise UsageError(f"it takes {wanted.description}, but gets {given.description}. {remedy}")
 
     def _with_column_names(self, spec: Spec) -> Spec:
-        """New columns take the stage's name. So do those of one origin, if the user chose it."""
+        """Return `spec` with names for its columns.
+
+        New columns take the stage's name. If the user named the stage, so do columns that it passes
+        on, provided that they all came from one stage.
+        """
         if not spec.shape:
             return spec
-        renames = self.config.has_own_name and len(spec.columns) == 1
-        if spec.columns and not (renames and spec.columns == self.source.columns):
+        passes_on_one_group = len(spec.columns) == 1 and spec.columns == self.source.columns
+        if spec.columns and not (self.config.has_own_name and passes_on_one_group):
             return spec
         return spec.but(columns=(ColumnGroup(self.name, spec.shape[-1]),))
 
@@ -97,7 +102,7 @@ class Stage:
 
     @property
     def last_bit(self) -> float:
-        """The share of a value by which its rounding may change it."""
+        """The relative error that rounding may give its values."""
         return FLOAT32_LAST_BIT
 
     def infer(self) -> Spec:
@@ -109,27 +114,32 @@ class Stage:
         return rows
 
     def with_ties_moved(self, factor: float) -> Self:
-        """Return the stage with any threshold scaled, to show what its rounding can change."""
+        """Return the stage with any threshold scaled by `factor`.
+
+        The export's check uses it to see how much the result changes when a near tie goes the other
+        way.
+        """
         return self
 
     @abstractmethod
     def steps(self) -> list[Step]:
-        """Return what one stream's blocks pass through, in order."""
+        """Return fresh steps for one stream, in the order that its blocks pass through them."""
 
     @abstractmethod
     def export(self, graph: Graph, x: Sequences) -> Sequences:
         """Add the same computation to an ONNX graph."""
 
     def export_guided(self, graph: Graph, x: Sequences, guide: Sequences) -> Sequences:
-        """The same, for a stage that has a guide."""
+        """Add the computation to an ONNX graph, for a stage that also reads a guide."""
         raise NotImplementedError
 
 
 class FrameStage(Stage):
-    """Works on each row alone."""
+    """A stage that works on each row alone."""
 
     @abstractmethod
-    def apply(self, block: Block) -> Block: ...
+    def apply(self, block: Block) -> Block:
+        """Return `[rows, *spec.shape]` for `[rows, *source.shape]`, leaving `block` unchanged."""
 
     @abstractmethod
     def export_apply(self, graph: Graph, x: Value) -> Value:
@@ -143,18 +153,19 @@ class FrameStage(Stage):
 
 
 class SlidingStage(Stage):
-    """Makes one row from each window of rows."""
+    """A stage that makes one row from each window of rows."""
 
     @cached_property
     def sliding(self) -> Sliding:
         return self.geometry()
 
     @abstractmethod
-    def geometry(self) -> Sliding: ...
+    def geometry(self) -> Sliding:
+        """Return the windows' size, hop and padding. It is called once, and kept as `sliding`."""
 
     @abstractmethod
     def apply(self, block: Block) -> Block:
-        """`block` is padded already and holds a whole number of windows."""
+        """Return one row for each window. `block` is padded, and holds whole windows."""
 
     @abstractmethod
     def export_apply(self, graph: Graph, x: Value) -> Value:

@@ -1,4 +1,4 @@
-"""What the stages that drop rows share: the rows that stay, and their true times."""
+"""Drops rows from a stream or in a graph, and keeps track of the true times of the others."""
 
 from collections.abc import Iterable, Iterator
 from functools import partial
@@ -14,13 +14,15 @@ from audiofx.streams import Clock
 
 def drop_rows(rows: Spool, keep: Spool, spec: Spec) -> tuple[Iterable[Block], Clock]:
     """Return the rows for which `keep` is true, and their clock. `spec` has all the rows' times."""
-    kept = (block[mask] for block, mask in beside(rows, keep))
-    last_time = spec.time_offset + (sum(int(mask.sum()) for mask in keep) - 1) * spec.time_step
+    kept = (block[mask] for block, mask in zip_with_spool(rows, keep))
+    kept_rows = sum(int(mask.sum()) for mask in keep)
+    last_time = spec.time_offset + (kept_rows - 1) * spec.time_step
     clock = Clock(partial(_source_times, keep, spec), has_gaps=True, last_time=last_time)
     return filter(len, kept), clock
 
 
 def _source_times(keep: Spool, spec: Spec, times: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Map seconds among the kept rows to seconds among all rows."""
     offset, step = spec.time_offset, spec.time_step
     wanted = np.maximum(np.floor((times - offset) / step + 0.25), 0).astype(np.int64)
     frames, seen, kept = np.zeros(len(times)), 0, 0
@@ -33,19 +35,23 @@ def _source_times(keep: Spool, spec: Spec, times: NDArray[np.float64]) -> NDArra
 
 
 def export_drop_rows(x: Sequences, keep: Value) -> Sequences:
-    """`keep` is `[batch, time, 1]` of ones and zeros, with zeros past each length."""
+    """Add `drop_rows` to a graph, and return the kept rows with their new lengths.
+
+    `keep` is `[batch, time, 1]` of ones and zeros, with zeros past each length.
+    """
     graph, frames = x.graph, x.values.size(1)
     keep = keep.reshape(0, -1).astype(np.int64)
     # Each sequence's kept frames move to its front, in order, and its length says how many.
     lengths = graph.reduce("Sum", keep, [1], keep=False)
     longest = graph.longest(lengths, frames)
-    rank = graph.arange(0, frames) - keep * frames
-    _, order = graph.outputs(2, "TopK", rank, longest, axis=1, largest=0)
+    sort_key = graph.arange(0, frames) - keep * frames  # negative for the kept frames
+    _, order = graph.outputs(2, "TopK", sort_key, longest, axis=1, largest=0)
     return x.with_values(graph.rows_at(x.values, order)).with_lengths(lengths)
 
 
-def beside(blocks: Iterable[Block], spool: Spool) -> Iterator[tuple[Block, Block]]:
+def zip_with_spool(blocks: Iterable[Block], spool: Spool) -> Iterator[tuple[Block, Block]]:
     """Yield each block with the spool's rows for the same times."""
     start = 0
     for block in blocks:
-        yield block, spool.read(start, start := start + len(block))
+        yield block, spool.read(start, start + len(block))
+        start += len(block)

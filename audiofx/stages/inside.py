@@ -1,4 +1,4 @@
-"""Sliding along the first axis inside each row: a frame's samples, or a window's frames."""
+"""Slides a window inside each row: along a frame's samples, or along a window's frames."""
 
 import numpy as np
 
@@ -28,7 +28,7 @@ class Inside:
         self._is_padding = (positions < 0) | (positions >= length)
 
     def padded(self, block: Block) -> Block:
-        """Return exactly what the windows cover."""
+        """Return `[rows, length, ...]`: each row padded or cropped to what its windows cover."""
         if not self._is_padding.any():
             return block[:, self._start : self._stop]
         padded = np.empty((len(block), self.length, *block.shape[2:]), block.dtype)
@@ -42,6 +42,7 @@ class Inside:
         return padded
 
     def export_padded(self, graph: Graph, x: Value) -> Value:
+        """Add `padded` to a graph, for `[batch, time, ...]`."""
         if not self._is_padding.any():
             return x.slice(2, self._start, self._stop)
         padded = x.take(self._sources, axis=2)

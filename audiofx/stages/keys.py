@@ -12,12 +12,13 @@ from audiofx.weights import Weights, load_weights
 Size = Annotated[int, Field(ge=1, le=1 << 17)]
 """A frame, an FFT or a hop: up to 131,072."""
 Width = Annotated[int, Field(ge=1, le=4096)]
-"""Bands, coefficients or units."""
+"""A number of bands, coefficients or channels."""
 Padding = Annotated[int, Field(ge=0, le=4096)]
 Positive = Annotated[float, Field(ge=1e-37, le=1e37)]
 NotNegative = Annotated[float, Field(ge=0, le=1e37)]
 Number = Annotated[float, Field(ge=-1e37, le=1e37)]
 Proportion = Annotated[float, Field(gt=0, lt=1)]
+"""A fraction strictly between 0 and 1."""
 ZeroToOne = Annotated[float, Field(ge=0, le=1)]
 Norm = Annotated[
     Literal[1, 2, "inf"] | None,
@@ -54,7 +55,7 @@ class StageKeys(Options):
 
     @classmethod
     def path_key(cls) -> str | None:
-        """The key whose value is a place, not a setting, if there is one."""
+        """Return the key whose value is a file or folder rather than a setting, if there is one."""
         return cls.weights_key or cls.folder_key
 
     @staticmethod
@@ -65,6 +66,8 @@ class StageKeys(Options):
 
 @dataclass(frozen=True)
 class StageConfig:
+    """One checked entry of a config's `stages`, before it is bound to an input."""
+
     kind: str
     keys: StageKeys
     inputs: tuple[str, ...] = ()
@@ -96,13 +99,16 @@ class StageConfig:
 
     @property
     def weights_source(self) -> str | None:
+        """The file that it loads, if any."""
         key = self.keys.weights_key
         return getattr(self.keys, key) if key else None
 
     @property
     def folder(self) -> str | None:
+        """The folder that it draws sounds from, if any."""
         key = self.keys.folder_key
         return getattr(self.keys, key) if key else None
 
     def with_keys(self, **changes: Any) -> Self:
+        """Return a copy with these keys changed, without checking them."""
         return replace(self, keys=self.keys.model_copy(update=changes))

@@ -29,6 +29,10 @@ class Spread(NamedTuple):
         mode: PadMode = "constant",
         length: int | None = None,
     ) -> Self:
+        """Return the geometry for a kernel of `size` rows.
+
+        `crop` is the rows cut from each end of the output, and `length` fixes their number instead.
+        """
         depth = -(-size // stride)
         after = 0 if length else size - depth * stride - crop[1]
         trim = Sliding(before=-crop[0], after=after, at_least=length or 0, at_most=length)
@@ -40,13 +44,15 @@ class Spread(NamedTuple):
         return self.window.before * self.stride
 
     def count(self, rows: int) -> int:
+        """Return how many rows come out when `rows` go in."""
         return self.trim.count(self.window.count(rows) * self.stride)
 
     def slicers(self, row_size: int) -> tuple[Slicer, Slicer]:
+        """Return the step that goes before the convolution, and the one that trims after it."""
         rows = CACHE_VALUES // row_size
         batch = max(rows // self.stride, self.window.size)
         return Slicer(self.window, batch), Slicer(self.trim, rows)
 
     def export_trim(self, windows: Sequences, values: Value, width: int) -> Sequences:
-        """`values` has `stride` rows for each of the windows."""
+        """Trim the ends off `values` in a graph. It has `stride` rows for each of the windows."""
         return windows.spread(values, (width,), self.stride).slide(self.trim)

@@ -1,4 +1,4 @@
-"""Running streams of blocks in NumPy: what a stage's `steps` are made of."""
+"""The steps that a stage runs in NumPy, and the network that pushes blocks through them."""
 
 from audiofx.streams.network import Branches
 from audiofx.streams.slicer import Slicer

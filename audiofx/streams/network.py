@@ -1,7 +1,7 @@
-"""Steps wired together: in a row, through forks, and through the junctions where branches meet.
+"""Wires steps together: in series, through forks, and through the junctions where branches meet.
 
-Blocks are pushed in at the first node. Along a row of steps they are pulled one at a time, so each
-goes as far as it can while it is in the cache.
+Blocks are pushed in at the first node. Along a series of steps they are pulled one at a time, so
+each goes as far as it can while it is in the cache.
 """
 
 from abc import abstractmethod
@@ -22,10 +22,11 @@ Consumer = Callable[[Iterable[Block], bool], None]
 FORK_VALUES = 1 << 18
 """The branches of a fork take turns, on this many values for each thread."""
 QUEUE_MEMORY_ROWS = 1 << 16
+"""The most rows that a join holds in memory for one branch."""
 
 
 class Node:
-    """Streams in a row, and the consumers of their result."""
+    """A series of streams, and the consumers of their result."""
 
     def __init__(self, workers: Workers | None) -> None:
         self.workers = workers
@@ -33,6 +34,7 @@ class Node:
         self.consumers: list[Consumer] = []
 
     def append(self, step: Stream | Callable[[Block], Block]) -> None:
+        """Add a step at the end. Neighbouring functions become one stream."""
         if isinstance(step, Stream):
             self.streams.append(step)
         elif self.streams and isinstance(last := self.streams[-1], Functions):
@@ -47,17 +49,19 @@ class Node:
         return node
 
     def push(self, blocks: Iterable[Block], final: bool) -> None:
+        """Run blocks through the streams, and hand the result to every consumer."""
         for stream in self.streams:
             blocks = stream.feed(blocks, final)
         if not self.consumers:
-            deque(blocks, maxlen=0)
+            deque(blocks, maxlen=0)  # Pull the blocks through, for the sake of any taps.
         elif len(self.consumers) == 1:
             self.consumers[0](blocks, final)
         else:
             self._fork(blocks, final)
 
     def _fork(self, blocks: Iterable[Block], final: bool) -> None:
-        values = FORK_VALUES * (4 * self.workers.threads if self.workers else 1)
+        blocks_at_once = 4 * self.workers.threads if self.workers else 1
+        values = FORK_VALUES * blocks_at_once
         for portion, is_last in portions(blocks, values):
             if portion or final:
                 for consumer in self.consumers:
@@ -65,7 +69,7 @@ class Node:
 
 
 def portions(blocks: Iterable[Block], values: int) -> Iterator[tuple[list[Block], bool]]:
-    """Yield `(blocks, is_last)`, about `values` at a time."""
+    """Yield `(blocks, is_last)`, with about `values` values in the blocks each time."""
     portion: list[Block] = []
     held = 0
     for block in blocks:
@@ -77,38 +81,38 @@ def portions(blocks: Iterable[Block], values: int) -> Iterator[tuple[list[Block]
     yield portion, True
 
 
-def extended(
+def append_steps(
     channels: list[Node], steps: Sequence[Sequence[Step]], guides: list[Node] | None = None
 ) -> list[Node]:
     """Put each channel's steps after its node. Returns the nodes that then give the result.
 
     A `Measured` step measures the rows of `guides`, if there are any, in place of its input.
     """
-    for twins in zip(*steps, strict=True):
-        if isinstance(twins[0], Meeting):
-            channels = _met(channels)
-        elif isinstance(twins[0], Measured):
-            measured = [step for step in twins if isinstance(step, Measured)]
-            channels = _measured(channels, measured, guides or channels)
+    for step_by_channel in zip(*steps, strict=True):
+        if isinstance(step_by_channel[0], Meeting):
+            channels = _join_channels(channels)
+        elif isinstance(step_by_channel[0], Measured):
+            measured = [step for step in step_by_channel if isinstance(step, Measured)]
+            channels = _append_measured(channels, measured, guides or channels)
         else:
-            for node, step in zip(channels, twins, strict=True):
+            for node, step in zip(channels, step_by_channel, strict=True):
                 node.append(step)
     return channels
 
 
-def joined(branches: Sequence[Node]) -> Node:
+def join_branches(branches: Sequence[Node]) -> Node:
     """Return a node that gets the branches' rows side by side, as far as all of them have rows."""
     return _Join(branches).output
 
 
 class Branches(Stream):
-    """A fork and a join inside one stage: the results of several rows of steps, side by side."""
+    """A fork and a join inside one stage: the results of several series of steps, side by side."""
 
     def __init__(self, *branches: Sequence[Step]) -> None:
         self._inlet = Node(None)
-        ends = [extended([self._inlet.branch()], [steps])[0] for steps in branches]
+        ends = [append_steps([self._inlet.branch()], [steps])[0] for steps in branches]
         self._settled: deque[Block] = deque()
-        joined(ends).consumers.append(partial(_collect, self._settled))
+        join_branches(ends).consumers.append(partial(_collect, self._settled))
 
     def feed(self, blocks: Iterable[Block], final: bool) -> Iterator[Block]:
         for block in blocks:
@@ -126,21 +130,26 @@ def _collect(settled: deque[Block], blocks: Iterable[Block], _: bool) -> None:
     settled.extend(blocks)
 
 
-def _met(channels: list[Node]) -> list[Node]:
+def _join_channels(channels: list[Node]) -> list[Node]:
+    """Return a node for each channel that gives the rows of all channels side by side."""
     if len(channels) == 1:
         return channels
-    together = joined(channels)
+    together = join_branches(channels)
     return [together.branch() for _ in channels]
 
 
-def _measured(channels: list[Node], steps: list[Measured], sources: list[Node]) -> list[Node]:
-    measurements = extended([node.branch() for node in sources], [step.measure for step in steps])
+def _append_measured(
+    channels: list[Node], steps: list[Measured], sources: list[Node]
+) -> list[Node]:
+    """Return each channel's node after a `Measured` step that measures the rows of `sources`."""
+    branches = [node.branch() for node in sources]
+    measurements = append_steps(branches, [step.measure for step in steps])
     junctions = map(_AfterMeasuring, steps, channels, measurements)
     return [junction.output for junction in junctions]
 
 
 class _Junction:
-    """Takes the results of several nodes. Its own ends when all of theirs have."""
+    """Where the results of several nodes meet. Its output ends when all of theirs have."""
 
     def __init__(self, inputs: Sequence[Node]) -> None:
         self.output = Node(inputs[0].workers)
@@ -149,16 +158,19 @@ class _Junction:
             node.consumers.append(partial(self._take, index))
 
     def _take(self, index: int, blocks: Iterable[Block], final: bool) -> None:
-        self._open_inputs -= final
+        if final:
+            self._open_inputs -= 1
         is_last = not self._open_inputs
         self.output.push(self._feed(index, blocks, is_last), is_last)
 
     @abstractmethod
     def _feed(self, index: int, blocks: Iterable[Block], final: bool) -> Iterator[Block]:
-        """Take one input's blocks, and yield every row that they settle."""
+        """Take one input's blocks, and yield every row that they complete."""
 
 
 class _Join(_Junction):
+    """Lays its inputs' rows side by side, as soon as every input has them."""
+
     def __init__(self, inputs: Sequence[Node]) -> None:
         super().__init__(inputs)
         self._queues = [_Queue() for _ in inputs]
@@ -191,11 +203,14 @@ class _Queue:
         self.row_size = block.size // len(block)
 
     def take(self, count: int) -> Block:
+        start = self._taken
         self._taken += count
-        return self._spool.read(self._taken - count, self._taken)
+        return self._spool.read(start, self._taken)
 
 
 class _AfterMeasuring(_Junction):
+    """Spools rows and their measurements, and replays the rows once both have ended."""
+
     def __init__(self, step: Measured, rows: Node, measurements: Node) -> None:
         super().__init__([rows, measurements])
         self._step, self._spools = step, (Spool(), Spool())

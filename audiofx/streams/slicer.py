@@ -12,7 +12,7 @@ from audiofx.streams.steps import Stream
 
 
 class Slicer(Stream):
-    """Yields padded runs of rows that each hold a whole number of windows, `batch` at most."""
+    """Recuts and pads a stream, so that each block holds up to `batch` whole windows."""
 
     def __init__(self, sliding: Sliding, batch: int) -> None:
         self._sliding = sliding
@@ -25,6 +25,7 @@ class Slicer(Stream):
             self._rows.append(block)
             if len(self._rows) >= self._sliding.stop(self._done + self._batch):
                 ready = self._ready()
+                # Windows short of a whole batch wait for the next block, unless they are the last.
                 spare = 0 if ready == self._sliding.at_most else (ready - self._done) % self._batch
                 yield from self._cut(ready - spare)
             self._forget()
@@ -38,6 +39,7 @@ class Slicer(Stream):
         return 0 if self._sliding.waits else self._sliding.ready(len(self._rows))
 
     def _cut(self, windows: int) -> Iterator[Block]:
+        """Yield the blocks for the windows not yet done, up to the first `windows`."""
         sliding = self._sliding
         while self._done < windows:
             start = sliding.start(self._done)
@@ -45,12 +47,14 @@ class Slicer(Stream):
             yield self._read(start, sliding.stop(self._done))
 
     def _forget(self) -> None:
+        """Drop the rows that no later window needs."""
         if isinstance(self._rows, _Recent):
             sliding = self._sliding
             needed = len(self._rows) if self._done == sliding.at_most else sliding.start(self._done)
             self._rows.forget(min(needed, len(self._rows) - sliding.history))
 
     def _read(self, start: int, stop: int) -> Block:
+        """Return the rows from `start` to `stop`, with padding where they lie outside the input."""
         rows = len(self._rows)
         parts = []
         if start < 0:
@@ -67,7 +71,8 @@ class Slicer(Stream):
             last = self._rows.read(rows - 1, rows)
             return np.full((stop - start, *last.shape[1:]), self._sliding.value, last.dtype)
         near, far = self._sliding.source_of(start, rows), self._sliding.source_of(stop - 1, rows)
-        if near - far == stop - 1 - start and self._sliding.mode != "wrap":  # one mirror image
+        is_one_mirror_image = near - far == stop - 1 - start and self._sliding.mode != "wrap"
+        if is_one_mirror_image:
             return self._rows.read(far, near + 1)[::-1]
         sources = self._sliding.source_of(np.arange(start, stop), rows)
         first = int(sources.min())

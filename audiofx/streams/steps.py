@@ -18,22 +18,27 @@ class Clock(NamedTuple):
     """How times in a stage's output relate to times in its input."""
 
     source_times: Callable[[NDArray[np.float64]], NDArray[np.float64]]
+    """Maps seconds in the output to seconds in the input."""
     stretch: float = 1.0
     """Seconds of the input in a second of the output, between any gaps."""
     has_gaps: bool = False
+    """Whether rows were dropped between those that were kept."""
     last_time: float = np.inf
-    """Of the last row that it kept, in its output. Any later time lies in padding."""
+    """The time in the output of the last row that was kept. Any later time lies in padding."""
 
 
 class Stream:
     """A step that remembers something between blocks."""
 
     clock: Clock | None = None
-    """Of one that moves rows in time, by the end of its stream."""
+    """Set by a step that moves rows in time, by the end of its stream."""
 
     @abstractmethod
     def feed(self, blocks: Iterable[Block], final: bool) -> Iterator[Block]:
-        """Take some blocks and yield every row that they settle. No block is ever empty."""
+        """Take some blocks and yield every row that they complete. No block is ever empty.
+
+        `final` says that these blocks are the last.
+        """
 
 
 class Meeting:
@@ -60,7 +65,7 @@ class Measured:
 
 
 Step = Callable[[Block], Block] | Stream | Meeting | Measured
-"""A plain function has no state, so it may run on any thread."""
+"""One step of a stage. A plain function has no state, so it may run on any thread."""
 
 
 class Scan(Stream, Generic[State]):
@@ -103,7 +108,7 @@ class Retime(Replay):
 
 
 def run_steps(steps: Iterable[Step], blocks: Iterable[Block]) -> Iterable[Block]:
-    """Return what functions and streams make of one whole input."""
+    """Return the blocks that a series of functions and streams makes of one whole input."""
     keep_freed_memory()
     for step in steps:
         assert not isinstance(step, Meeting | Measured)

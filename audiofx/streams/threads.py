@@ -1,4 +1,4 @@
-"""The threads of one call, which take BLAS's place while they run."""
+"""Runs the stateless steps of one call on a pool of threads, with BLAS held to one thread."""
 
 import os
 import threading
@@ -23,12 +23,14 @@ BLAS_THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THR
 
 
 class Workers(NamedTuple):
+    """A pool of threads, and its size."""
+
     pool: Executor
     threads: int
 
 
 class Functions(Stream):
-    """A run of stateless steps. A block goes through all of them while it is in the cache."""
+    """A series of stateless steps. A block goes through all of them while it is in the cache."""
 
     def __init__(self, first: Callable[[Block], Block], workers: Workers | None) -> None:
         self._functions, self._workers = [first], workers
@@ -47,6 +49,7 @@ class Functions(Stream):
         return block
 
     def _on_threads(self, blocks: Iterable[Block], workers: Workers) -> Iterator[Block]:
+        """Yield the results in order, with at most two blocks a thread under way."""
         running: deque[Future[Block]] = deque()
         for block in blocks:
             running.append(workers.pool.submit(copy_context().run, self._apply, block))
@@ -58,6 +61,7 @@ class Functions(Stream):
 
 @contextmanager
 def started_workers(threads: int) -> Iterator[Workers]:
+    """Start a pool of threads for the `with` block, and hold BLAS to one thread meanwhile."""
     if not isinstance(threads, Integral) or not 1 <= threads <= MAX_THREADS:
         raise UsageError(f"threads is {threads!r}, but should be from 1 to {MAX_THREADS}.")
     pool = ThreadPoolExecutor(threads)
@@ -71,7 +75,10 @@ def started_workers(threads: int) -> Iterator[Workers]:
 
 
 class _Blas:
-    """Its thread count is the whole process's, so the last call to leave restores it."""
+    """Holds BLAS to one thread while any call needs that.
+
+    Its thread count belongs to the whole process, so the last call to leave restores it.
+    """
 
     def __init__(self) -> None:
         self._lock, self._limit, self._calls = threading.Lock(), ExitStack(), 0

@@ -1,4 +1,4 @@
-"""Where rows lie in their source, after stages that dropped or stretched some."""
+"""Finds the true times of rows, after stages that dropped or stretched some."""
 
 from collections.abc import Sequence
 from math import prod
@@ -12,8 +12,11 @@ from audiofx.streams.steps import Clock
 Seconds = NDArray[np.float64]
 
 
-def retimed(spec: Spec, clocks: Sequence[Clock], rows: int, start: float) -> Timing:
-    """Return the timing of the first rows. `start` is the first sample's time."""
+def source_timing(spec: Spec, clocks: Sequence[Clock], rows: int, start: float) -> Timing:
+    """Return the source's times for the first `rows` rows, traced back through the clocks.
+
+    `start` is the first sample's time, in seconds.
+    """
     nominal = spec.time_offset + spec.time_step * np.arange(rows, dtype=np.float64)
     times, stretch = nominal, prod(clock.stretch for clock in clocks)
     for clock in reversed(clocks):

@@ -68,11 +68,11 @@ static bool add_window(Spectrogram *plan, const Steps *steps, Buffers *buffers) 
     if (!require_memory(is_first || plan->window))
         return false;
     for (size_t i = 0; i < plan->inputs; i++) {
-        float weight = window.data[i] / 2; /* The FFT doubles its bins. */
+        float halved = window.data[i] / 2; /* The FFT doubles its bins. */
         if (is_first)
-            plan->scale[i] *= weight;
+            plan->scale[i] *= halved;
         else
-            plan->window[i] = weight;
+            plan->window[i] = halved;
     }
     return true;
 }

@@ -4,14 +4,14 @@
 /* A sum is taken a run at a time, which keeps its rounding small. */
 #define SUM_RUN 64
 
-/* Returns the sum of `values[i] * (weights[i] - centre)`, or of that with the last term squared. */
-ALWAYS_INLINE Vector moment(const Vector *values, const float *weights, size_t count, Vector centre,
+/* Returns the sum of `values[i] * (hertz[i] - centre)`, or of that with the last term squared. */
+ALWAYS_INLINE Vector moment(const Vector *values, const float *hertz, size_t count, Vector centre,
                             bool squared) {
     Vector sum = broadcast(0);
     for (size_t first = 0; first < count; first += SUM_RUN) {
         Vector part = broadcast(0);
         for (size_t i = first; i < smaller(first + SUM_RUN, count); i++) {
-            Vector distance = weights[i] - centre;
+            Vector distance = hertz[i] - centre;
             if (squared)
                 distance *= distance;
             part = multiply_add(values[i], distance, part);
@@ -38,11 +38,11 @@ static Vector bandwidth(const Vector *magnitudes, const float *hertz, size_t cou
 }
 
 /* Overwrites the magnitudes with their running sum. */
-static Vector rolloff(Vector *magnitudes, const float *hertz, size_t count, float share) {
+static Vector rolloff(Vector *magnitudes, const float *hertz, size_t count, float fraction) {
     Vector sum = broadcast(0);
     for (size_t i = 0; i < count; i++)
         magnitudes[i] = sum += magnitudes[i];
-    Vector threshold = sum * share, lowest = broadcast(hertz[0]);
+    Vector threshold = sum * fraction, lowest = broadcast(hertz[0]);
     for (size_t i = count; i-- > 0;)
         lowest = choose((Integers)(magnitudes[i] >= threshold), broadcast(hertz[i]), lowest);
     return lowest + 0.0f * sum; /* A bin's number would hide an overflow. */

@@ -41,7 +41,7 @@ static void update_cells(const Group *group, size_t block, const Gates *gates, s
     }
 }
 
-/* Sets the gates of several steps to the bias plus the inputs' share. */
+/* Sets the gates of several steps to the bias plus the inputs' part. */
 static void project_inputs(const Group *group, size_t first_step, size_t step_count) {
     const Lstm *plan = group->plan;
     const float *rows[LSTM_ROWS];
@@ -62,7 +62,7 @@ static void project_inputs(const Group *group, size_t first_step, size_t step_co
     }
 }
 
-/* Adds the hidden state's share to one step's gates, whose blocks lie `block_stride` apart. */
+/* Adds the hidden state's part to one step's gates, whose blocks lie `block_stride` apart. */
 static void take_step(Group *group, size_t step, Gates *gates, size_t block_stride) {
     const Lstm *plan = group->plan;
     for (size_t i = 0; i < plan->blocks; i++) {

@@ -7,7 +7,7 @@ typedef struct {
     size_t first, stop;
 } Run;
 
-/* Returns the shortest run of rows that holds all weights of a band. It may be empty. */
+/* Returns the shortest run of rows that holds all coefficients of a band. It may be empty. */
 static Run used_rows(Rows matrix, size_t band) {
     Run run = {0, band < matrix.width ? matrix.count : 0};
     while (run.first < run.stop && row_of(matrix, run.stop - 1)[band] == 0)
@@ -45,21 +45,22 @@ bool plan_bands(Bands *bands, Rows matrix) {
         total_length += bands->groups[index].length;
     }
 
-    float *weight = bands->weights = calloc(larger(total_length, 1), GROUP_BANDS * sizeof(float));
-    if (!weight)
+    float *coefficient = bands->coefficients =
+        calloc(larger(total_length, 1), GROUP_BANDS * sizeof(float));
+    if (!coefficient)
         return false;
     for (size_t index = 0; index < group_count; index++) {
         BandGroup group = bands->groups[index];
         size_t first_band = index * GROUP_BANDS;
         size_t band_count = smaller(GROUP_BANDS, matrix.width - first_band);
-        for (size_t row = 0; row < group.length; row++, weight += GROUP_BANDS)
+        for (size_t row = 0; row < group.length; row++, coefficient += GROUP_BANDS)
             for (size_t i = 0; i < band_count; i++)
-                weight[i] = row_of(matrix, group.first[i] + row)[first_band + i];
+                coefficient[i] = row_of(matrix, group.first[i] + row)[first_band + i];
     }
     return true;
 }
 
 void free_bands(Bands *bands) {
     free(bands->groups);
-    free(bands->weights);
+    free(bands->coefficients);
 }

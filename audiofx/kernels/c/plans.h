@@ -91,7 +91,7 @@ typedef struct {
 typedef struct {
     size_t outputs; /* 0 for no matrix */
     BandGroup *groups;
-    float *weights; /* for each group, [length][GROUP_BANDS] */
+    float *coefficients; /* for each group, [length][GROUP_BANDS] */
 } Bands;
 
 bool plan_bands(Bands *bands, Rows matrix);
@@ -113,7 +113,7 @@ typedef struct {
     DescriptorKind kind;
     bool takes_powers;
     float *hertz;    /* of each bin */
-    float threshold; /* the rolloff's share, or the flatness's floor */
+    float threshold; /* the rolloff's fraction, or the flatness's floor */
     size_t band_count;
     ContrastBand bands[MAX_CONTRAST_BANDS];
 } Descriptor;

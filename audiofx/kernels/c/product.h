@@ -71,7 +71,7 @@ static void multiply_few_rows(const Product *product, size_t row_count) {
 static void multiply_panel(const Product *product, size_t row_count, size_t first_gate) {
     size_t row = 0;
     for (size_t tiles_left = divide_up(row_count, TILE_ROWS); tiles_left; tiles_left--) {
-        /* Even shares leave no tile with fewer than 3 rows. */
+        /* Even parts leave no tile with fewer than 3 rows. */
         size_t height = (row_count - row) / tiles_left;
         if (height == 3)
             tile(product, row, 3, first_gate, PANEL);

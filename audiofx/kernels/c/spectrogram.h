@@ -52,16 +52,16 @@ static void to_spectrum(const Spectrogram *plan, Frame *frame) {
 
 /* Multiplies the values by a matrix. The last group may write past the last output. */
 static void project(const Bands *bands, Frame *frame) {
-    const float *weights = bands->weights;
+    const float *coefficients = bands->coefficients;
     const Vector *values = frame->values;
     Vector *results = frame->spare;
     for (size_t band = 0; band < bands->outputs; band += GROUP_BANDS) {
         BandGroup group = bands->groups[band / GROUP_BANDS];
         Vector sums[GROUP_BANDS] = {0};
-        for (size_t row = 0; row < group.length; row++, weights += GROUP_BANDS) {
+        for (size_t row = 0; row < group.length; row++, coefficients += GROUP_BANDS) {
             UNROLLED for (size_t i = 0; i < GROUP_BANDS; i++) {
                 sums[i] =
-                    multiply_add(values[group.first[i] + row], broadcast(weights[i]), sums[i]);
+                    multiply_add(values[group.first[i] + row], broadcast(coefficients[i]), sums[i]);
             }
         }
         UNROLLED for (size_t i = 0; i < GROUP_BANDS; i++) {

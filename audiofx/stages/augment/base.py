@@ -23,17 +23,18 @@ Drawn = dict[str, Any]
 
 
 def one_or_many(values: Any) -> Any:
-    """Take `a`, `a, b` and `[a, b]` alike as a list."""
+    """Return `a`, `a, b` and `[a, b]` alike as a list."""
     return [values] if isinstance(values, int | float) else listed(values)
 
 
 def as_range(ends: Any) -> Any:
-    """Take one value as a range that holds nothing else."""
+    """Return one value, or two, as the two ends of a range."""
     ends = one_or_many(ends)
     return [*ends, *ends] if isinstance(ends, list | tuple) and len(ends) == 1 else ends
 
 
 def energy(samples: Spool) -> float:
+    """Return the sum of the squared samples."""
     return sum(float(np.square(block, dtype=np.float64).sum()) for block in samples)
 
 
@@ -63,7 +64,7 @@ class AugmentingStage(Stage):
 
     @abstractmethod
     def random_steps(self, rng: "Generator", drawn: Drawn) -> list[Step]:
-        """The same, once it is settled that the stage acts."""
+        """Return the steps of a stream on which the stage acts, and note its draws in `drawn`."""
 
     def steps(self) -> list[Step]:
         return []
@@ -90,5 +91,5 @@ class MixingStage(AugmentingStage):
 
     @cached_property
     def sounds(self) -> SoundFolder | None:
-        """The folder that its keys name, listed when it is first needed."""
+        """The sounds in the folder that its keys name, if any, listed when first needed."""
         return SoundFolder(self.config.folder, self.name) if self.config.folder else None

@@ -21,16 +21,16 @@ MaskWidth = Annotated[int, Field(ge=0, le=1 << 24)]
 
 
 def draw_masks(
-    rng: "Generator", size: int, count: int, max_width: int, max_share: float
+    rng: "Generator", size: int, count: int, max_width: int, max_fraction: float
 ) -> list[list[int]]:
     """Return `count` masks on an axis of `size`, each as `[start, stop]`, `stop` excluded.
 
-    With `widest = min(max_width, floor(max_share * size))`, the product taken in float64, a mask's
-    width is uniform on the whole numbers from 0 to `widest`, and its start is then uniform on
-    those from 0 to `size - width`. Both ends are included. The masks are independent, so they may
-    overlap, and one of width 0 hides nothing.
+    With `widest = min(max_width, floor(max_fraction * size))`, the product taken in float64, a
+    mask's width is uniform on the whole numbers from 0 to `widest`, and its start is then uniform
+    on those from 0 to `size - width`. Both ends are included. The masks are independent, so they
+    may overlap, and one of width 0 hides nothing.
     """
-    widest = min(max_width, int(max_share * size))
+    widest = min(max_width, int(max_fraction * size))
     widths = rng.integers(0, widest, count, endpoint=True)
     starts = rng.integers(0, size - widths, endpoint=True)
     return [[int(start), int(start + width)] for start, width in zip(starts, widths, strict=True)]
@@ -50,13 +50,13 @@ class SpecAugment(AugmentingStage):
         freq_width: MaskWidth = 27
         """The most bins in a band."""
         freq_share: ZeroToOne = 0.35
-        """Nor is a band wider than this share of the bins."""
+        """Nor is a band wider than this fraction of the bins."""
         time_masks: Count = 2
         """How many runs of frames to hide."""
         time_width: MaskWidth = 100
         """The most frames in a run."""
         time_share: ZeroToOne = 0.2
-        """Nor is a run longer than this share of the recording's frames."""
+        """Nor is a run longer than this fraction of the recording's frames."""
         value: Literal["mean"] | Number = "mean"
         """What fills the masks. `mean` is that of all the recording's values before masking."""
 

@@ -24,10 +24,12 @@ if TYPE_CHECKING:
 Decibels = Annotated[float, Field(ge=-100, le=200)]
 BLOCK_SAMPLES = 1 << 18
 SILENT_POWER = 1e-14
-"""Below the last bit of a 24-bit file."""
+"""A mean power up to this is silence. It lies below the last bit of a 24-bit file."""
 
 
 class _Excerpt(NamedTuple):
+    """A stretch of a noise file."""
+
     samples: Spool
     """Exactly as many as the recording has."""
     start: float

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from numpy.random import Generator
 
 MAX_SECONDS = 30
-"""Of an impulse response. A cathedral's lasts about ten."""
+"""The longest impulse response. A cathedral's lasts about ten seconds."""
 BLOCK_SAMPLES = 1 << 16
 DEFAULT_RT60 = (0.2, 0.8)
 
@@ -66,7 +66,10 @@ class Reverb(MixingStage):
                 yield block * gain
 
     def _recorded_response(self, path: str) -> Block:
-        """Take the first channel: the mean of several microphones would be a comb filter."""
+        """Return a file's impulse response, scaled to a peak of 1.
+
+        It takes the first channel, as the mean of several microphones would be a comb filter.
+        """
         response, _ = read_audio(
             path, sample_rate=self.sample_rate, channels=0, duration=MAX_SECONDS + 1
         )
@@ -87,7 +90,10 @@ def _synthetic_response(rng: "Generator", decay_samples: float) -> Block:
 
 
 def _convolved(samples: Spool, response: Block) -> Iterator[Block]:
-    """Yield as many samples as there are, with the response's peak at no delay (overlap-save)."""
+    """Yield the samples convolved with the response, by overlap-save.
+
+    The response's peak is not delayed, and the result is as long as the input.
+    """
     from scipy import fft
 
     length, peak = len(samples), int(np.abs(response).argmax())

@@ -1,4 +1,4 @@
-"""From the seed of one augmented result to a generator for each stage."""
+"""Derives a random generator for each stage from the seed of one augmented result."""
 
 import hashlib
 import json

@@ -25,7 +25,7 @@ class SoundFolder:
     """The audio files at any depth of a folder, or one file, in the order of their names."""
 
     def __init__(self, path: str, stage: str) -> None:
-        """Raises UsageError if there are none."""
+        """List the files. Raises UsageError if there are none."""
         self._path, self._stage = path, stage
         if os.path.isfile(path):
             self._root, name = os.path.split(path)
@@ -43,7 +43,7 @@ class SoundFolder:
 
     @cached_property
     def digest(self) -> str:
-        """Stands for the files' names and contents, wherever the folder lies."""
+        """A SHA-256 of the files' names and contents, the same wherever the folder lies."""
         digest = hashlib.sha256()
         for name in self.names:
             path = os.path.join(self._root, name)

@@ -18,7 +18,7 @@ from audiofx.stages.music.tuning import ESTIMATE_OBSTACLE, Tuning, estimate_tuni
 from audiofx.storage.spool import Spool
 from audiofx.streams import Replay, Step
 
-MAX_WEIGHTS = 1 << 22
+MAX_MATRIX_VALUES = 1 << 22
 LEAST_PEAK = float(np.finfo(np.float32).tiny)
 """A frame with no higher value is silent, and is not scaled."""
 
@@ -45,7 +45,7 @@ class Chroma(FrameStage):
         ctroct: Annotated[float, Field(ge=-20, le=20)] = 5.0
         """Of an STFT: the pitch that weighs most, in octaves above 27.5 Hz."""
         octwidth: Annotated[float, Field(ge=0.01, le=100)] | None = 2.0
-        """The deviation of those weights, in octaves. With `null`, all octaves weigh the same."""
+        """The deviation of that weighting, in octaves. With `null`, all octaves weigh the same."""
 
     keys: Keys
 
@@ -60,19 +60,19 @@ class Chroma(FrameStage):
     def infer(self) -> Spec:
         source, n_chroma = self.source, self.keys.n_chroma
         is_cqt = source.notes is not None and not source.notes.are_classes
-        if not (is_cqt or source.fourier) or source.unit not in ("power", "magnitude"):
+        if not (is_cqt or source.stft) or source.unit not in ("power", "magnitude"):
             raise UsageError(
                 f"it takes a power or magnitude spectrum, which '{self.config.inputs[0]}' does not "
                 "give. Name an stft or cqt stage as its input, as in input: stft."
             )
-        if source.shape[-1] * n_chroma > MAX_WEIGHTS:
+        if source.shape[-1] * n_chroma > MAX_MATRIX_VALUES:
             raise UsageError(
                 f"{n_chroma} classes over {source.shape[-1]} bins pass the limit of "
-                f"{MAX_WEIGHTS:,} weights. Lower n_chroma or n_fft."
+                f"{MAX_MATRIX_VALUES:,} values. Lower n_chroma or n_fft."
             )
         if source.notes:
             self._check_cqt(source.notes)
-        elif source.energy or not source.fourier.keys.onesided:
+        elif source.energy or not source.stft.keys.onesided:
             raise UsageError(
                 "it takes the bins of a one-sided spectrum alone. "
                 "Set onesided: true and energy: false in the stft stage."
@@ -95,7 +95,7 @@ class Chroma(FrameStage):
 
     @cached_property
     def _matrix(self) -> Block:
-        """`[bins, n_chroma]`."""
+        """The filterbank, `[bins, n_chroma]`."""
         keys, notes = self.keys, self.source.notes
         if not notes:
             return self._stft_matrix(0.0 if keys.tuning == "auto" else keys.tuning)
@@ -104,15 +104,17 @@ class Chroma(FrameStage):
         return matrix.astype(np.float32)
 
     def _stft_matrix(self, tuning: float) -> Block:
-        keys, n_fft, rate = self.keys, self.source.fourier.keys.n_fft, self.source.sample_rate
+        keys, n_fft, rate = self.keys, self.source.stft.keys.n_fft, self.source.sample_rate
         matrix = stft_chroma_matrix(n_fft, rate, keys.n_chroma, tuning, keys.ctroct, keys.octwidth)
         # The far tails of the bumps would be subnormal numbers, which some CPUs are slow at.
         return np.where(matrix > 1e-12 * matrix.max(axis=0), matrix, 0).astype(np.float32)
 
     @property
     def _exponent(self) -> float:
-        """What turns the input into an STFT's powers, or a CQT's magnitudes."""
-        return (1 if self.source.notes else 2) / (2 if self.source.unit == "power" else 1)
+        """The exponent that turns the input into an STFT's powers, or a CQT's magnitudes."""
+        wanted = 1 if self.source.notes else 2
+        given = 2 if self.source.unit == "power" else 1
+        return wanted / given
 
     def steps(self) -> list[Step]:
         return [self._converted, Replay(self._tuned)] if self.waits else [self.apply]
@@ -124,11 +126,13 @@ class Chroma(FrameStage):
         return block if self._exponent == 1 else block**self._exponent
 
     def _tuned(self, powers: Spool) -> Iterable[Block]:
-        hertz_a_bin = self.source.sample_rate / self.source.fourier.keys.n_fft
+        """Estimate a whole file's tuning, and return its chroma at that tuning."""
+        hertz_a_bin = self.source.sample_rate / self.source.stft.keys.n_fft
         matrix = self._stft_matrix(estimate_tuning(powers, hertz_a_bin, self.keys.n_chroma))
         return (self._normalized(block @ matrix) for block in powers)
 
     def _normalized(self, classes: Block) -> Block:
+        """Apply `threshold` and `norm` to `[..., n_chroma]`, in place."""
         if self.keys.threshold:
             classes[classes < self.keys.threshold] = 0
         if self.keys.norm is None:

@@ -27,7 +27,7 @@ from audiofx.storage.spool import Spool
 from audiofx.streams import Branches, Replay, Slicer, Step, run_steps
 
 MAX_FILTER_SAMPLES = 1 << 21
-MAX_WEIGHTS = 1 << 25
+MAX_TAPS = 1 << 25
 BLOCK_VALUES = 1 << 18
 """The most values that one block of samples turns into."""
 TUNING_STFT = {"n_fft": 2048, "hop_length": 512, "pad_mode": "constant", "spectrum": "magnitude"}
@@ -66,7 +66,7 @@ class Cqt(Stage):
         norm: Norm = 1
         """The norm that is 1 for each filter."""
         sparsity: Annotated[float, Field(ge=0, lt=1)] = 0.01
-        """The share of each filter's spectrum to leave out, as librosa does. It saves no time."""
+        """The fraction of each filter's spectrum to leave out, as in librosa. It saves no time."""
         window: Taper = "hann"
         """The shape of the filters."""
         scale: bool = True
@@ -92,7 +92,7 @@ class Cqt(Stage):
 
     @property
     def _tuning(self) -> float:
-        """An estimate comes too late for the spec, which then describes the untuned bins."""
+        """The tuning in bins, or 0 for `auto`, whose estimate comes too late for the spec."""
         return 0.0 if self.keys.tuning == "auto" else self.keys.tuning
 
     @cached_property
@@ -102,6 +102,7 @@ class Cqt(Stage):
         return Wavelets(keys.bins_per_octave, keys.filter_scale, keys.window, norm, keys.sparsity)
 
     def _frequencies(self, tuning: float) -> Floats:
+        """Return each bin's centre in Hz."""
         octaves = (np.arange(self.keys.n_bins) + tuning) / self.keys.bins_per_octave
         return np.asarray(self._f_min * 2**octaves)
 
@@ -142,25 +143,29 @@ class Cqt(Stage):
                 f"its longest filter would have {longest:.3g} samples, and the limit is "
                 f"{MAX_FILTER_SAMPLES:,}. Raise f_min, or lower bins_per_octave or filter_scale."
             )
-        weights = sum(octave.sliding.size * octave.width for _, octave in self._ladder)
-        if weights > MAX_WEIGHTS:
+        taps = sum(octave.sliding.size * octave.width for _, octave in self._ladder)
+        if taps > MAX_TAPS:
             raise UsageError(
-                f"its filters would have {weights:,} weights, and the limit is {MAX_WEIGHTS:,}. "
+                f"its filters would have {taps:,} taps, and the limit is {MAX_TAPS:,}. "
                 "Make hop_length a power of two, or lower bins_per_octave or filter_scale."
             )
 
     @cached_property
     def _band(self) -> float:
-        """Where the highest filter's band ends, as a share of half the sample rate."""
+        """Where the highest filter's band ends, as a fraction of half the sample rate."""
         highest = self._frequencies(self._tuning)[-1] * self._wavelets.upper_edge
         return float(2 * highest / self.source.sample_rate)
 
     @cached_property
     def _early_halvings(self) -> int:
-        """Before the highest octave, if that lies low and the hop has factors of 2 to spare."""
+        """How often the rate is halved before the highest octave.
+
+        That is possible if the octave lies low, and the hop has factors of 2 to spare.
+        """
         keys = self.keys
         empty_octaves = ceil(-log2(self._band)) - 1
-        twos = (keys.hop_length & -keys.hop_length).bit_length() - 1
+        power_of_two = keys.hop_length & -keys.hop_length  # the largest that divides the hop
+        twos = power_of_two.bit_length() - 1
         lower_octaves = ceil(keys.n_bins / keys.bins_per_octave) - 1
         return max(min(empty_octaves - 1, twos - lower_octaves), 0)
 
@@ -176,12 +181,16 @@ class Cqt(Stage):
         gains = np.sqrt(lengths) if keys.scale else lengths
         lowpass = STEEP if self._band <= STEEP_BAND else STEEPEST
         halver, factor, ladder = Halver(lowpass), 1 << early, []
-        decimator = Decimator(early, lowpass) if early > 1 else halver if early else None
+        decimator: Halver | Decimator | None = None
+        if early:
+            decimator = halver if early == 1 else Decimator(early, lowpass)
         for stop in range(keys.n_bins, 0, -keys.bins_per_octave):
             bins, hop = slice(max(stop - keys.bins_per_octave, 0), stop), keys.hop_length // factor
             octave = Octave(wavelets, frequencies[bins] * factor, gains[bins], hop, keys.pad_mode)
             ladder.append(Rung(decimator, octave))
-            decimator, factor = (None, factor) if hop % 2 else (halver, 2 * factor)
+            decimator = None if hop % 2 else halver
+            if decimator:
+                factor *= 2
         return ladder
 
     def count(self, rows: int) -> int:
@@ -207,6 +216,7 @@ class Cqt(Stage):
         return [*decimator.steps(), *steps] if decimator else steps
 
     def _tuned(self, samples: Spool) -> Iterable[Block]:
+        """Estimate a whole file's tuning, and return its CQT at that tuning."""
         stft = Stft(StageConfig("stft", Stft.Keys.parse(TUNING_STFT)), self.source)
         hertz_a_bin = self.source.sample_rate / stft.keys.n_fft
         spectra = run_steps(stft.steps(), samples)
@@ -214,6 +224,7 @@ class Cqt(Stage):
         return run_steps(self._steps_of(self._ladder_for(tuning)), samples)
 
     def _spectrum(self, parts: Block) -> Block:
+        """Return interleaved real and imaginary parts as the `spectrum` that the keys ask for."""
         if self.keys.spectrum == "complex":
             return parts.view(np.complex64)
         magnitudes: Block = np.abs(parts.view(np.complex64))

@@ -20,7 +20,10 @@ RUN = 16
 
 
 class Halver:
-    """Halves the rate. One filter is slow to apply, so it is a matrix of `RUN` shifted copies."""
+    """Halves the sample rate with a low-pass filter.
+
+    One filter alone is slow to apply, so it is a matrix of `RUN` shifted copies.
+    """
 
     def __init__(self, lowpass: Lowpass, rings_on: bool = False) -> None:
         """With `rings_on`, the result goes on after the input's end until the filter is silent."""
@@ -87,7 +90,7 @@ class Decimator:
 
 
 class Octave:
-    """Makes `[frames, 2 * bins]` of samples: each bin's real part, then its imaginary part."""
+    """One octave's filters, from samples to `[frames, 2 * bins]` real and imaginary parts."""
 
     def __init__(
         self, wavelets: Wavelets, frequencies: Floats, gains: Floats, hop: int, pad_mode: PadMode

@@ -74,8 +74,8 @@ class OnsetStrength(SlidingStage):
         rises.clip(0, np.inf, out=rises)
         if keys.aggregate == "median":
             return np.asarray(np.median(rises, axis=1, keepdims=True))
-        shares = np.full(rises.shape[1], 1 / rises.shape[1], np.float32)
-        return np.asarray(np.vecdot(rises, shares)[:, None])
+        averaging = np.full(rises.shape[1], 1 / rises.shape[1], np.float32)
+        return np.asarray(np.vecdot(rises, averaging)[:, None])
 
     def export_apply(self, graph: Graph, x: Value) -> Value:
         keys = self.keys

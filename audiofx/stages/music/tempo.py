@@ -27,9 +27,9 @@ BLOCK_VALUES = 1 << 18
 LEAST_ENERGY = 1e-30
 """A window of onsets with less is silent."""
 CORRELATION_GAIN = 1e6
-"""librosa weighs `log(1 + this * correlation)` against its prior."""
+"""A period's score is `log(1 + this * correlation)` plus its log prior, as in librosa."""
 ROUNDING = 1e-6
-"""A correlation below this share of the highest is the FFT's rounding, which that gain would let
+"""A correlation below this fraction of the highest is the FFT's rounding, which that gain would let
 decide the tempo of a lone click."""
 
 
@@ -56,12 +56,12 @@ class Tempo(Stage):
 
     @cached_property
     def periods(self) -> int:
-        """The frames in a window, and so the periods that are tried, from 0 frames."""
+        """The frames in a window. The periods that are tried run from 0 frames up to this."""
         return floor(floor(self.keys.ac_size * self.source.sample_rate) / self.source.hop_samples)
 
     @cached_property
     def n_fft(self) -> int:
-        """Twice a window or more, so that the correlation does not wrap around."""
+        """The FFT's size: twice a window or more, so that the correlation does not wrap around."""
         return fast_fft_size(2 * self.periods)
 
     @cached_property
@@ -74,11 +74,12 @@ class Tempo(Stage):
 
     @cached_property
     def _shortest_period(self) -> int:
+        """The fewest frames from beat to beat that `max_tempo` allows."""
         return floor(self._frames_a_minute / self.keys.max_tempo) + 1 if self.keys.max_tempo else 1
 
     @cached_property
     def _tempi(self) -> Block:
-        """The candidates, from the shortest period."""
+        """The candidates in beats a minute, from the shortest period on."""
         return self._frames_a_minute / np.arange(self._shortest_period, self.periods)
 
     @cached_property
@@ -87,11 +88,11 @@ class Tempo(Stage):
         return np.asarray(-0.5 * (octaves / self.keys.std_bpm) ** 2)
 
     @cached_property
-    def _energy_weights(self) -> Block:
-        """A one-sided power spectrum's product with these is its frame's energy."""
-        weights = np.full(self.n_fft // 2 + 1, 2 / self.n_fft, np.float32)
-        weights[[0, -1]] /= 2  # These two bins have no mirror image.
-        return weights
+    def _energy_factors(self) -> Block:
+        """The factors whose product with a one-sided power spectrum is its frame's energy."""
+        factors = np.full(self.n_fft // 2 + 1, 2 / self.n_fft, np.float32)
+        factors[[0, -1]] /= 2  # These two bins have no mirror image.
+        return factors
 
     @property
     def waits(self) -> bool:
@@ -122,7 +123,7 @@ class Tempo(Stage):
 
     @cached_property
     def _padding(self) -> Sliding:
-        """A window is centred on each frame. The padding then falls in a line to 0."""
+        """The windows, one centred on each frame. Their padding is later ramped down to 0."""
         before = self.periods // 2
         return Sliding(self.periods, 1, before, self.periods - 1 - before, "edge")
 
@@ -130,10 +131,10 @@ class Tempo(Stage):
         return self.steps_of(self._powers)
 
     def steps_of(self, powers: Callable[[Block], Block]) -> list[Step]:
-        """`powers` gives the power spectra of `[windows, periods]`, under `window`.
+        """Return the steps, given a function from `[windows, periods]` to their power spectra.
 
-        An autocorrelation is the inverse transform of a power spectrum. The spectra are averaged
-        first, so one inverse serves the whole file.
+        `powers` applies `window` itself. An autocorrelation is the inverse transform of a power
+        spectrum. The spectra are averaged first, so one inverse serves the whole file.
         """
         return [
             _Ramped(self._padding.before, self._padding.after),
@@ -149,16 +150,18 @@ class Tempo(Stage):
 
     def _sum_and_count(self, powers: Block) -> Block:
         """Return one row: the sum of the spectra, each with an energy of 1, and their number."""
-        scales = 1 / np.maximum(powers @ self._energy_weights, LEAST_ENERGY)
+        scales = 1 / np.maximum(powers @ self._energy_factors, LEAST_ENERGY)
         return np.append(scales @ powers, len(powers))[None]
 
     def _best_tempo(self, sums: Spool) -> Iterable[Block]:
+        """Return one `[1, 1]` block with the tempo, given the rows of `_sum_and_count`."""
         total = np.sum([block.sum(axis=0, dtype=np.float64) for block in sums], axis=0)
         correlations = np.fft.irfft(total[:-1] / total[-1])
         candidates = correlations[self._shortest_period : self.periods]
         candidates = np.where(candidates > ROUNDING * correlations[0], candidates, 0)
         best = np.argmax(np.log1p(CORRELATION_GAIN * candidates) + self._log_prior)
-        tempo = self._tempi[best] + 0 * correlations[0]  # A choice would hide an overflow.
+        # Adding 0 times the energy passes on an overflow, which choosing a tempo would hide.
+        tempo = self._tempi[best] + 0 * correlations[0]
         return [np.array([[tempo]], np.float32)]
 
     def export(self, graph: Graph, x: Sequences) -> Sequences:
@@ -182,12 +185,12 @@ class Tempo(Stage):
         onsets = graph.pad_time(graph.Squeeze(covered.values, [2]) * ramps, 0, spare, rank=2)
         spectrum = short_time_dft(graph, onsets, np.pad(self.window, (0, spare)), hop=1)
         powers = spectrum.power().take(spectrum.columns[:bins], axis=1).transpose(0, 2, 1)
-        energies = powers @ self._energy_weights[:, None]
+        energies = powers @ self._energy_factors[:, None]
         return covered.with_values(powers / energies.at_least(LEAST_ENERGY), (bins,))
 
 
 class _Ramped(Stream):
-    """Pads `[frames, 1]` with lines that reach 0 `before` frames from each end, and flattens it."""
+    """Pads `[frames, 1]` with linear ramps to 0 over `before` frames, and flattens it."""
 
     def __init__(self, before: int, after: int) -> None:
         self._rise = np.arange(before, dtype=np.float32) / before

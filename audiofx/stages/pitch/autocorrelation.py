@@ -34,11 +34,11 @@ COMPRESSION = 0.66
 """The exponent of the power spectrum. 1 would give the plain autocorrelation."""
 CUTOFF_HZ, CUTOFF_PITCH = 600.0, 150.0
 """The low-pass for that pitch. It moves with the root of the pitch."""
-RUMBLE_SHARE, HUM_SHARE = 0.55, 3.0
+RUMBLE_CORNER, HUM_CORNER = 0.55, 3.0
 """The high-pass of the correlation, and that of a frame's level, as multiples of `f_min`."""
-SHORT_SHARE, SHORT_PERIODS = 0.45, (0.9, 3.5)
-"""The short window's share in a peak's height, reached as it holds more of the periods."""
-FINE_SHARE, FINE_PERIODS = 0.75, (2.0, 4.6)
+SHORT_FRACTION, SHORT_PERIODS = 0.45, (0.9, 3.5)
+"""The short window's fraction in a peak's height, reached as it holds more of the periods."""
+FINE_FRACTION, FINE_PERIODS = 0.75, (2.0, 4.6)
 """The same, for a peak's exact place."""
 
 VOICING_THRESHOLD = 0.44
@@ -69,25 +69,25 @@ class _Correlator:
         self._powers = _power_spectra(window / window.sum(), n_fft, kernels)
 
         hertz = np.arange(self._bins)[:, None] * rate / n_fft
-        weights = _high_pass(hertz, RUMBLE_SHARE * search.f_min) / (1 + (hertz / cutoffs) ** 2)
+        band_pass = _high_pass(hertz, RUMBLE_CORNER * search.f_min) / (1 + (hertz / cutoffs) ** 2)
         cosines = np.cos(2 * np.pi * hertz / pitches) / _own_correlation(window, rate / pitches)
         # Rumble correlates at every short lag. So the mean correlation up to the period, which is
         # 0 for a voice, is taken off.
         means = np.sinc(2 * hertz / pitches)
-        self._matrix = np.hstack([weights * (cosines - means), weights * (1 - means)]).astype(
-            np.float32
-        )
-        above_hum = _high_pass(hertz[:, 0], HUM_SHARE * search.f_min)
-        self._level_weights = (weights[:, len(pitches) // 2] * above_hum).astype(np.float32)
+        to_period, to_zero_lag = band_pass * (cosines - means), band_pass * (1 - means)
+        self._matrix = np.hstack([to_period, to_zero_lag]).astype(np.float32)
+        above_hum = _high_pass(hertz[:, 0], HUM_CORNER * search.f_min)
+        self._level_filter = (band_pass[:, len(pitches) // 2] * above_hum).astype(np.float32)
 
     def __call__(self, frames: Block) -> tuple[Block, Block]:
         """Return `[frames, pitches]`, and each frame's power in the band that counts."""
         powers = self._powers(frames[:, self._middle])[:, : self._bins]
         at_period, at_zero = np.hsplit(powers**COMPRESSION @ self._matrix, 2)
-        return at_period / (at_zero + 1e-30), np.vecdot(powers, self._level_weights)
+        return at_period / (at_zero + 1e-30), np.vecdot(powers, self._level_filter)
 
 
 def _high_pass(hertz: Block, corner: float) -> Block:
+    """Return the power gain of a second-order Butterworth high-pass at these frequencies."""
     return np.asarray(hertz**4 / (hertz**4 + corner**4))
 
 
@@ -106,15 +106,17 @@ def _power_spectra(window: Block, n_fft: int, kernels: str) -> Callable[[Block],
 
 
 def _own_correlation(window: Block, lags: Block) -> Block:
-    """Return the share of a steady tone's correlation that the window leaves at these lags."""
+    """Return the fraction of a steady tone's correlation that the window leaves at these lags."""
     powers = np.abs(np.fft.rfft(window, 8 * len(window))) ** 2
     powers[powers < 1e-3 * powers[0]] = 0  # In a real spectrum, the side lobes lie under noise.
     correlation = np.fft.irfft(powers**COMPRESSION)[: len(window)]
-    shares = np.interp(lags, np.arange(len(window)), correlation / correlation[0])
-    return np.asarray(np.maximum(shares, 0.1))
+    fractions = np.interp(lags, np.arange(len(window)), correlation / correlation[0])
+    return np.asarray(np.maximum(fractions, 0.1))
 
 
 class Autocorrelation(Tracker):
+    """Finds the peaks of each frame's autocorrelation, then the best path through them."""
+
     def __init__(self, search: Search, voicing_threshold: float, kernels: str) -> None:
         self._search, self._threshold, self._kernels = search, voicing_threshold, kernels
         self._bins = ceil(BINS_AN_OCTAVE * log2(search.f_max / search.f_min)) + 1
@@ -127,13 +129,18 @@ class Autocorrelation(Tracker):
         self._long = _Correlator(search, search.frame_length, pitches, kernels)
         self._short = _Correlator(search, short, pitches, kernels)
         periods = pitches * short / search.sample_rate
-        self._short_share = np.interp(periods, SHORT_PERIODS, (0, SHORT_SHARE)).astype(np.float32)
-        self._fine_share = np.interp(periods, FINE_PERIODS, (0, FINE_SHARE)).astype(np.float32)
+        self._short_fraction = np.interp(periods, SHORT_PERIODS, (0, SHORT_FRACTION)).astype(
+            np.float32
+        )
+        self._fine_fraction = np.interp(periods, FINE_PERIODS, (0, FINE_FRACTION)).astype(
+            np.float32
+        )
         octaves_from_middle = (np.arange(self._bins) - self._bins / 2) / BINS_AN_OCTAVE
         self._bonus = (OCTAVE_BONUS * octaves_from_middle).astype(np.float32)
         self._moves = _transitions(self._bins, search.hop_length / search.sample_rate)
 
     def _pitch_at(self, bins: Block) -> Block:
+        """Return the pitch in Hz of these bins, which may be fractional."""
         return np.asarray(self._search.f_min * 2 ** (bins / BINS_AN_OCTAVE))
 
     def steps(self) -> list[Step]:
@@ -143,28 +150,31 @@ class Autocorrelation(Tracker):
         """Return the bins, scores and exact places of each frame's best peaks, and its power."""
         (long, _), (short, power) = self._long(frames), self._short(frames)
         difference = short - long
-        correlation = long + difference * self._short_share
+        correlation = long + difference * self._short_fraction
         below, middle, above = correlation[:, :-2], correlation[:, 1:-1], correlation[:, 2:]
         _, heights = _vertex(below, middle, above)
         is_peak = (middle > below) & (middle >= above)
         peaks = np.where(is_peak, heights.clip(NO_PEAK, 1) + self._bonus, np.float32(NO_PEAK))
         bins, scores = strongest(peaks, CANDIDATES, lowest=NO_PEAK)
-        places = _nearest_tops(long + difference * self._fine_share, bins + 1) - 1
+        places = _nearest_tops(long + difference * self._fine_fraction, bins + 1) - 1
         return np.concatenate([bins, scores, places, power[:, None]], axis=1, dtype=np.float32)
 
     def _thresholds(self, power: Block, loud: float) -> Block:
+        """Return the height that a voiced frame's peak must reach. It rises for quieter frames."""
         depth = -10 * np.log10(power / loud + 1e-12)
         quieter = THRESHOLD_A_DB * (np.maximum(depth, LEAST_DB) - USUAL_DB)
         silent = SILENT_THRESHOLD_A_DB * np.maximum(depth - SILENT_DB, 0)
         return np.asarray(self._threshold + quieter + silent)
 
     def _scores(self, candidates: Block, loud: float) -> Block:
+        """Return `[frames, 2 * bins]`: the score of every voiced state, then every unvoiced one."""
         bins, peaks, _ = np.hsplit(candidates[:, :-1], 3)
         scores = scattered(bins, peaks, 2 * self._bins, NO_PEAK)
         scores[:, self._bins :] = self._thresholds(candidates[:, -1:], loud)
         return scores
 
     def _decode(self, spool: Spool) -> Iterator[Block]:
+        """Yield the pitch track along the best path through a whole file's candidates."""
         loud = max(loud_level(block[:, -1] for block in spool), LEAST_LOUD_POWER)
         scores_of = partial(self._scores, loud=loud)
         for candidates, states in best_path(spool, scores_of, self._moves, self._kernels):
@@ -174,9 +184,9 @@ class Autocorrelation(Tracker):
             is_on_a_peak = bins[rows, nearest] == path
             f0 = self._pitch_at(np.where(is_on_a_peak, places[rows, nearest], path))
             margin = peaks.max(axis=1) - self._thresholds(candidates[:, -1], loud)
-            voicing = np.clip(
-                0.5 + margin, np.where(is_voiced, 0.51, 0), np.where(is_voiced, 1, 0.49)
-            )
+            # Voicing lies above one half exactly where the path is voiced.
+            lowest, highest = np.where(is_voiced, 0.51, 0), np.where(is_voiced, 1, 0.49)
+            voicing = np.clip(0.5 + margin, lowest, highest)
             yield track(f0.clip(self._search.f_min, self._search.f_max), voicing, is_voiced)
 
 
@@ -204,7 +214,10 @@ def _nearest_tops(values: Block, columns: Block) -> Block:
 
 
 def _transitions(bins: int, hop_seconds: float) -> Transitions:
-    """At a shorter hop more frames vote, so each move costs more."""
+    """Return the costs of the path's moves.
+
+    At a shorter hop more frames vote, so each costs more.
+    """
     frames_a_tuned_hop = TUNED_HOP_SECONDS / hop_seconds
     reach = min(ceil(GLIDE_OCTAVES * BINS_AN_OCTAVE / min(frames_a_tuned_hop, 1)), bins - 1)
     octaves = np.abs(np.arange(-reach, reach + 1)) / BINS_AN_OCTAVE

@@ -25,7 +25,7 @@ def best_path(
     checkpoints = Spool([first_row - first_row.max()])
 
     def accumulated(section: int) -> Block:
-        """A section's last frame is the next one's first."""
+        """Return a section's accumulated scores. Its last frame is the next one's first."""
         scores = scores_of(frames.read(starts[section], starts[section] + length + 1))
         scores[:1] = checkpoints.read(section, section + 1)
         accumulate_scores(moves, scores, kernels)
@@ -62,7 +62,7 @@ def strongest(values: Block, count: int, lowest: float) -> tuple[Block, Block]:
 
 
 def scattered(columns: Block, values: Block, width: int, elsewhere: float) -> Block:
-    """Return `[rows, width]` that holds what `strongest` found."""
+    """Return `[rows, width]` with `values` at their `columns`, which undoes `strongest`."""
     dense, rows = np.full((len(values), width), elsewhere, np.float32), np.arange(len(values))
     # Where there were too few, a column is found again. Its first value must be written last.
     for rank in reversed(range(values.shape[1])):

@@ -26,7 +26,7 @@ CANDIDATES = 24
 
 _EDGES = np.linspace(0, 1, 101)
 THRESHOLDS = _EDGES[1:]
-# The share of the beta distribution (2, 18) that lies above x is (1 - x)^18 (1 + 18 x).
+# The fraction of the beta distribution (2, 18) that lies above x is (1 - x)^18 (1 + 18 x).
 THRESHOLD_PROBABILITIES = -np.diff((1 - _EDGES) ** 18 * (1 + 18 * _EDGES))
 
 
@@ -52,32 +52,38 @@ class Pyin(Tracker):
         by_bin = np.zeros((len(frames), self._bins + 1), np.float32)
         by_bin[rows, np.round(BINS_AN_OCTAVE * octaves).clip(0, self._bins).astype(int)] = chances
         by_bin[:, -1] = 0  # above the range
+        # Adding 0 times the energy passes on an overflow, which the bins would hide.
         unvoiced = (1 - by_bin.sum(axis=1, dtype=np.float64)).clip(0, 1) + 0 * energy
         bins, chances = strongest(by_bin, CANDIDATES, lowest=0)
         scores = np.log(chances).clip(IMPOSSIBLE, 0)
         return np.concatenate([bins, scores, unvoiced[:, None]], axis=1, dtype=np.float32)
 
     def _scores(self, candidates: Block) -> Block:
+        """Return `[frames, 2 * bins]`: the log probability of each voiced, then unvoiced, state."""
         bins, chances = candidates[:, :CANDIDATES], candidates[:, CANDIDATES:-1]
         scores = scattered(bins, chances, 2 * self._bins, IMPOSSIBLE)
         scores[:, self._bins :] = np.log(candidates[:, -1:] / self._bins).clip(IMPOSSIBLE, 0)
         return scores
 
     def _decode(self, spool: Spool) -> Iterator[Block]:
+        """Yield the pitch track along the best path through a whole file's candidates."""
         for candidates, states in best_path(spool, self._scores, self._moves, self._kernels):
             f0 = self._search.f_min * 2 ** (states % self._bins / BINS_AN_OCTAVE)
             yield track(f0, 1 - candidates[:, -1], states < self._bins)
 
 
 def _trough_probabilities(rows: Block, depths: Block, frames: int) -> Block:
-    """Return each trough's probability. They come by frame, and in a frame by period."""
+    """Return each trough's probability, given its frame in `rows` and its depth.
+
+    The troughs are sorted by frame, and within a frame by period.
+    """
     count = len(THRESHOLDS)
     first_above = np.searchsorted(THRESHOLDS, depths, side="right")
     by_threshold = np.bincount(rows * (count + 1) + first_above, minlength=frames * (count + 1))
     troughs_under = by_threshold.reshape(frames, -1)[:, :count].cumsum(axis=1)
     # The troughs under a threshold share its probability, as a geometric series.
     series = (1 - NEXT_TROUGH ** np.arange(troughs_under.max() + 1).clip(1)) / (1 - NEXT_TROUGH)
-    shares = (THRESHOLD_PROBABILITIES / series[troughs_under]).astype(np.float32)
+    portions = (THRESHOLD_PROBABILITIES / series[troughs_under]).astype(np.float32)
 
     probabilities = np.zeros(len(rows), np.float32)
     usable = np.flatnonzero(first_above < count)
@@ -86,9 +92,9 @@ def _trough_probabilities(rows: Block, depths: Block, frames: int) -> Block:
     decays = np.where(lies_under, np.float32(NEXT_TROUGH), np.float32(1))
     for place in range(places.max(initial=-1) + 1):
         troughs = usable[places == place]
-        remaining, first = shares[rows[troughs]], first_above[troughs]
+        remaining, first = portions[rows[troughs]], first_above[troughs]
         probabilities[troughs] = np.vecdot(remaining, lies_under[first])
-        shares[rows[troughs]] = remaining * decays[first]
+        portions[rows[troughs]] = remaining * decays[first]
 
     # The deepest trough gets a little of each threshold that has none under it.
     by_depth = np.lexsort((depths, rows))
@@ -99,7 +105,10 @@ def _trough_probabilities(rows: Block, depths: Block, frames: int) -> Block:
 
 
 def _transitions(bins: int, hop_seconds: float) -> Transitions:
-    """A step's probability falls off as a triangle, and those from a bin add up to 1."""
+    """Return the log probabilities of the path's moves.
+
+    A step's probability falls off as a triangle, and those from one bin add up to 1.
+    """
     reach = round(OCTAVES_A_SECOND * 12 * hop_seconds) * BINS_A_SEMITONE // 2
     possible = min(reach, bins - 1)
     triangle = 1 - np.abs(np.arange(-possible, possible + 1)) / (reach + 1)

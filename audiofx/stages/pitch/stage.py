@@ -1,4 +1,4 @@
-"""The keys, the frames and the columns that all methods of tracking pitch share."""
+"""The `pitch` stage: the keys, the frames and the columns that all its methods have in common."""
 
 from collections.abc import Iterable
 from functools import cached_property
@@ -110,6 +110,7 @@ class Pitch(Stage):
 
     @cached_property
     def _search(self) -> Search:
+        """The frames and the range to search. Raises UsageError if the range does not fit."""
         keys, rate, size = self.keys, self.source.sample_rate, self._frame_length
         if keys.f_max > rate / 2:
             raise UsageError(
@@ -146,13 +147,14 @@ class Pitch(Stage):
 
     def infer(self) -> Spec:
         _ = self._search
+        retimed_by = self.source.retimed_by
         return self.sliding.timed(self.source).but(
             form="frames",
             shape=(2,),
             unit="value",
             columns=(ColumnGroup("f0", 1), ColumnGroup("voicing", 1)),
             has_unvoiced_zeros=self.keys.unvoiced == "zero",
-            retimed_by=self.source.retimed_by + (self.name,) * self.drops_rows,
+            retimed_by=(*retimed_by, self.name) if self.drops_rows else retimed_by,
         )
 
     def count(self, rows: int) -> int:
@@ -164,7 +166,7 @@ class Pitch(Stage):
         return type(self)(self.config.with_keys(**keys), self.source)
 
     def tracker(self, kernels: str) -> Tracker:
-        """Build the method's constants for these kernels."""
+        """Return the method's tracker, with its constants built for these kernels."""
         keys = self.keys
         if keys.method == "pyin":
             return Pyin(self._search, kernels)
@@ -182,6 +184,7 @@ class Pitch(Stage):
         return self.steps_of(self._numpy_tracker)
 
     def steps_of(self, tracker: Tracker) -> list[Step]:
+        """Return the stage's steps, computed by this tracker."""
         size, hop = self.sliding.size, self.sliding.hop
         last_steps: dict[str, list[Step]] = {
             "zero": [unvoiced.zeroed],

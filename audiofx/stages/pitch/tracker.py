@@ -20,6 +20,8 @@ class Search(NamedTuple):
 
 
 class Tracker(ABC):
+    """One method of tracking pitch."""
+
     @abstractmethod
     def steps(self) -> list[Step]:
         """Return the steps from `[frames, frame_length]` to the rows that `track` makes."""
@@ -29,5 +31,5 @@ F0, VOICING, IS_VOICED = range(3)
 
 
 def track(f0: Block, voicing: Block, is_voiced: Block) -> Block:
-    """Return `[frames, 3]`. An unvoiced frame has its best guess at `f0` too."""
+    """Return a pitch track, `[frames, 3]`. An unvoiced frame has its best guess at `f0` too."""
     return np.stack([f0, voicing, is_voiced], axis=1, dtype=np.float32)

@@ -1,4 +1,4 @@
-"""What becomes of the frames of a track that are unvoiced."""
+"""Turns a pitch track into the stage's `f0` and `voicing`, by each value of `unvoiced`."""
 
 from collections.abc import Iterator
 
@@ -10,10 +10,12 @@ from audiofx.storage.spool import Spool
 
 
 def kept(track: Block) -> Block:
+    """Return `[frames, 2]`, with the best guess at the pitch of unvoiced frames."""
     return np.ascontiguousarray(track[:, :IS_VOICED])
 
 
 def zeroed(track: Block) -> Block:
+    """Return `[frames, 2]`, with a pitch of 0 in unvoiced frames."""
     rows = track[:, :IS_VOICED].copy()
     rows[:, F0] *= track[:, IS_VOICED]
     return rows
@@ -33,7 +35,7 @@ def interpolated(track: Spool) -> Iterator[Block]:
 
 
 def _voiced_frames(track: Spool) -> Iterator[Block]:
-    """Yield the number and the pitch of each."""
+    """Yield `[voiced, 2]`: the number and the pitch of each voiced frame."""
     start = 0
     for block in track:
         voiced = np.flatnonzero(block[:, IS_VOICED])
@@ -46,4 +48,8 @@ def frames_to_keep(track: Spool) -> Spool:
     is_voiced = Spool(block[:, IS_VOICED] > 0 for block in track)
     if any(block.any() for block in is_voiced):
         return is_voiced
-    return Spool(np.arange(len(block)) < (number == 0) for number, block in enumerate(is_voiced))
+    keep = Spool()
+    for block in is_voiced:
+        frame_numbers = len(keep) + np.arange(len(block))
+        keep.append(frame_numbers == 0)
+    return keep

@@ -42,7 +42,7 @@ class Differences:
         return differences[:, in_range] / (means[:, in_range] + TINY), energy[:, 0]
 
     def export(self, graph: Graph, samples: Value) -> tuple[Value, Value]:
-        """`samples` is padded, and holds a whole number of frames."""
+        """Add `of` to a graph. `samples` is padded, and holds a whole number of frames."""
         size, hop, n_fft = self.search.frame_length, self.search.hop_length, self.n_fft
         window = (np.arange(n_fft) < size).astype(np.float64)
         spectrum = short_time_dft(graph, graph.Pad(samples, [0, 0, 0, n_fft - size]), window, hop)

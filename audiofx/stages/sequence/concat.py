@@ -1,4 +1,4 @@
-"""Joining branches."""
+"""The stage that joins branches."""
 
 from typing import Any, Self
 

@@ -22,7 +22,7 @@ class Preemphasis(SlidingStage):
 
     class Keys(StageKeys):
         coef: Annotated[float, Field(ge=0, le=1)] = 0.97
-        """The share of the previous sample to take off."""
+        """The fraction of the previous sample to take off."""
 
     keys: Keys
 
@@ -64,6 +64,7 @@ class Deltas(SlidingStage):
 
     @cached_property
     def _filters(self) -> Block:
+        """`[order + 1, window]`: the filter that passes a frame on, then one for each order."""
         ramp = np.arange(self.keys.width) - self.keys.width // 2
         filters = [np.eye(self.sliding.size)[self.sliding.before]]
         for _ in range(self.keys.order):

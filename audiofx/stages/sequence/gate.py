@@ -1,4 +1,4 @@
-"""Dropping silence."""
+"""The stage that drops frames of silence."""
 
 from collections.abc import Callable, Iterable, Iterator
 from typing import Annotated, Any
@@ -13,7 +13,7 @@ from audiofx.graph.sequences import LARGEST
 from audiofx.spec import FORMS, Block, Spec
 from audiofx.spec.sliding import Sliding, larger
 from audiofx.stages.base import Stage
-from audiofx.stages.dropping import beside, drop_rows, export_drop_rows
+from audiofx.stages.dropping import drop_rows, export_drop_rows, zip_with_spool
 from audiofx.stages.keys import NotNegative, Number, StageKeys
 from audiofx.storage.spool import Spool
 from audiofx.streams import Clock, Measured, Retime, Slicer, Step
@@ -69,7 +69,8 @@ class Gate(Stage):
         return True
 
     @property
-    def _least_share(self) -> float:
+    def _least_fraction(self) -> float:
+        """The fraction of the loud level's power below which nothing is sound."""
         return float(10 ** (-self.keys.range_db / 10))
 
     def infer(self) -> Spec:
@@ -111,6 +112,8 @@ class Gate(Stage):
         return [Retime(self._retime)]
 
     def _follow_decisions(self, spool: Spool, decisions: Spool) -> tuple[Iterable[Block], Clock]:
+        """Return the frames that the `decision` stage calls sound, and their clock."""
+
         def is_sound(start: int) -> Block:
             frames = np.arange(start, min(start + _DECIDED_FRAMES, len(spool)))
             rows = np.minimum(self._nearest_decisions(frames), len(decisions) - 1)
@@ -118,23 +121,25 @@ class Gate(Stage):
             return np.asarray(nearest > self.keys.threshold)
 
         sound = map(is_sound, range(0, len(spool), _DECIDED_FRAMES))
-        keep = _moving(np.max, _moving(np.min, sound, self.keys.hold), self.keys.margin)
+        lasting = _moving(np.min, sound, self.keys.hold)
+        keep = _moving(np.max, lasting, self.keys.margin)
         return drop_rows(spool, Spool(keep), self.source)
 
     def _retime(self, spool: Spool) -> tuple[Iterable[Block], Clock]:
+        """Return the frames that their energy shows to be sound, and their clock."""
         keep = self._frames_to_keep(Spool(block.sum(axis=1) for block in spool))
         return drop_rows(spool, keep, self.source)
 
     def _frames_to_keep(self, energy: Spool) -> Spool:
+        """Return a boolean for each frame, given each frame's summed power."""
         held = Spool(_moving(np.min, energy, self.keys.hold))
         loud = loud_level(held)
-        noise = Spool(
-            _moving(np.min, _moving(np.max, energy, self.keys.hold), self.keys.noise_reach)
-        )
-        limits = loud * self._least_share, loud * _ALWAYS_SOUND
+        peaks = _moving(np.max, energy, self.keys.hold)
+        noise = Spool(_moving(np.min, peaks, self.keys.noise_reach))
+        limits = loud * self._least_fraction, loud * _ALWAYS_SOUND
         sound = (
             (block > np.clip(_ABOVE_NOISE * floor, *limits)) & (loud > self.keys.silence)
-            for block, floor in beside(held, noise)
+            for block, floor in zip_with_spool(held, noise)
         )
         return Spool(_moving(np.max, sound, self.keys.margin))
 
@@ -142,10 +147,10 @@ class Gate(Stage):
         energy, hold = graph.reduce("Sum", x.values, [2]), self.keys.hold
         held = _lowest(x, energy, hold)
         noise = _lowest(x, _highest(x, energy, hold), self.keys.noise_reach)
-        weight = graph.Max(graph.reduce("Sum", graph.Sqrt(held), [1]), 1e-30)
-        amplitude = graph.reduce("Sum", held, [1]) / weight
+        amplitude_sum = graph.Max(graph.reduce("Sum", graph.Sqrt(held), [1]), 1e-30)
+        amplitude = graph.reduce("Sum", held, [1]) / amplitude_sum
         loud = amplitude * amplitude
-        least = graph.Max(noise * _ABOVE_NOISE, loud * self._least_share)
+        least = graph.Max(noise * _ABOVE_NOISE, loud * self._least_fraction)
         sound = (held > graph.Min(least, loud * _ALWAYS_SOUND)) & (loud > self.keys.silence)
         return export_drop_rows(x, _highest(x, sound.astype(np.float32), self.keys.margin))
 
@@ -165,20 +170,21 @@ def _highest(x: Sequences, values: Value, reach: int) -> Value:
 
 
 def _lowest(x: Sequences, values: Value, reach: int) -> Value:
-    """The same with the minimum, of values that are not negative."""
+    """Return the minimum as `_highest` does the maximum. The values must not be negative."""
     return x.graph.Abs(_highest(x, x.graph.Neg(values), reach))
 
 
 def loud_level(powers: Iterable[Block]) -> float:
     """Return the square of the mean amplitude, weighted by amplitude. Silence has no part in it."""
-    total = weight = 0.0
+    power_sum = amplitude_sum = 0.0
     for block in powers:
-        total += block.sum(dtype=np.float64)
-        weight += np.sqrt(block).sum(dtype=np.float64)
-    return float(total / weight) ** 2 if weight else 0.0
+        power_sum += block.sum(dtype=np.float64)
+        amplitude_sum += np.sqrt(block).sum(dtype=np.float64)
+    return float(power_sum / amplitude_sum) ** 2 if amplitude_sum else 0.0
 
 
 def _moving(extreme: Callable[..., Any], blocks: Iterable[Block], reach: int) -> Iterator[Block]:
+    """Yield `np.min` or `np.max` of the values within `reach` of each value."""
     sliding = Sliding(2 * reach + 1, 1, reach, reach, "edge")
     for run in Slicer(sliding, CACHE_VALUES).feed(blocks, final=True):
         yield extreme(frames_of(run, sliding.size, 1).T, axis=0)

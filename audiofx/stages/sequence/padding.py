@@ -49,6 +49,7 @@ class Pad(Stage):
 
     @cached_property
     def _slidings(self) -> list[Sliding]:
+        """The steps that the keys ask for: cropping, padding, and filling up to a multiple."""
         before, after = self.keys.pads
         crop = Sliding(before=min(before, 0), after=min(after, 0))
         pad = Sliding(
@@ -66,6 +67,7 @@ class Pad(Stage):
 
     @cached_property
     def _insides(self) -> list[Inside]:
+        """The same steps inside each row."""
         if self.source.form not in ("frames", "windows"):
             raise UsageError(
                 "inside needs frames or windows. Put it after a frame or window stage."

@@ -1,4 +1,4 @@
-"""From a sequence to one vector."""
+"""Pools a sequence of rows into one vector of statistics."""
 
 from collections.abc import Iterable, Iterator
 from functools import cached_property
@@ -68,12 +68,13 @@ class Pool(Stage):
                 f"Stage '{self.name}' counts unvoiced frames as a pitch of 0 Hz. For the voiced "
                 "frames alone, set unvoiced: drop in the pitch stage, and pool it by itself."
             )
-        width, form = self.source.shape[-1], "pooled" if self.waits else "frames"
-        spec = self.source.but(form=form, shape=(width,), timed=not self.waits, backward=0)
+        width = self.source.shape[-1]
+        form = "pooled" if self.waits else "frames"
+        spec = self.source.but(form=form, shape=(width,), timed=not self.waits, backward_columns=0)
         spec = spec.but(has_unvoiced_zeros=False)
         if len(self.statistics) > 1:
             spec = spec.regrouped(len(self.statistics) * width)
-        if self.keys.mode not in self.statistics:
+        if self.keys.mode not in self.statistics:  # a list, even of one, or mean_std
             suffixes = [f"_{statistic}" for statistic in self.statistics]
             spec = spec.but(columns=suffixed(self.source.columns, suffixes))
         return spec.but(unit="value") if "var" in self.statistics else spec
@@ -84,7 +85,8 @@ class Pool(Stage):
     @cached_property
     def ran_backward(self) -> Block:
         """Which columns have their last state in the first frame."""
-        return np.arange(self.source.shape[-1], 0, -1) <= self.source.backward
+        width = self.source.shape[-1]
+        return np.arange(width) >= width - self.source.backward_columns
 
     def steps(self) -> list[Step]:
         return [_Summary(self)] if self.waits else [self._inside_windows]
@@ -100,10 +102,13 @@ class Pool(Stage):
         # Inside a window, every frame counts.
         windows = Sequences(graph, x.values.reshape(-1, *x.row_shape), x.row_shape[1:])
         rows = self._export_statistics(graph, windows)
-        return x.with_values(rows.reshape(x.values.size(0), -1, *self.spec.shape), self.spec.shape)
+        return x.with_flat_rows(rows, self.spec.shape)
 
     def _export_statistics(self, graph: Graph, x: Sequences) -> Value:
-        """What no statistic uses is left out of the model."""
+        """Return the chosen statistics side by side, as `[batch, 1, columns]`.
+
+        All are built, but the nodes of those not chosen are left out of the model.
+        """
         first = x.values.slice(1, 0, 1)
         last = graph.rows_at(x.values, (x.real_rows() - 1).at_least(0).reshape(-1, 1))
         mean_offset = x.with_values(x.values - first).mean()
@@ -116,7 +121,9 @@ class Pool(Stage):
             "min": x.min(),
             "max": x.max(),
             "median": x.median(),
-            "last": graph.Where(self.ran_backward, first, last) if self.source.backward else last,
+            "last": graph.Where(self.ran_backward, first, last)
+            if self.source.backward_columns
+            else last,
         }
         chosen = [values[statistic] for statistic in self.statistics]
         return chosen[0] if len(chosen) == 1 else graph.Concat(*chosen, axis=2)

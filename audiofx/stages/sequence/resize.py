@@ -53,6 +53,7 @@ class Resize(FrameStage):
         return self.keys.frames is not None and self.source.form == "frames"
 
     def _taps(self, length: int, size: int, outputs: NDArray[np.int64]) -> tuple[Block, Block]:
+        """Return the `[outputs, taps]` indices and coefficients from `length` values to `size`."""
         return axis_taps(
             length,
             size,
@@ -64,7 +65,7 @@ class Resize(FrameStage):
 
     @cached_property
     def _row_taps(self) -> dict[int, tuple[Block, Block]]:
-        """For the axes inside a row, whose lengths are known beforehand."""
+        """The taps by axis, for the axes inside a row, whose lengths are known beforehand."""
         sizes = {-1: self.keys.bins, -2: None if self.waits else self.keys.frames}
         return {
             axis: self._taps(self.source.shape[axis], size, np.arange(size))
@@ -95,6 +96,7 @@ class Resize(FrameStage):
         return block
 
     def _stretch(self, spool: Spool) -> tuple[Iterator[Block], Clock]:
+        """Return a whole file's rows resized to `frames`, and their clock."""
         frames, step = self.count(len(spool)), self.source.time_step
         ratio, origin = len(spool) / frames, self.source.time_offset - step / 2
         rows = max(1, CACHE_VALUES // self.spec.row_size)
@@ -103,21 +105,21 @@ class Resize(FrameStage):
         def blocks() -> Iterator[Block]:
             for first in range(0, frames, batch):
                 outputs = np.arange(first, min(first + batch, frames))
-                indices, weights = self._taps(len(spool), frames, outputs)
+                indices, coefficients = self._taps(len(spool), frames, outputs)
                 total = np.zeros((len(outputs), *self.spec.shape))
                 # One output row may span minutes, so its taps are read a part at a time.
                 for tap in range(0, indices.shape[1], rows):
-                    near, share = indices[:, tap : tap + rows], weights[:, tap : tap + rows]
+                    near, part = indices[:, tap : tap + rows], coefficients[:, tap : tap + rows]
                     read = spool.read(near.min(), near.max() + 1)
-                    total += apply_taps(read, 0, near - near.min(), share)
+                    total += apply_taps(read, 0, near - near.min(), part)
                 yield total.astype(np.float32)
 
         return blocks(), Clock(lambda times: origin + (times - origin) * ratio, ratio)
 
     def export_apply(self, graph: Graph, x: Value) -> Value:
-        for axis, (indices, weights) in self._row_taps.items():
+        for axis, (indices, coefficients) in self._row_taps.items():
             matrix = np.zeros((len(indices), self.source.shape[axis]))
-            np.add.at(matrix, (np.arange(len(indices))[:, None], indices), weights)
+            np.add.at(matrix, (np.arange(len(indices))[:, None], indices), coefficients)
             x = x @ matrix.T if axis == -1 else graph.constant(matrix) @ x
         return x
 
@@ -129,7 +131,10 @@ class Resize(FrameStage):
         return x.with_values(stretched).with_lengths(x.lengths and x.lengths.at_most(1) * frames)
 
     def _export_stretch(self, graph: Graph, x: Value, lengths: Value, frames: int) -> Value:
-        """Opset 17's Resize has no antialiasing and no length for each row, so build the taps."""
+        """Add `_stretch` to a graph, by computing its taps there.
+
+        Opset 17's Resize has no antialiasing, and no length for each sequence.
+        """
         rows = lengths.at_least(1).reshape(-1, 1, 1)
         # Output i is centred on input `centres / (2 frames) - 1/2`. Integers keep that exact.
         centres = rows * (2 * np.arange(frames) + 1)[:, None]
@@ -140,14 +145,15 @@ class Resize(FrameStage):
         reach = widest * _RADIUS[self.keys.mode] // frames + 1
         indices = centres // (2 * frames) + graph.arange(0 - reach, reach + 1)
         offsets = graph.Abs((2 * indices + 1) * frames - centres).astype(np.float32)
-        weights = self._export_kernel(graph, offsets / (2 * width).astype(np.float32))
+        coefficients = self._export_kernel(graph, offsets / (2 * width).astype(np.float32))
         if self.keys.exclude_outside:
-            weights = graph.Where((indices >= 0) & (indices < rows), weights, 0.0)
+            coefficients = graph.Where((indices >= 0) & (indices < rows), coefficients, 0.0)
         near = graph.rows_at(x, graph.Min(graph.Max(indices, 0), rows - 1).reshape(0, -1))
-        weights = graph.Unsqueeze(weights / graph.reduce("Sum", weights, [2]), [2])
-        return graph.Squeeze(weights @ near.reshape(0, frames, -1, *self.spec.shape), [2])
+        coefficients = graph.Unsqueeze(coefficients / graph.reduce("Sum", coefficients, [2]), [2])
+        return graph.Squeeze(coefficients @ near.reshape(0, frames, -1, *self.spec.shape), [2])
 
     def _export_kernel(self, graph: Graph, d: Value) -> Value:
+        """Return the interpolation kernel at the distances `d`."""
         if self.keys.mode == "linear":
             return graph.Relu(1 - d)
         inner = (d * (_CUBIC_A + 2) - (_CUBIC_A + 3)) * d * d + 1

@@ -1,7 +1,7 @@
 """Raises the frame rate by a transposed convolution."""
 
 from functools import cached_property
-from typing import Any, Literal, Self
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 from pydantic import model_validator
@@ -15,6 +15,14 @@ from audiofx.stages.keys import File, Padding, StageKeys, Width
 from audiofx.stages.spread import Spread
 from audiofx.streams import Step
 from audiofx.weights import upsample_weights
+
+
+class _Layer(NamedTuple):
+    kernel: Block
+    """Dilated, and filled with zeros to a whole number of strides."""
+    bias: Block
+    groups: int
+    spread: Spread
 
 
 class Upsample(Stage):
@@ -52,15 +60,13 @@ class Upsample(Stage):
     keys: Keys
 
     @cached_property
-    def _layer(self) -> tuple[Block, Block, int, Spread]:
-        """The kernel, dilated and filled to whole strides; the bias; the groups; the geometry."""
+    def _layer(self) -> _Layer:
+        """The trained layer, or one that interpolates each column alone."""
         channels, stride = self.source.row_size, self.keys.stride
         if self.keys.weights:
             kernel, bias = upsample_weights(self.weights_file, self.keys.prefix, channels)
-            groups, crop = (
-                self.keys.groups,
-                (self.keys.padding, self.keys.padding - self.keys.output_padding),
-            )
+            groups = self.keys.groups
+            crop = self.keys.padding, self.keys.padding - self.keys.output_padding
         else:
             taps, crop = np.ones(stride), (0, 0)
             if self.keys.mode == "linear":
@@ -73,7 +79,8 @@ class Upsample(Stage):
         spread = Spread.of(size, stride, crop, "constant" if self.keys.weights else "edge")
         filled = np.zeros((*kernel.shape[:2], spread.window.size * stride), np.float32)
         filled[..., : size : self.keys.dilation] = kernel
-        return filled, np.zeros(outputs, np.float32) if bias is None else bias, groups, spread
+        bias = np.zeros(outputs, np.float32) if bias is None else bias
+        return _Layer(filled, bias, groups, spread)
 
     def infer(self) -> Spec:
         _, bias, _, spread = self._layer
@@ -83,7 +90,7 @@ class Upsample(Stage):
         return spec.with_new_columns(len(bias)) if self.keys.weights else spec
 
     def count(self, rows: int) -> int:
-        return self._layer[3].count(rows)
+        return self._layer.spread.count(rows)
 
     def _attributes(self) -> dict[str, Any]:
         _, _, groups, spread = self._layer

@@ -48,7 +48,7 @@ class Window(SlidingStage):
 
     @property
     def batch(self) -> int:
-        """An LSTM wants many windows at once, more than it wants the cache."""
+        """How many windows to take at once. An LSTM gains more from many than from the cache."""
         return min(
             WINDOW_BATCH, WINDOW_BATCH * 160 // max(self.keys.frame_length, self.keys.hop_length)
         )

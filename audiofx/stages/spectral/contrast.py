@@ -18,6 +18,8 @@ from audiofx.streams import Step
 
 
 class Band(NamedTuple):
+    """A range of bins that has one contrast."""
+
     start: int
     stop: int
     extremes: int
@@ -33,7 +35,7 @@ class SpectralContrast(Descriptor):
         n_bands: Annotated[int, Field(ge=1, le=16)] = 6
         """Octaves. There is one more column, and the last reaches to the highest bin."""
         quantile: Proportion = 0.02
-        """The share of a band's bins that make its peak, and its valley."""
+        """The fraction of a band's bins that make its peak, and its valley."""
         linear: bool = False
         """Give the difference of the magnitudes, in place of decibels."""
         top_db: NotNegative | None = 80.0
@@ -44,6 +46,7 @@ class SpectralContrast(Descriptor):
 
     @cached_property
     def bands(self) -> list[Band]:
+        """The bands from the lowest, with librosa's edges. Raises UsageError if one is empty."""
         keys, hertz = self.keys, self.frequencies
         edges = [0.0, *(keys.f_min * 2.0 ** np.arange(keys.n_bands + 1))]
         if edges[-2] >= self.source.sample_rate / 2:
@@ -53,7 +56,8 @@ class SpectralContrast(Descriptor):
             )
         bands = []
         for low, high in pairwise(edges):
-            inside, is_last = np.flatnonzero((hertz >= low) & (hertz <= high)), high == edges[-1]
+            inside = np.flatnonzero((hertz >= low) & (hertz <= high))
+            is_last = high == edges[-1]
             # A band also takes the bin below it, and leaves its highest to the next band.
             start = max(int(inside[0]) - 1, 0) if len(inside) else len(hertz)
             stop = len(hertz) if is_last or not len(inside) else int(inside[-1])
@@ -61,7 +65,8 @@ class SpectralContrast(Descriptor):
                 raise UsageError(
                     f"its band from {low:g} to {high:g} Hz has no bin. Raise n_fft or f_min."
                 )
-            extremes = round(keys.quantile * (stop - start + (not is_last)))
+            counted_bins = stop - start if is_last else stop - start + 1  # with that highest one
+            extremes = round(keys.quantile * counted_bins)
             bands.append(Band(start, stop, min(max(extremes, 1), stop - start)))
         return bands
 
@@ -77,15 +82,16 @@ class SpectralContrast(Descriptor):
         extremes = np.empty((*block.shape[:-1], 2, len(self.bands)), np.float32)
         for column, (start, stop, count) in enumerate(self.bands):
             ordered = np.sort(block[..., start:stop], axis=-1)
-            shares = np.full(count, 1 / count, np.float32)
-            extremes[..., 0, column] = np.vecdot(self.magnitudes(ordered[..., :count]), shares)
-            extremes[..., 1, column] = np.vecdot(self.magnitudes(ordered[..., -count:]), shares)
+            averaging = np.full(count, 1 / count, np.float32)
+            extremes[..., 0, column] = np.vecdot(self.magnitudes(ordered[..., :count]), averaging)
+            extremes[..., 1, column] = np.vecdot(self.magnitudes(ordered[..., -count:]), averaging)
         return extremes
 
     def steps(self) -> list[Step]:
         return [self.apply, *self.steps_after_extremes()]
 
     def steps_after_extremes(self) -> list[Step]:
+        """Return the steps from the result of `apply` to the contrasts."""
         if self.keys.linear:
             return [_peaks_less_valleys]
         if self.keys.top_db is None:

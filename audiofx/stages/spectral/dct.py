@@ -33,7 +33,8 @@ class Dct(FrameStage):
 
     @cached_property
     def matrix(self) -> Block:
-        bands = self.source.shape[-1] - self.source.energy
+        """The `[bands, n_mfcc]` matrix, with the lifter folded in. Any energy column becomes C0."""
+        bands = self.source.shape[-1] - (1 if self.source.energy else 0)
         if self.keys.n_mfcc > bands:
             raise UsageError(
                 f"n_mfcc is {self.keys.n_mfcc}, but only {bands} bands come in. Lower it."

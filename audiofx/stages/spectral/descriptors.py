@@ -25,6 +25,7 @@ class Descriptor(FrameStage):
 
     @cached_property
     def frequencies(self) -> Block:
+        """Each input bin's centre in Hz. Raises UsageError unless the input is a spectrum."""
         source = self.source
         if source.energy:
             raise UsageError(
@@ -35,12 +36,13 @@ class Descriptor(FrameStage):
                 f"it takes a power or magnitude spectrum, which '{self.config.inputs[0]}' does not "
                 "give. Name an stft or mel stage as its input, as in input: stft."
             )
-        if source.fourier and not source.fourier.keys.onesided:
+        if source.stft and not source.stft.keys.onesided:
             raise UsageError("it takes a one-sided spectrum. Set onesided: true in the stft stage.")
         return source.frequencies
 
     @cached_property
     def hertz(self) -> Block:
+        """`frequencies` in float32."""
         return self.frequencies.astype(np.float32)
 
     @property
@@ -58,9 +60,12 @@ class Descriptor(FrameStage):
         return graph.Sqrt(x) if self.takes_powers else x
 
 
-def _sums(block: Block, weights: Block) -> Block:
-    """Return each row's weighted sum. Unlike a matrix product's, it ignores the other rows."""
-    return np.asarray(np.vecdot(block, weights)[..., None])
+def _sums(block: Block, factors: Block) -> Block:
+    """Return each row's dot product with `factors`, as `[..., 1]`.
+
+    Unlike a matrix product's, a row's rounding does not depend on the rows beside it.
+    """
+    return np.asarray(np.vecdot(block, factors)[..., None])
 
 
 def _totals(magnitudes: Block) -> Block:
@@ -81,8 +86,8 @@ class Energy(Descriptor):
         return super().infer().but(unit="magnitude")
 
     def apply(self, block: Block) -> Block:
-        weights = np.ones(block.shape[-1], np.float32) if self.takes_powers else block
-        return np.sqrt(_sums(block, weights))
+        factors = np.ones(block.shape[-1], np.float32) if self.takes_powers else block
+        return np.sqrt(_sums(block, factors))
 
     def export_apply(self, graph: Graph, x: Value) -> Value:
         return graph.Sqrt(graph.reduce("Sum", x if self.takes_powers else x * x, [-1]))
@@ -117,7 +122,7 @@ class SpectralBandwidth(Descriptor):
 
     @cached_property
     def positions(self) -> Block:
-        """The frequencies from 0 to 1, so that no power of them overflows."""
+        """The frequencies scaled to lie from 0 to 1, so that no power of them overflows."""
         return (self.frequencies / self.nyquist).astype(np.float32)
 
     def apply(self, block: Block) -> Block:
@@ -126,9 +131,9 @@ class SpectralBandwidth(Descriptor):
         distances = self.positions - _sums(magnitudes, self.positions) / totals
         raised = np.square(distances, out=distances) if p == 2 else np.abs(distances) ** p
         moments = _sums(magnitudes, raised)
-        return np.asarray(
-            (moments / totals if self.keys.norm else moments) ** (1 / p) * self.nyquist
-        )
+        if self.keys.norm:
+            moments = moments / totals
+        return np.asarray(moments ** (1 / p) * self.nyquist)
 
     def export_apply(self, graph: Graph, x: Value) -> Value:
         magnitudes, p = self.export_magnitudes(graph, x), self.keys.p
@@ -139,11 +144,11 @@ class SpectralBandwidth(Descriptor):
 
 
 class SpectralRolloff(Descriptor):
-    """The lowest bin, in Hz, up to which the magnitudes reach a share of their sum."""
+    """The lowest bin, in Hz, up to which the magnitudes reach a fraction of their sum."""
 
     class Keys(StageKeys):
         roll_percent: Proportion = 0.85
-        """That share, between 0 and 1."""
+        """That fraction, between 0 and 1."""
 
     keys: Keys
 
@@ -155,7 +160,8 @@ class SpectralRolloff(Descriptor):
         sums = np.cumsum(self.magnitudes(block), axis=-1)
         has_reached = sums >= sums[..., -1:] * self.keys.roll_percent
         rolloff = self.hertz[has_reached.argmax(axis=-1, keepdims=True)]
-        return np.asarray(rolloff + 0 * sums[..., -1:])  # A bin's number would hide an overflow.
+        # Adding 0 times the sum passes on an overflow, which a bin's frequency would hide.
+        return np.asarray(rolloff + 0 * sums[..., -1:])
 
     def export_apply(self, graph: Graph, x: Value) -> Value:
         sums = graph.CumSum(self.export_magnitudes(graph, x), -1)
@@ -181,14 +187,14 @@ class SpectralFlatness(Descriptor):
     def apply(self, block: Block) -> Block:
         raised = block if self.exponent == 1 else block**self.exponent
         floored = raised.clip(self.keys.amin, np.inf)
-        shares = np.full(block.shape[-1], 1 / block.shape[-1], np.float32)
-        arithmetic = _sums(floored, shares)
-        return np.asarray(np.exp(_sums(np.log(floored, out=floored), shares)) / arithmetic)
+        averaging = np.full(block.shape[-1], 1 / block.shape[-1], np.float32)
+        arithmetic = _sums(floored, averaging)
+        geometric = np.exp(_sums(np.log(floored, out=floored), averaging))
+        return np.asarray(geometric / arithmetic)
 
     def export_apply(self, graph: Graph, x: Value) -> Value:
-        floored = (x if self.exponent == 1 else graph.Pow(x, self.exponent)).at_least(
-            self.keys.amin
-        )
+        raised = x if self.exponent == 1 else graph.Pow(x, self.exponent)
+        floored = raised.at_least(self.keys.amin)
         ratios = floored / graph.reduce("Mean", floored, [-1])
         # The logarithms of the ratios are small, and so is the rounding of their sum.
         return graph.Exp(graph.reduce("Mean", graph.Log(ratios), [-1]))

@@ -1,4 +1,4 @@
-"""From samples to frames and spectra."""
+"""The stages that cut samples into frames and take their spectra."""
 
 from functools import cached_property
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
@@ -119,7 +119,7 @@ class Stft(SlidingStage):
         @model_validator(mode="before")
         @classmethod
         def _named_window(cls, keys: Any) -> Any:
-            """None is our default, but no window at all to Paddle, torch and ONNX."""
+            """Refuse `window: none`: it would be our default, but is no window to torch."""
             if isinstance(keys, dict) and canonical(keys.get("window", "")) == "none":
                 raise ValueError("window has no value. Write hann, or rectangular for no window.")
             return keys
@@ -140,13 +140,17 @@ class Stft(SlidingStage):
 
         @property
         def sliding(self) -> Sliding:
-            size, hop = self.n_fft if self.align == "center" else self.win_length, self.hop_length
+            """The frames' size, hop and padding, in samples."""
+            size = self.n_fft if self.align == "center" else self.win_length
+            hop = self.hop_length
             before = after = size // 2 if self.center else 0
             mode = self.pad_mode if self.center else "constant"
             if self.snip_edges is False:
                 before, mode = size // 2 - hop // 2, "symmetric"
                 after = size - hop + hop // 2 - before
-            return Sliding(size, hop, before, after - hop * self.drop_last, mode)
+            if self.drop_last:
+                after -= hop
+            return Sliding(size, hop, before, after, mode)
 
     keys: Keys
 
@@ -166,7 +170,7 @@ class Stft(SlidingStage):
 
     @cached_property
     def inside(self) -> Inside | None:
-        """Set if the input is frames of samples, each of which has spectra of its own."""
+        """The framing inside each row if the input is frames of samples, and otherwise None."""
         if self.source.form == "samples":
             return None
         if self.source.unit != "frames":
@@ -200,7 +204,7 @@ class Stft(SlidingStage):
                 "Raise win_length."
             )
         frequencies = np.arange(self.bins) * self.source.sample_rate / self.keys.n_fft
-        width = self.bins + self.keys.energy
+        width = self.bins + 1 if self.keys.energy else self.bins
         if self.inside:
             spec = self.source.but(form="windows", shape=(self.inside.windows, width), columns=())
         else:
@@ -210,7 +214,7 @@ class Stft(SlidingStage):
             dtype=np.dtype(np.complex64 if self.keys.spectrum == "complex" else np.float32),
             unit=self.keys.spectrum,
             frequencies=None if self.keys.energy else frequencies,
-            fourier=self,
+            stft=self,
             n_fft=self.keys.n_fft,
             energy=self.keys.energy,
         )
@@ -219,7 +223,7 @@ class Stft(SlidingStage):
         return [*self.framing(self.batch), self.without_offset, self.apply, *self.regrouping()]
 
     def framing(self, batch: int) -> list[Step]:
-        """The steps from samples to dithered frames, `batch` at a time."""
+        """Return the steps from samples to dithered `[frames, size]`, `batch` frames at a time."""
         steps: list[Step] = [Slicer(self.sliding, batch), self._cut]
         if self.inside:
             outer_frames = Slicer(Sliding(), batch // self.inside.windows)
@@ -236,7 +240,7 @@ class Stft(SlidingStage):
         return frames_of(block, size, self.keys.hop_length, axis=1).reshape(-1, size)
 
     def regrouping(self) -> list[Step]:
-        """The steps from each frame's result to the stage's rows."""
+        """Return the steps that gather spectra into windows, if it works inside frames."""
         if not (inside := self.inside):
             return []
         return [lambda rows: rows.reshape(-1, inside.windows, rows.shape[1])]
@@ -245,11 +249,13 @@ class Stft(SlidingStage):
         return frames + self.keys.dither * rng.standard_normal(frames.shape, np.float32), rng
 
     def without_offset(self, frames: Block) -> Block:
+        """Return the frames less their own means, if `remove_dc_offset` is set."""
         if not self.keys.remove_dc_offset:
             return frames
         return np.asarray(frames - frames.mean(axis=1, keepdims=True))
 
     def transform(self, frames: Block) -> Block:
+        """Return the complex `[frames, bins]` of frames, after pre-emphasis and the window."""
         if self.keys.preemphasis:
             earlier = np.concatenate([frames[:, :1], frames[:, :-1]], axis=1)
             earlier *= -self.keys.preemphasis
@@ -257,12 +263,12 @@ class Stft(SlidingStage):
         return windowed_fft(frames, self.window, self.keys.n_fft, self.keys.onesided)
 
     def squares(self, frames: Block) -> Block:
-        """The real and imaginary parts, interleaved and squared."""
+        """Return `[frames, 2 * bins]`: the real and imaginary parts, interleaved and squared."""
         parts = self.transform(frames).view(np.float32)
         return np.square(parts, out=parts)
 
     def apply(self, block: Block) -> Block:
-        """`block` is frames, after `without_offset`."""
+        """Return the spectrum that the keys ask for, of frames that passed `without_offset`."""
         if self.keys.spectrum == "complex":
             return self.transform(block)
         squares = self.squares(block)
@@ -273,18 +279,16 @@ class Stft(SlidingStage):
             power += self.keys.epsilon
         if self.keys.spectrum == "power":
             return power
-        return (
-            np.sqrt(power, out=power)
-            if self.keys.spectrum == "magnitude"
-            else DECIBELS.apply(power)
-        )
+        if self.keys.spectrum == "magnitude":
+            return np.sqrt(power, out=power)
+        return DECIBELS.apply(power)
 
     def export(self, graph: Graph, x: Sequences) -> Sequences:
         if not self.inside:
             return super().export(graph, x)
         padded = self.inside.export_padded(graph, x.values)
         rows = self.export_apply(graph, padded.reshape(-1, self.inside.length))
-        return x.with_values(rows.reshape(x.values.size(0), -1, *self.spec.shape), self.spec.shape)
+        return x.with_flat_rows(rows, self.spec.shape)
 
     def export_transform(self, graph: Graph, x: Value) -> tuple[Spectrum, Value | None]:
         """Return the padded samples' spectrum, and the frames' energy if it is asked for."""
@@ -315,8 +319,6 @@ class Stft(SlidingStage):
             power = power + self.keys.epsilon
         if self.keys.spectrum == "power":
             return power
-        return (
-            graph.Sqrt(power)
-            if self.keys.spectrum == "magnitude"
-            else DECIBELS.export(graph, power)
-        )
+        if self.keys.spectrum == "magnitude":
+            return graph.Sqrt(power)
+        return DECIBELS.export(graph, power)

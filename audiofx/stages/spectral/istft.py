@@ -31,7 +31,7 @@ class Istft(Stage):
 
     @cached_property
     def _stft(self) -> Stft:
-        stft = self.source.fourier
+        stft = self.source.stft
         if not isinstance(stft, Stft):
             raise UsageError("it cannot undo a CQT. Put it after an stft stage.")
         if stft.keys.remove_dc_offset or stft.keys.preemphasis:
@@ -60,25 +60,26 @@ class Istft(Stage):
 
     def steps(self) -> list[Step]:
         window, trim = self._spread.slicers(2 * self._spread.window.size)
-        return [self._frames, window, self._overlap, trim, self._unweigh]
+        return [self._frames, window, self._overlap, trim, self._divide_by_envelope]
 
     def _frames(self, block: Block) -> Block:
-        """Each frame beside its squared window, whose sum is what the samples are divided by."""
+        """Return `[frames, 2, size]`: each windowed frame, and the squared window."""
         n_fft, window = self._stft.keys.n_fft, self._stft.window
         frames = windowed_ifft(block[:, : n_fft // 2 + 1], window, n_fft)
         return np.stack([frames, np.broadcast_to(window * window, frames.shape)], axis=1)
 
     def _overlap(self, block: Block) -> Block:
+        """Overlap-add both into `[samples, 2]`: the signal, and the windows' envelope."""
         spread = self._spread
         summed = add_overlapping(block.swapaxes(0, 1), spread.stride)
         return summed[:, spread.margin : len(block) * spread.stride].T
 
-    def _unweigh(self, block: Block) -> Block:
-        return np.divide(block[:, 0], np.maximum(block[:, 1], self._least_weight))
+    def _divide_by_envelope(self, block: Block) -> Block:
+        return np.divide(block[:, 0], np.maximum(block[:, 1], self._least_envelope))
 
     @cached_property
-    def _least_weight(self) -> float:
-        """Under less than this, a sample is rounding noise."""
+    def _least_envelope(self) -> float:
+        """The floor of the envelope. Under less than this, a sample is rounding noise."""
         return float(self._stft.window.max()) ** 2 * 1e-11
 
     def export(self, graph: Graph, x: Sequences) -> Sequences:
@@ -95,5 +96,5 @@ class Istft(Stage):
         shifts = np.tile(np.eye(depth)[:, None, :, None], (2, 1, 1, 1))
         summed = graph.ConvTranspose(pieces, shifts, group=2, pads=[depth - 1, 0] * 2)
         trimmed = spread.export_trim(windows, summed.reshape(0, 2, -1).transpose(0, 2, 1), 2)
-        samples, weights = (trimmed.values.take(column, axis=2) for column in (0, 1))
-        return trimmed.with_values(samples / weights.at_least(self._least_weight), ())
+        samples, envelope = (trimmed.values.take(column, axis=2) for column in (0, 1))
+        return trimmed.with_values(samples / envelope.at_least(self._least_envelope), ())

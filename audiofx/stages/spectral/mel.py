@@ -56,7 +56,8 @@ class Mel(FrameStage):
 
     @cached_property
     def stft(self) -> Stft:
-        stft = self.source.fourier
+        """The stage that made the input. Raises UsageError unless its spectrum suits."""
+        stft = self.source.stft
         if not isinstance(stft, Stft) or self.source.unit not in ("power", "magnitude"):
             raise UsageError(
                 "it takes a power or magnitude spectrum. "
@@ -81,7 +82,7 @@ class Mel(FrameStage):
 
     @property
     def _centres(self) -> Floats | None:
-        """The bands' frequencies. A file's bands have them only if they rise."""
+        """Each band's centre in Hz. A filterbank from a file has centres only if they rise."""
         if self.source.frequencies is None:
             return None
         if not self.keys.weights:
@@ -92,6 +93,7 @@ class Mel(FrameStage):
 
     @cached_property
     def matrix(self) -> Floats:
+        """The filterbank, with a first row and column that pass on any energy column."""
         if not self.source.energy:
             return self.filterbank
         matrix = np.pad(self.filterbank, (1, 0))
@@ -112,7 +114,7 @@ class Mel(FrameStage):
         return self.source.but(
             shape=(*self.source.shape[:-1], self.matrix.shape[1]),
             frequencies=self._centres,
-            fourier=None,
+            stft=None,
             columns=(),
         )
 
@@ -124,8 +126,11 @@ class Mel(FrameStage):
 
 
 class PowerMel:
-    """`stft` and `mel` fused: the filterbank itself adds the squared real and imaginary parts,
-    and in a graph it also puts the bins in order."""
+    """An `stft` stage of powers and a `mel` stage, computed as one.
+
+    The filterbank itself adds the squared real and imaginary parts. In a graph it also puts the
+    bins in order.
+    """
 
     def __init__(self, mel: Mel) -> None:
         self._mel, self._stft = mel, mel.stft
@@ -133,6 +138,7 @@ class PowerMel:
 
     @staticmethod
     def fits(stft: Stft) -> bool:
+        """Whether this `stft` stage gives plain powers, and so can be fused."""
         keys = stft.keys
         return keys.spectrum == "power" and not (keys.energy or keys.epsilon or stft.inside)
 

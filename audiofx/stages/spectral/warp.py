@@ -44,7 +44,7 @@ class Warp(FrameStage):
 
     @cached_property
     def _axes(self) -> tuple[Block, Block]:
-        """Each output bin's frequency, and where it is read: -1 to 1 over the input's bins."""
+        """Each output bin's frequency in Hz, and where it is read, from -1 to 1 over the input."""
         known = self.source.frequencies
         if known is None or len(known) < 2:
             raise UsageError("its input has no frequency axis. Put it after stft, mel or log.")

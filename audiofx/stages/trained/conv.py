@@ -41,6 +41,7 @@ class Conv(SlidingStage):
 
     @cached_property
     def _layer(self) -> tuple[Block, Block]:
+        """The kernel, `[outputs, channels / groups, taps]`, and the bias."""
         keys, channels = self.keys, self.source.shape[-1]
         kernel, bias = conv_weights(self.weights_file, keys.prefix, channels, keys.groups)
         if len(kernel) % keys.groups:
@@ -82,6 +83,7 @@ class Conv(SlidingStage):
         return np.asarray(self._convolve(block[None])[0])
 
     def _convolve(self, sequences: Block) -> Block:
+        """Return `[sequences, time, outputs]` for padded `[sequences, time, channels]`."""
         result = self._filters.applied(sequences)
         result += self._layer[1]
         return result
@@ -92,7 +94,7 @@ class Conv(SlidingStage):
         padded = self._inside.export_padded(graph, x.values)
         windows = padded.reshape(-1, self._inside.length, self.source.shape[-1])
         rows = self.export_apply(graph, windows)
-        return x.with_values(rows.reshape(x.values.size(0), -1, *self.spec.shape), self.spec.shape)
+        return x.with_flat_rows(rows, self.spec.shape)
 
     def export_apply(self, graph: Graph, x: Value) -> Value:
         keys = self.keys

@@ -31,6 +31,7 @@ class Linear(FrameStage):
 
     @cached_property
     def _affine(self) -> tuple[Block, Block]:
+        """The `[inputs, outputs]` matrix, and the bias."""
         inputs = self.source.shape[-1]
         matrix, bias = linear_weights(self.weights_file, self.keys.prefix, inputs, self.keys.layout)
         return matrix, np.zeros(matrix.shape[1], np.float32) if bias is None else bias
@@ -39,10 +40,12 @@ class Linear(FrameStage):
         return self.source.with_new_columns(len(self._affine[1]))
 
     def apply(self, block: Block) -> Block:
-        return np.asarray(block @ self._affine[0] + self._affine[1])
+        matrix, bias = self._affine
+        return np.asarray(block @ matrix + bias)
 
     def export_apply(self, graph: Graph, x: Value) -> Value:
-        return x @ self._affine[0] + self._affine[1]
+        matrix, bias = self._affine
+        return x @ matrix + bias
 
 
 class Relu(FrameStage):

@@ -76,7 +76,7 @@ class Lstm(Stage):
         return layers
 
     def passes(self, kernels: str) -> Passes:
-        """Pack the weights for these kernels."""
+        """Return each layer's directions, with their weights packed for these kernels."""
         return [
             [
                 (recurrence_on(kernels, layer.W[index], layer.R[index], layer.B[index]), backward)
@@ -95,13 +95,14 @@ class Lstm(Stage):
 
     def infer(self) -> Spec:
         directions, _, hidden = self.layers[-1].R.shape
-        backward = hidden * (self.layers[-1].direction != "forward")
-        return self.source.with_new_columns(directions * hidden).but(backward=backward)
+        backward = 0 if self.layers[-1].direction == "forward" else hidden
+        return self.source.with_new_columns(directions * hidden).but(backward_columns=backward)
 
     def steps(self) -> list[Step]:
         return self.steps_of(self._numpy_passes)
 
     def steps_of(self, passes: Passes) -> list[Step]:
+        """Return the stage's steps, computed by these passes."""
         if self.source.form == "windows":
             return [partial(_inside_windows, passes)]
         if self.waits:
@@ -113,11 +114,10 @@ class Lstm(Stage):
             states = self._export_layers(graph, x.values, x.lengths, graph.streaming)
             return x.with_values(states, self.spec.shape)
         states = self._export_layers(graph, x.values.reshape(-1, *self.source.shape), None, False)
-        return x.with_values(
-            states.reshape(x.values.size(0), -1, *self.spec.shape), self.spec.shape
-        )
+        return x.with_flat_rows(states, self.spec.shape)
 
     def _export_layers(self, graph: Graph, x: Value, lengths: Value | None, carry: bool) -> Value:
+        """Add all layers, for `[batch, time, inputs]`. With `carry`, the state crosses chunks."""
         steps = lengths and graph.Expand(graph.Max(lengths, 1), x.size(0)).astype(np.int32)
         x = x.transpose(1, 0, 2)
         for layer in self.layers:
@@ -125,20 +125,24 @@ class Lstm(Stage):
                 x = _export_ragged(graph, x, layer, steps.astype(np.int64))
                 continue
             hidden = layer.R.shape[2]
-            states = [graph.state(name, ("batch", hidden)) for name in "hc" if carry]
+            states = [graph.state(name, ("batch", hidden)) for name in ("h", "c")] if carry else []
             initial = [graph.Unsqueeze(state, [0]) for state, _ in states]
             inputs = x, layer.W, layer.R, layer.B, steps, *initial
             x, *final = graph.outputs(
                 3, "LSTM", *inputs, hidden_size=hidden, direction=layer.direction
             )
             for (state, keep), latest in zip(states, final, strict=False):
-                keep(graph.Where((lengths or x.size(0)) > 0, graph.Squeeze(latest, [0]), state))
+                has_frames = (lengths or x.size(0)) > 0  # A chunk without any leaves the state.
+                keep(graph.Where(has_frames, graph.Squeeze(latest, [0]), state))
             x = x.transpose(0, 2, 1, 3).reshape(0, 0, -1)
         return x.transpose(1, 0, 2)
 
 
 def _export_ragged(graph: Graph, x: Value, layer: LstmLayer, steps: Value) -> Value:
-    """OpenVINO starts a reverse pass in the padding, so each row is turned round instead."""
+    """Add a layer with a backward pass, for sequences of different lengths.
+
+    OpenVINO starts a reverse pass in the padding, so each sequence is reversed instead.
+    """
     passes = []
     for index, backward in enumerate(RUNS_BACKWARD[layer.direction]):
         weights = layer.W[[index]], layer.R[[index]], layer.B[[index]]
@@ -149,20 +153,27 @@ def _export_ragged(graph: Graph, x: Value, layer: LstmLayer, steps: Value) -> Va
 
 
 def _inside_windows(passes: Passes, block: Block) -> Block:
+    """Run all layers over each of `[windows, frames, inputs]`, from a state of zeros."""
     x = block.swapaxes(0, 1)
     for layer in passes:
-        outputs = [run(x[::-1])[0][::-1] if back else run(x)[0] for run, back in layer]
+        outputs = []
+        for recurrence, backward in layer:
+            y, _ = recurrence(x[::-1] if backward else x)
+            outputs.append(y[::-1] if backward else y)
         x = outputs[0] if len(outputs) == 1 else np.concatenate(outputs, axis=2)
     return x.swapaxes(0, 1)
 
 
 def _over_the_file(passes: Passes, spool: Spool) -> Iterable[Block]:
+    """Run all layers over a whole file, one after another."""
     for layer in passes:
-        spool = Spool(_side_by_side([_over(spool, *direction) for direction in layer]))
+        spool = Spool(_side_by_side([_run_direction(spool, *direction) for direction in layer]))
     return spool
 
 
 def _scan(recurrence: AnyRecurrence) -> Scan[tuple[Block, Block] | None]:
+    """Return a step that runs one direction forwards, and carries its state from block to block."""
+
     def advance(
         block: Block, state: tuple[Block, Block] | None
     ) -> tuple[Block, tuple[Block, Block] | None]:
@@ -172,7 +183,8 @@ def _scan(recurrence: AnyRecurrence) -> Scan[tuple[Block, Block] | None]:
     return Scan(advance, None)
 
 
-def _over(spool: Spool, recurrence: AnyRecurrence, backward: bool) -> Spool:
+def _run_direction(spool: Spool, recurrence: AnyRecurrence, backward: bool) -> Spool:
+    """Return one direction's outputs for a whole file, in the order of time."""
     outputs = Spool(_scan(recurrence).feed(reversed(spool) if backward else spool, final=True))
     return Spool(reversed(outputs)) if backward else outputs
 

@@ -22,9 +22,9 @@ if TYPE_CHECKING:
     from audiofx.weights.model_session import ModelSession
 
 BATCH_ROUNDING = 1e-5
-"""A batch may change an output by this share of its peak, and still count as the same."""
+"""A batch may change an output by this fraction of its peak, and still count as the same."""
 BATCH_MIXING = 0.1
-"""Beyond this share, the first axis is no batch. Dynamic quantization stays below it."""
+"""Beyond this fraction, the first axis is no batch. Dynamic quantization stays below it."""
 
 
 class Model(Stage):
@@ -92,7 +92,10 @@ class Model(Stage):
 
     @property
     def last_bit(self) -> float:
-        """onnxruntime skips roundings to float16 where it can, so not alike in every graph."""
+        """The relative error of rounding, which is float16's if the model takes or gives that.
+
+        onnxruntime skips roundings to float16 where it can, and so not alike in every graph.
+        """
         return 2.0**-10 if self._session.has_float16_ports else super().last_bit
 
     def infer(self) -> Spec:
@@ -102,6 +105,7 @@ class Model(Stage):
         return self._of_whole_file(spec) if self.waits else self._of_each_row(spec)
 
     def _of_each_row(self, spec: Spec) -> Spec:
+        """Return the output's spec for a model that takes each row or window alone."""
         self._check_frames_are_apart()
         if self._output.time_axis is None:
             return spec.but(form="frames" if spec.timed else "pooled")
@@ -109,6 +113,7 @@ class Model(Stage):
         return spec.but(form="windows", shape=(steps, *spec.shape))
 
     def _of_whole_file(self, spec: Spec) -> Spec:
+        """Return the output's spec for a model that takes the whole file."""
         if self._output.time_axis is None:
             return spec.but(form="pooled", timed=False)
         count = self._output.count
@@ -122,7 +127,10 @@ class Model(Stage):
         return spec.but(form="frames")
 
     def _check_frames_are_apart(self) -> None:
-        """`[frames, bins]` looks like `[batch, bins]`, but must not run a frame at a time."""
+        """Refuse a model whose first axis is time, which would run a frame at a time.
+
+        By its shape alone, `[frames, bins]` looks like `[batch, bins]`.
+        """
         may_be_time = self.source.form == "frames" and not self._input.channel_axis
         if may_be_time and (self._probe.batch_error() or 0) > BATCH_MIXING:
             raise UsageError(
@@ -138,7 +146,7 @@ class Model(Stage):
         return [_WholeFile(self)] if self.waits else [self._run_on_each]
 
     def _run_on_each(self, block: Block) -> Block:
-        """One row at a time, so that neither the result nor the memory depends on the blocks."""
+        """Run the model on each row alone, so that the blocks change neither result nor memory."""
         return np.stack([self.run(row) for row in block]).reshape(-1, *self.spec.shape)
 
     def run(self, example: Block) -> Block:
@@ -162,9 +170,7 @@ class Model(Stage):
     def export(self, graph: Graph, x: Sequences) -> Sequences:
         if not self.waits:
             rows = self._export_examples(x.values.reshape(-1, *self.source.shape))
-            return x.with_values(
-                rows.reshape(x.values.size(0), -1, *self.spec.shape), self.spec.shape
-            )
+            return x.with_flat_rows(rows, self.spec.shape)
         if x.lengths and not self._input.length:
             rows = self._export_ragged(graph, x.values, x.lengths)
         else:

@@ -1,4 +1,4 @@
-"""How a pipeline's rows become the input of a user's model, going by the shape it declares."""
+"""Arranges a pipeline's rows as the input of a user's model, going by the shape it declares."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -13,15 +13,15 @@ from audiofx.spec import Block, Spec
 
 Layout = Literal["time-first", "feature-first"]
 Shape = tuple[int | str, ...]
-"""A name stands for any length."""
+"""The lengths of a tensor's axes. A name stands for any length."""
 
 
 @dataclass(frozen=True)
 class ModelInput:
-    """One example for the model: a whole file's rows, or one row. Its first axis is the batch."""
+    """One way to feed a model, where an example is a whole file's rows or one row."""
 
     example: Shape
-    """As the pipeline has it, with any time first."""
+    """One example's shape as the pipeline has it, with any time first."""
     is_whole_file: bool
     has_time: bool = True
     """False for a vector of features. A frame of samples has time."""
@@ -31,7 +31,7 @@ class ModelInput:
 
     @property
     def shape(self) -> Shape:
-        """As the model gets it."""
+        """The shape that the model gets, with the batch first."""
         shape = ["batch", *(self.example[::-1] if self.is_transposed else self.example)]
         if self.channel_axis:
             shape.insert(self.channel_axis, 1)
@@ -39,7 +39,7 @@ class ModelInput:
 
     @property
     def length(self) -> int | None:
-        """Along time, if every example has the same."""
+        """The length along time, if every example has the same."""
         return self.example[0] if isinstance(self.example[0], int) else None
 
     def arrange(self, examples: Block) -> Block:
@@ -56,6 +56,7 @@ class ModelInput:
         return examples
 
     def fits(self, declared: Shape) -> bool:
+        """Whether a model that declares this shape takes a batch of one such example."""
         if len(declared) != len(self.shape):
             return False
         pairs = zip(declared, (1, *self.shape[1:]), strict=True)
@@ -64,7 +65,8 @@ class ModelInput:
 
 def fitted_input(declared: Shape | None, source: Spec, layout: Layout, model: str) -> ModelInput:
     """Return the way to feed a model. Raises UsageError, with both shapes, if there is none."""
-    usual, *_ = ways = list(_ways_to_feed(source, layout, declared or ()))
+    ways = list(_ways_to_feed(source, layout, declared or ()))
+    usual = ways[0]
     if declared is None:
         return usual
     if fitting := [way for way in ways if way.fits(declared)]:
@@ -77,6 +79,7 @@ def fitted_input(declared: Shape | None, source: Spec, layout: Layout, model: st
 
 
 def shown(shape: Iterable[int | str]) -> str:
+    """Return a shape as messages write it: `[batch, 80, 3000]`."""
     return f"[{', '.join(map(str, shape))}]"
 
 
@@ -100,12 +103,16 @@ def _with_channels(plain: ModelInput, declared: Shape) -> Iterator[ModelInput]:
     yield plain
     axes = [axis for axis, size in enumerate(declared) if axis and size == 1]
     is_image = len(plain.example) == 2  # Its number of channels is sometimes left open.
-    for axis in axes or [1] * is_image:
+    if is_image and not axes:
+        axes = [1]
+    for axis in axes:
         if axis <= len(plain.shape):
             yield replace(plain, channel_axis=axis)
 
 
 def _remedy(declared: Shape, source: Spec, layout: Layout) -> str:
+    """Return a sentence on what to change so that the source fits the declared shape."""
+
     def fits(spec: Spec, tried: Layout) -> bool:
         return any(way.fits(declared) for way in _ways_to_feed(spec, tried, declared))
 

@@ -1,4 +1,4 @@
-"""What a user's model gives for an input: its width, its time axis, and how it shortens time."""
+"""Describes a model's output: its width, its time axis, and how it shortens time."""
 
 from dataclasses import dataclass
 from math import prod
@@ -10,7 +10,11 @@ from audiofx.spec.sliding import Count, larger, smaller
 
 @dataclass(frozen=True)
 class RowCount:
-    """A model gives `gain` more rows for each `stride` more, and `rows` for exactly `length`."""
+    """How many rows a model gives for an input's length.
+
+    It gives `rows` for exactly `length`, and `gain` more for each `stride` more. It takes no input
+    shorter than `shortest`.
+    """
 
     shortest: int
     length: int = 1
@@ -43,7 +47,7 @@ class ModelOutput:
     """A model's output as `[batch, rows, width]`. Without a time axis there is one row."""
 
     shape: tuple[int, ...]
-    """Of one output that was seen, with its batch of 1."""
+    """The shape of one output that was seen, with its batch of 1."""
     time_axis: int | None
     count: RowCount
 
@@ -52,10 +56,12 @@ class ModelOutput:
         return prod(size for axis, size in enumerate(self.shape) if axis != self.time_axis)
 
     def shape_for(self, length: int) -> tuple[int, ...]:
+        """Return the shape that the model should give for one example of this length."""
         sizes = enumerate(self.shape)
         return tuple(self.count(length) if axis == self.time_axis else n for axis, n in sizes)
 
     def rows_of(self, output: Block) -> Block:
+        """Return a model's output as `[batch, rows, width]`."""
         return output.transpose(self._time_first).reshape(len(output), -1, self.width)
 
     def export_rows_of(self, output: Value) -> Value:
@@ -65,4 +71,6 @@ class ModelOutput:
 
     @property
     def _time_first(self) -> list[int]:
-        return sorted(range(len(self.shape)), key=lambda axis: axis not in (0, self.time_axis))
+        axes = range(len(self.shape))
+        leading = [axis for axis in axes if axis in (0, self.time_axis)]
+        return leading + [axis for axis in axes if axis not in leading]

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 LEAST_PROBE_ROWS = 64
 MOST_PROBE_SECONDS = 32
 LEAST_SHIFT = 0.2
-"""A change must move this share of an axis for that axis to be time."""
+"""A change must move this fraction of an axis for that axis to be time."""
 
 
 class Probe:
@@ -45,7 +45,7 @@ class Probe:
         return self._of_one_length(length, shape)
 
     def batch_error(self) -> float | None:
-        """Return how far a batch's output lies from its examples' own, as a share of the peak.
+        """Return how far a batch's output lies from its examples' own, as a fraction of the peak.
 
         None means that the model takes no batch.
         """
@@ -61,6 +61,7 @@ class Probe:
         return float(np.abs(together - alone).max() / (np.abs(alone).max() or 1))
 
     def _of_any_length(self) -> ModelOutput:
+        """Describe the output by comparing inputs of several lengths."""
         limit = MOST_PROBE_SECONDS * self._usual_length
         shortest = _first(lambda length: bool(self._shape(length)), 1, limit)
         if shortest is None:
@@ -79,6 +80,7 @@ class Probe:
         )
 
     def _of_one_length(self, length: int, shape: tuple[int, ...]) -> ModelOutput:
+        """Describe the output of a model whose inputs all have this length."""
         if len(shape) <= 2 and not self._feed.is_whole_file:
             return ModelOutput(shape, None, RowCount(length))
         if (open_ended := self._if_any_length()) and open_ended.shape_for(length) == shape:
@@ -88,7 +90,10 @@ class Probe:
         return ModelOutput(shape, axis, count)
 
     def _if_any_length(self) -> ModelOutput | None:
-        """A model that takes other lengths too shows its time axis and its stride for certain."""
+        """Return what `_of_any_length` does, or None if the model does not allow that.
+
+        A model that takes other lengths too shows its time axis and its stride for certain.
+        """
         declared = self._session.input_shape
         open_ended = replace(self._feed, example=("time", *self._feed.example[1:]))
         if declared and not open_ended.fits(declared):
@@ -183,7 +188,7 @@ class Probe:
         )
 
     def _noise(self, length: int, seed: int = 0) -> Block:
-        """Positive values, as a model may take their logarithm."""
+        """Return one example of random values. They are positive, in case of a logarithm."""
         rest: Any = self._feed.example[1:]
         return np.random.default_rng(seed).uniform(0.1, 1, (1, length, *rest)).astype(np.float32)
 

@@ -1,4 +1,4 @@
-"""Makes a `Stage` of a user's class, and holds that class to what it declares."""
+"""Wraps a user's class as a `Stage`, and checks that it does what it declares."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -57,12 +57,12 @@ class UserAdapter(Stage):
 
     @property
     def shape_in(self) -> tuple[int, ...]:
-        """Of one entry of what the user's methods get."""
+        """The shape of one row or window, as the user's methods get it."""
         return self.source.shape[-1:]
 
     @property
     def shape_out(self) -> tuple[int, ...]:
-        """Of one row of what they return."""
+        """The shape of one row, as the user's methods return it."""
         return self.spec.shape[-1:]
 
     def infer(self) -> Spec:
@@ -80,8 +80,9 @@ class UserAdapter(Stage):
         return spec.but(unit=source.unit if keeps_unit else "value")
 
     def _prepared(self) -> UserStage:
+        """Return an instance of the user's class that knows its input and has run `prepare`."""
         source = self.source
-        with self._blamed("prepare", UsageError):
+        with self._blaming_user("prepare", UsageError):
             user = self._class()
             user.keys = self.keys
             user.sample_rate = source.sample_rate
@@ -92,7 +93,7 @@ class UserAdapter(Stage):
         return user
 
     def _read_declarations(self) -> _Declared:
-        with self._blamed("prepare", UsageError):
+        with self._blaming_user("prepare", UsageError):
             values = {name: getattr(self._user, name) for name in self.declared_names}
         return _Declared.parse(values, f"in the class {self._class.__name__}")
 
@@ -100,7 +101,7 @@ class UserAdapter(Stage):
         """Return what the user's `apply` makes of `x`, once that has been checked."""
         x = x.view()
         x.flags.writeable = False  # Other branches and later windows read the same memory.
-        with self._blamed("apply", UserStageFailure):
+        with self._blaming_user("apply", UserStageFailure):
             rows = self._user.apply(x)
         expected = (len(x), *self.shape_out)
         if not isinstance(rows, np.ndarray):
@@ -120,7 +121,7 @@ class UserAdapter(Stage):
 
     def export_user(self, graph: Graph, x: Value) -> Value:
         """Return what the user's `export` makes of `x`, once that has been checked."""
-        with self._blamed("export", UsageError):
+        with self._blaming_user("export", UsageError):
             rows = self._user.export(graph, x)
         if not isinstance(rows, Value):
             raise self._wrong("export", type(rows).__name__, "Return a value of the graph.")
@@ -129,7 +130,8 @@ class UserAdapter(Stage):
         return rows
 
     @contextmanager
-    def _blamed(self, method: str, error_class: type[AudioFxError]) -> Iterator[None]:
+    def _blaming_user(self, method: str, error_class: type[AudioFxError]) -> Iterator[None]:
+        """Turn any exception from the user's `method` into an error that names the stage."""
         try:
             yield
         except MemoryError:
@@ -143,7 +145,7 @@ class UserAdapter(Stage):
 
 
 class _RowAdapter(UserAdapter, FrameStage):
-    """The frames inside windows are rows like any other to the user's class."""
+    """Adapts a `RowStage`. It passes the frames inside windows as ordinary rows."""
 
     def apply(self, block: Block) -> Block:
         rows = self.apply_user(block.reshape(-1, *self.shape_in))
@@ -157,6 +159,8 @@ class _RowAdapter(UserAdapter, FrameStage):
 
 
 class _WindowAdapter(UserAdapter, SlidingStage):
+    """Adapts a `WindowStage`."""
+
     feature_forms = ("frames",)
     declared_names = tuple(_Declared.model_fields)
 
@@ -186,7 +190,7 @@ class _WindowAdapter(UserAdapter, SlidingStage):
         return self.export_user(graph, windows)
 
 
-def adapted(config: UserStageConfig, source: Spec) -> Stage:
+def adapt_user_stage(config: UserStageConfig, source: Spec) -> Stage:
     """Return the user's stage, bound to its input."""
     if issubclass(config.user_class, WindowStage):
         return _WindowAdapter(config, source)

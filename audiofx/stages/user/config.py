@@ -1,4 +1,4 @@
-"""A user's stage in a checked config, and its way to another process."""
+"""The config of a user's stage, and how it travels to a worker process."""
 
 import pickle
 import platform
@@ -13,12 +13,18 @@ from audiofx.stages.user.classes import UserStage
 
 @dataclass(frozen=True)
 class UserStageConfig(StageConfig):
-    """It carries its class, so a worker only has to import that, and need not register it."""
+    """The config of a user's stage, with its class.
+
+    A worker then only has to import the class, and need not register it.
+    """
 
     user_class: type[UserStage] = field(kw_only=True)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
-        """It is frozen, and a copy by way of `__reduce__` would lose a local class."""
+        """Return itself.
+
+        It is frozen, and a copy by way of `__reduce__` would lose a local class.
+        """
         return self
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -40,6 +46,7 @@ class MissingStageConfig(StageConfig):
 
 
 def refuse_missing_stages(stages: Iterable[StageConfig]) -> None:
+    """Raise UsageError if this process could not import the class of one of the stages."""
     for stage in stages:
         if isinstance(stage, MissingStageConfig):
             raise UsageError(

@@ -23,6 +23,8 @@ _registered: dict[str, type[UserStage]] = {}
 
 
 class _Offer(NamedTuple):
+    """A stage that an installed package names in its entry points."""
+
     kind: str
     package: str
     entry_point: "EntryPoint"
@@ -85,7 +87,10 @@ def _user_kinds() -> list[str]:
 
 
 def _offers() -> list[_Offer]:
-    """Scan anew each time: a notebook may install a package between two configs."""
+    """Return the stages that installed packages offer.
+
+    It scans anew each time, because a notebook may install a package between two configs.
+    """
     from importlib.metadata import distributions
 
     by_package: dict[str, list[_Offer]] = {}
@@ -99,6 +104,7 @@ def _offers() -> list[_Offer]:
 
 
 def _load(offer: _Offer) -> type[UserStage]:
+    """Import and check the class behind an offer. Raises UsageError."""
     origin = f"the package {offer.package}"
     _check_kind(offer.kind, origin)
     try:

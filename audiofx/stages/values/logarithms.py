@@ -135,6 +135,7 @@ class Db(FrameStage):
         return [self.apply, *self.steps_after_logarithm()]
 
     def steps_after_logarithm(self) -> list[Step]:
+        """Return the steps for `top_db` and `ref_value: max`, which need the file's maximum."""
         depth = inf if self.keys.top_db is None else self.keys.top_db
         return [NearPeak(depth, from_peak=self.keys.ref_value == "max")] if self.waits else []
 

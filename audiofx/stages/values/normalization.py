@@ -1,4 +1,4 @@
-"""Stages that bring values to a standard: over the file, by fixed figures, or within each row."""
+"""Stages that normalise values: over the file, by fixed figures, or within each row."""
 
 from collections.abc import Iterator
 from functools import cached_property
@@ -21,7 +21,7 @@ from audiofx.weights import layer_norm_weights
 LEAST_LENGTH = 1e-12
 """A shorter vector is scaled as if it were this long."""
 ROUNDING = 1e-4
-"""A file whose every deviation is under this share of its largest mean is constant. What varies
+"""A file whose every deviation is under this fraction of its largest mean is constant. What varies
 in the cepstrum of silence is rounding, and must not be scaled up."""
 
 
@@ -66,6 +66,7 @@ class Normalize(Stage):
 
     @cached_property
     def _fixed(self) -> tuple[Block, Block]:
+        """The mean and the deviation that the keys or the statistics file give."""
         mean = np.asarray(0 if self.keys.mean is None else self.keys.mean, np.float32)
         std = np.asarray(1 if self.keys.std is None else self.keys.std, np.float32)
         if self.keys.stats:
@@ -95,19 +96,24 @@ class Normalize(Stage):
         return result
 
     def _replay(self, spool: Spool) -> Iterator[Block]:
+        """Yield a whole file's rows, normalised by their own mean and deviation."""
         moments = Moments()
         for block in spool:
             moments.add(block if self.keys.per_bin else block.reshape(-1))
-        mean, varies = moments.mean, moments.deviation().max() > ROUNDING * abs(moments.mean).max()
+        mean = moments.mean
+        varies = moments.deviation().max() > ROUNDING * abs(mean).max()
         deviation, epsilon = moments.deviation(self.keys.ddof), self.keys.epsilon
         on_std = self.keys.epsilon_on == "std"
         divisor = deviation + epsilon if on_std else np.sqrt(deviation**2 + epsilon)
-        scale = varies / (divisor if self.keys.variance else 1.0)
+        scale = 1 / divisor if self.keys.variance else 1.0
+        if not varies:
+            scale = 0.0
         return (((block - mean) * scale).astype(np.float32) for block in spool)
 
     def export(self, graph: Graph, x: Sequences) -> Sequences:
         if not self.waits:
-            return x.with_values((x.values - self._fixed[0]) / self._fixed[1])
+            fixed_mean, fixed_std = self._fixed
+            return x.with_values((x.values - fixed_mean) / fixed_std)
         axes = () if self.keys.per_bin else x.row_axes
 
         def mean_of(values: Value) -> Value:
@@ -155,6 +161,7 @@ class LayerNorm(FrameStage):
 
     @cached_property
     def _affine(self) -> tuple[Block, Block | None]:
+        """The scale, and the bias if there is one."""
         size = self.source.shape[-1]
         if self.keys.weights:
             return layer_norm_weights(self.weights_file, self.keys.prefix, size)

@@ -42,14 +42,15 @@ class Pcen(Stage):
         eps: Positive = 1e-6
         """Keeps the divisor above 0."""
         b: Annotated[float, Field(gt=0, le=1)] | None = None
-        """The newest frame's share in the smoothed level; from `time_constant` unless given."""
+        """The newest frame's part in the smoothed level; from `time_constant` unless given."""
         max_size: Width = 1
         """Smooth the maximum over this many neighbouring bands."""
 
     keys: Keys
 
     @cached_property
-    def _newest_share(self) -> float:
+    def _smoothing(self) -> float:
+        """The smoothing coefficient, librosa's `b`: how much the newest frame counts."""
         frames = self.keys.time_constant / self.source.time_step
         return self.keys.b or 2 / (sqrt(1 + 4 * frames**2) + 1)
 
@@ -63,14 +64,15 @@ class Pcen(Stage):
 
     def steps(self) -> list[Step]:
         # The level before the first frame is 1, as in librosa.
-        return [Scan(self._advance, np.full((1, self.source.row_size), 1 - self._newest_share))]
+        return [Scan(self._advance, np.full((1, self.source.row_size), 1 - self._smoothing))]
 
     def _advance(self, block: Block, state: Block) -> tuple[Block, Block]:
+        """Return a block's PCEN, and the smoothing filter's state after it."""
         from scipy.signal import lfilter
 
-        keys, share = self.keys, self._newest_share
+        keys, smoothing = self.keys, self._smoothing
         levels = band_maximum(block, keys.max_size)
-        smoothed, state = lfilter([share], [1, share - 1], levels, axis=0, zi=state)
+        smoothed, state = lfilter([smoothing], [1, smoothing - 1], levels, axis=0, zi=state)
         gained = block * (smoothed.astype(np.float32) + keys.eps) ** -keys.gain
         if not keys.power:
             return np.log1p(gained), state
@@ -90,23 +92,27 @@ class Pcen(Stage):
         return x.with_values(compressed * (keys.power * keys.bias**keys.power))
 
     def _export_smoothed(self, graph: Graph, x: Sequences) -> Value:
-        """ONNX has no fast recursive filter. Each pass here doubles the frames that a sum holds."""
-        share, bands = self._newest_share, self.source.row_size
+        """Add the smoothing filter to a graph, and return each frame's smoothed level.
+
+        ONNX has no fast recursive filter. Instead, each pass doubles the frames that a sum holds.
+        """
+        smoothing, bands = self._smoothing, self.source.row_size
         levels = export_band_maximum(graph, x.masked(), self.keys.max_size)
         before = graph.Expand(1.0, graph.integers(levels.size(0), 1, bands))
         if graph.streaming:
-            latest, keep = graph.state("level", ("batch", 1, bands))
-            seen, count = graph.state("count", (1,), np.int64)
+            latest, keep_latest = graph.state("level", ("batch", 1, bands))
+            seen, keep_seen = graph.state("count", (1,), np.int64)
             before = graph.Where(seen > 0, latest, before)
-            count(seen + x.real_rows())
-        sums = graph.Concat(before, levels * share, axis=1)
-        frames, remembered = sums.size(1), log(FORGOTTEN) / log1p(-share) if share < 1 else 1
+            keep_seen(seen + x.real_rows())
+        sums = graph.Concat(before, levels * smoothing, axis=1)
+        frames = sums.size(1)
+        remembered = log(FORGOTTEN) / log1p(-smoothing) if smoothing < 1 else 1
         for doubling in range(min(ceil(log2(max(remembered, 1))), MAX_DOUBLINGS)):
             delay = frames.at_most(2**doubling)
             delayed = graph.pad_time(sums, delay, 0, rank=3).slice(1, 0, frames)
-            sums = sums + delayed * (1 - share) ** 2**doubling
+            sums = sums + delayed * (1 - smoothing) ** 2**doubling
         if graph.streaming:
-            keep(sums.take(x.real_rows(), axis=1))
+            keep_latest(sums.take(x.real_rows(), axis=1))
         return sums.slice(1, 1)
 
 

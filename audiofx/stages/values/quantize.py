@@ -36,9 +36,9 @@ class Quantize(FrameStage):
 
     @cached_property
     def _parameters(self) -> tuple[Block, Block]:
-        return np.array(self.keys.scale, np.float32), np.array(
-            self.keys.zero_point, self.keys.dtype
-        )
+        scale = np.array(self.keys.scale, np.float32)
+        zero_point = np.array(self.keys.zero_point, self.keys.dtype)
+        return scale, zero_point
 
     def infer(self) -> Spec:
         quantization = self.keys.scale, self.keys.zero_point

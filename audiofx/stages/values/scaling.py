@@ -42,7 +42,7 @@ class NearPeak(Stream):
     def __init__(self, depth: float, apart: int | None = None, from_peak: bool = False) -> None:
         """Each position along the axis `apart`, counted from the end, has its own maximum.
 
-        With `from_peak`, the maximum is also taken off.
+        With `from_peak`, the maximum is also subtracted from the result.
         """
         self._depth, self._apart, self._from_peak = depth, apart, from_peak
         self._peak: Block = np.array(-np.inf, np.float32)
@@ -62,6 +62,7 @@ class NearPeak(Stream):
 
 
 def export_near_peak(x: Sequences, depth: float) -> Sequences:
+    """Add `NearPeak` to a graph, with one maximum for each sequence."""
     return x.with_values(x.values.at_least(x.max(x.row_axes) - depth))
 
 

@@ -1,4 +1,4 @@
-"""From a classifier's logits to probabilities."""
+"""Turns a classifier's logits into probabilities."""
 
 import numpy as np
 

@@ -1,4 +1,4 @@
-"""Bringing a recording to a level."""
+"""Scales a recording to a given level or loudness."""
 
 from collections.abc import Iterable, Iterator
 from functools import cached_property
@@ -19,7 +19,7 @@ from audiofx.streams import Measured, Replay, Step
 SILENCE = 1e-12
 """A level at or below this is no sound at all, and is not raised."""
 GATE_PASSES = 3
-"""A gain moves windows across the absolute gate, so the loudness is measured again after it."""
+"""How often the loudness is measured. Each gain moves windows across the absolute gate."""
 
 
 class Level(Stage):
@@ -55,7 +55,7 @@ class Level(Stage):
 
     @property
     def _target(self) -> float:
-        """An amplitude or, for `lufs`, a K-weighted power."""
+        """The level to reach: an amplitude or, for `lufs`, a K-weighted power."""
         lufs = self.keys.lufs
         return float(10 ** (self.keys.dbfs / 20)) if lufs is None else power_at(lufs)
 

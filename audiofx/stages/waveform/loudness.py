@@ -29,16 +29,18 @@ RELATIVE_GATE = 0.1
 """10 LU below the mean power of the windows that pass the absolute gate."""
 
 _SURROUND, _LFE = 1.41, 0.0
-CHANNEL_WEIGHTS = {
+CHANNEL_GAINS = {
     4: [1, 1, _SURROUND, _SURROUND],
     5: [1, 1, 1, _SURROUND, _SURROUND],
     6: [1, 1, 1, _LFE, _SURROUND, _SURROUND],
     8: [1, 1, 1, _LFE, 1, 1, _SURROUND, _SURROUND],
 }
-"""For quad, 5.0, 5.1 and 7.1 in WAV's order. In any other layout, each channel counts once."""
+"""The factor of each channel's power, for quad, 5.0, 5.1 and 7.1 in WAV's order. In any other
+layout, each channel counts once."""
 
 
 def power_at(lufs: float) -> float:
+    """Return the K-weighted power that has this loudness."""
     return float(10 ** ((lufs - OFFSET_LU) / 10))
 
 
@@ -61,9 +63,11 @@ class Meter:
         self._windows = Sliding(hops)
 
     def timed(self, samples: Spec) -> Spec:
+        """Return the spec of the samples with the times of the windows."""
         return Sliding(self._windows.size * self._hop, self._hop).timed(samples)
 
     def count(self, samples: int) -> int:
+        """Return the number of whole windows in so many samples."""
         return self._windows.count(self._hop_pairs.count(samples))
 
     def steps(self) -> list[Step]:
@@ -78,6 +82,7 @@ class Meter:
         ]
 
     def _power_of_hops(self, samples: Block) -> Block:
+        """Return the K-weighted `[hops, 1]` powers. The first hop only warms up the filter."""
         hops = samples.reshape(-1, self._hop)
         filled = np.zeros((len(hops) - 1, self._hop + self._spare), np.float32)
         filled[:, : self._hop] = hops[1:]
@@ -85,6 +90,7 @@ class Meter:
         return np.asarray(np.vecdot(weighted, weighted)[:, None] / self._hop)
 
     def export(self, graph: Graph, x: Sequences) -> Sequences:
+        """Add `steps` to a graph, for one channel."""
         covered = x.slide(self._hop_pairs)
         hops = covered.values.reshape(0, -1, self._hop)
         earlier = hops.slice(1, 0, -1).reshape(-1, self._hop)
@@ -97,8 +103,8 @@ class Meter:
 
 
 def _sum_of_channels(powers: Block) -> Block:
-    weights = np.array(CHANNEL_WEIGHTS.get(powers.shape[1], 1), np.float32)
-    return np.asarray((powers * weights).sum(axis=1, keepdims=True))
+    gains = np.array(CHANNEL_GAINS.get(powers.shape[1], 1), np.float32)
+    return np.asarray((powers * gains).sum(axis=1, keepdims=True))
 
 
 def gated_power(powers: Spool, gain: float = 1.0) -> float:
@@ -118,6 +124,7 @@ def gated_power(powers: Spool, gain: float = 1.0) -> float:
 
 
 def export_gated_power(powers: Sequences) -> Value:
+    """Add `gated_power` to a graph."""
     graph, values = powers.graph, powers.masked()
 
     def mean_above(threshold: Value | float) -> Value:
@@ -125,7 +132,8 @@ def export_gated_power(powers: Sequences) -> Value:
         count = graph.reduce("Sum", passes, [1]).at_least(1.0)
         return graph.reduce("Sum", values * passes, [1]) / count
 
-    return mean_above((mean_above(ABSOLUTE_GATE) * RELATIVE_GATE).at_least(ABSOLUTE_GATE))
+    relative_gate = mean_above(ABSOLUTE_GATE) * RELATIVE_GATE
+    return mean_above(relative_gate.at_least(ABSOLUTE_GATE))
 
 
 class Loudness(Stage):

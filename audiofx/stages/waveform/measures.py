@@ -41,7 +41,7 @@ class FrameMeasure(SlidingStage):
 
     @property
     def batch(self) -> int:
-        """The frames are never laid out, so their overlap takes no room."""
+        """How many frames to take at once. They are views, so their overlap takes no room."""
         return BLOCK_SAMPLES // self.keys.hop_length
 
     def infer(self) -> Spec:
@@ -64,7 +64,7 @@ class Rms(FrameMeasure):
 
 
 class ZeroCrossingRate(FrameMeasure):
-    """The share of each frame's samples at which the sign changes."""
+    """The fraction of each frame's samples at which the sign changes."""
 
     class Keys(FrameMeasure.Keys):
         frame_length: Annotated[Size, Field(ge=2)] = 2048

@@ -42,7 +42,8 @@ class Trim(Stage):
         return Rms(StageConfig("rms", keys), self.source)
 
     @property
-    def _least_share(self) -> float:
+    def _least_fraction(self) -> float:
+        """The fraction of the loudest frame's RMS above which a frame is sound."""
         return float(10 ** (-self.keys.top_db / 20))
 
     @property
@@ -63,7 +64,8 @@ class Trim(Stage):
         return np.asarray(rms.max(axis=1, initial=self.LEAST_RMS))
 
     def _cut(self, samples: Spool, rms: Spool) -> tuple[Iterable[Block], Clock]:
-        threshold = max(block.max() for block in rms) * self._least_share
+        """Return the samples from the first frame of sound to the last, and their clock."""
+        threshold = max(block.max() for block in rms) * self._least_fraction
         if not np.isfinite(threshold):
             raise InputError(f"The values before stage '{self.name}' overflow float32.")
         start = _leading_frames_up_to(threshold, rms) * self.keys.hop_length
@@ -74,7 +76,7 @@ class Trim(Stage):
     def export(self, graph: Graph, x: Sequences) -> Sequences:
         rms = self._rms.export(graph, x)
         rms = rms.with_values(graph.Squeeze(rms.values, [2]).at_least(self.LEAST_RMS), ())
-        is_sound = rms.masked() > rms.max() * self._least_share
+        is_sound = rms.masked() > rms.max() * self._least_fraction
         frames, samples = rms.values.size(1), x.values.size(1)
         numbers, hop = graph.arange(0, frames), self.keys.hop_length
         start = graph.reduce("Min", graph.Where(is_sound, numbers, frames), [1]) * hop
@@ -86,6 +88,7 @@ class Trim(Stage):
 
 
 def _leading_frames_up_to(threshold: float, blocks: Iterable[Block]) -> int:
+    """Return how many frames come before the first one above `threshold`."""
     frames = 0
     for block in blocks:
         if (is_sound := block > threshold).any():

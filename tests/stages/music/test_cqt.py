@@ -138,7 +138,7 @@ def test_a_live_stream_can_be_pickled_midway():
         ([{"cqt": {"n_bins": 13, "f_min": 9000}}], "Lower f_min to 3830"),
         ([{"cqt": {"f_min": 1e-30}}], "Raise f_min"),
         ([{"cqt": {"filter_scale": 1000}}], "longest filter would have"),
-        ([{"cqt": {"n_bins": 840, "bins_per_octave": 120, "hop_length": 511}}], "weights"),
+        ([{"cqt": {"n_bins": 840, "bins_per_octave": 120, "hop_length": 511}}], "taps"),
         ([{"cqt": {"spectrum": "complex"}}, "istft"], "cannot undo a CQT"),
         ([{"cqt": {"spectrum": "complex"}}, "db"], "spectrum: power in the stft or cqt stage"),
     ],
