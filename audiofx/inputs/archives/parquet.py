@@ -10,6 +10,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
+from audiofx.audio.decoders.headers import size_of
 from audiofx.errors import InputError, import_extra
 from audiofx.inputs.archives.labels import MAX_LABEL_BYTES, to_labels
 from audiofx.inputs.archives.member import (
@@ -78,10 +79,9 @@ def members(file: BinaryIO, name: str) -> Iterator[Member]:
         )
     keys = Keys()
     number = 0
+    size = table.size // max(1, table.footer.num_rows * len(table.columns.audio))
     for group in range(table.footer.num_row_groups):
-        about = table.footer.row_group(group)
-        stop = number + about.num_rows
-        size = _packed_size(about) // max(1, about.num_rows * len(table.columns.audio))
+        stop = number + table.footer.row_group(group).num_rows
         problem = "has fewer rows than it states. Copy or download the table again."
         try:
             for batch, rows in table.batches(group):
@@ -104,6 +104,7 @@ class _Table:
     def __init__(self, file: BinaryIO, name: str) -> None:
         parquet = import_extra("pyarrow.parquet", "parquet")
         self.name = name
+        self.size = size_of(file)
         try:
             with _decoding():
                 self._reader = parquet.ParquetFile(
@@ -124,6 +125,9 @@ class _Table:
         if len(set(self.column_names)) < len(self.column_names):
             raise InputError(f"{name} has two columns of one name. Rename one of them.")
         self.footer = self._reader.metadata
+        groups = map(self.footer.row_group, range(self.footer.num_row_groups))
+        if sum(group.num_rows for group in groups) != self.footer.num_rows:
+            raise InputError(f"{name} has a damaged index. Copy or download it again.")
 
     def is_all_null(self, leaf: str) -> bool:
         """Return whether the footer's statistics show that a leaf column holds no value."""
@@ -141,8 +145,9 @@ class _Table:
     def batches(self, group: int) -> Iterator[tuple[Any, list[dict[str, Any]]]]:
         """Yield a row group in record batches, each with the label cells of its rows."""
         about = self.footer.row_group(group)
-        size = sum(chunk.total_uncompressed_size for chunk in _column_chunks(about))
-        check_inflation(size, _packed_size(about))
+        # Only `about.column` tells the packed size, and at a damaged footer it aborts the process.
+        size = about.total_byte_size
+        check_inflation(size, self.size)
         batch_rows = min(BATCH_ROWS, BATCH_BYTES * about.num_rows // max(1, size))
         wanted = [*self.columns.audio, *self.columns.labels]
         batches = self._reader.iter_batches(max(1, batch_rows), [group], wanted, use_threads=False)
@@ -267,11 +272,3 @@ def _values(column: Any) -> list[Any]:
         column = column.cast(coarser, safe=False)
     values: list[Any] = column.to_pylist()
     return values
-
-
-def _column_chunks(row_group: Any) -> list[Any]:
-    return [row_group.column(index) for index in range(row_group.num_columns)]
-
-
-def _packed_size(row_group: Any) -> int:
-    return sum(chunk.total_compressed_size for chunk in _column_chunks(row_group))

@@ -235,7 +235,7 @@ class _Samples:
         key = self._keys.new(stem, name[len(stem) :])
         member = Member(self._stream.name, name, key, NO_LABELS, packed_size, content)
         try:
-            member.labels = labels_in(files)
+            member.labels = labels_in(files) if files else NO_LABELS
         except MemberError as error:
             member = _without_labels(member, str(error))
         if self._undecided:

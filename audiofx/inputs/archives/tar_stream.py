@@ -84,9 +84,11 @@ class TarStream:
     def headers(self) -> Iterator[TarHeader]:
         """Yield each header. Its data is skipped unless it is read before the next is asked for."""
         extended: dict[bytes, bytes] = {}
+        # WebDataset puts the same pax header before every member, so it is checked only once.
+        known_block, known_size = b"", None
         block = self._read(BLOCK)
         while True:
-            size = _stated_size(block)
+            size = known_size if block == known_block else _stated_size(block)
             if size is None:
                 extended = {}
                 block = yield from self._cross_gap(block)
@@ -94,6 +96,7 @@ class TarStream:
                     return
                 continue
             if block[156] in _EXTENSIONS:
+                known_block, known_size = block, size
                 extended |= self._extension(block[156], size)
             else:
                 header = _header(block, size, extended)
@@ -218,7 +221,7 @@ def _stated_size(block: bytes) -> int | None:
 def _number(field: bytes) -> int:
     if field[0] == 0x80:  # GNU's form for what does not fit in octal
         return int.from_bytes(field[1:])
-    return int(field.partition(b"\0")[0].strip() or b"0", 8)
+    return int(field.strip(b"\0 ") or b"0", 8)
 
 
 def _header(block: bytes, size: int, extended: dict[bytes, bytes]) -> TarHeader:
