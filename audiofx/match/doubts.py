@@ -1,11 +1,11 @@
-"""What one clip cannot show about a recipe that fits it."""
+"""Finds what one clip cannot prove about a recipe that fits it."""
 
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from audiofx.match.evidence import Clip, Target
+from audiofx.match.inputs import Clip, Target
 from audiofx.match.recipe import Recipe
 from audiofx.match.verdict import judge
 from audiofx.spec import Block
@@ -22,11 +22,11 @@ OTHER_VALUES: dict[tuple[str, str], Callable[[Any], Any]] = {
     ("clamp", "below_max"): lambda depth: 2 * depth,
     ("normalize", "epsilon"): lambda epsilon: epsilon / 100,
 }
-"""For each key that a clip may leave open, a value that is clearly another."""
+"""For each key that a clip may leave undecided, a function that gives a clearly different value."""
 
 
 def with_undecided(recipe: Recipe, clip: Clip, target: Target) -> Recipe:
-    """Return the recipe with the keys marked for which another value matches too."""
+    """Return the recipe, with each key marked undecided for which another value matches too."""
     undecided = []
     for position, stage in enumerate(recipe.stages):
         for key, value in stage.keys.items():

@@ -9,23 +9,23 @@ from threadpoolctl import threadpool_limits
 
 from audiofx.errors import InputError
 from audiofx.match.doubts import scaled_by_the_file, with_undecided
-from audiofx.match.evidence import Channels, Clip, Target, targets_of
+from audiofx.match.inputs import Channels, Clip, Target, targets_of
 from audiofx.match.presets import preset_recipes
 from audiofx.match.recipe import Recipe
 from audiofx.match.search.descent import EXPLAINED, Search
 from audiofx.match.search.fitting import Fit
-from audiofx.match.search.guess import LEAST_SIZE, UNREACHED
+from audiofx.match.search.guess import NO_LIMIT_DB, RELATIVE_FLOOR
 from audiofx.match.search.rounding import rounded_windows
 from audiofx.match.search.timing import USUAL_RATES, Timing, envelope_of, estimate_timing
 from audiofx.match.verdict import Verdict, judge
-from audiofx.match.writing.writer import Writer
+from audiofx.match.writing.writer import RecipeWriter
 from audiofx.spec import Block
 from audiofx.storage import Stored
 
-LEAST_FRAMES = 16
-MOST_COLUMNS = 8193
-LEAST_AGREEMENT = 0.15
-"""Features that explain less of the audio's rise and fall were not made of it."""
+MIN_FRAMES = 16
+MAX_COLUMNS = 8193
+MIN_AGREEMENT = 0.15
+"""Features that explain a smaller fraction of the audio's rise and fall were not made of it."""
 
 Report = Callable[[str], None]
 
@@ -37,8 +37,9 @@ class Match(NamedTuple):
     is_match: bool
     largest_error: float
     features: Block
+    """What the recipe gives, time first."""
     wanted: Block
-    """The two arrays, time first."""
+    """The features that were given, time first."""
     doubt: str | None = None
     """Why a recipe that gives this clip's features is no match."""
 
@@ -53,7 +54,7 @@ class Reading(NamedTuple):
     target: Target
     timing: Timing
     channels: list[Channels]
-    """The likeliest first."""
+    """The ways to mix the clip's channels, the likeliest first."""
 
 
 def match(audio: str, stored: Stored, sample_rate: int | None, report: Report) -> Match:
@@ -86,7 +87,7 @@ def _match(audio: str, stored: Stored, sample_rate: int | None, report: Report) 
             f"No config was found that makes {stored.path}, of the shape "
             f"{list(stored.array.shape)}, from the {clip.seconds:.1f} s of {audio}. Check that it "
             "was made of all of this audio, and has a row or a column for each of "
-            f"{LEAST_FRAMES} or more frames."
+            f"{MIN_FRAMES} or more frames."
         )
     return nearest
 
@@ -94,6 +95,7 @@ def _match(audio: str, stored: Stored, sample_rate: int | None, report: Report) 
 def _verdicts(
     clip: Clip, targets: list[Target], sample_rate: int | None, report: Report
 ) -> Iterator[tuple[Target, Verdict]]:
+    """Yield the verdict on each preset, and then on each recipe that the search finds."""
     report("Trying the presets.")
     for recipe in preset_recipes(targets[0]):
         for target in targets if sample_rate in (None, recipe.rate) else ():
@@ -103,7 +105,7 @@ def _verdicts(
     rates = [sample_rate] if sample_rate else list(dict.fromkeys((clip.rate, *USUAL_RATES)))
     if reading := _best_reading(clip, targets, rates):
         report(f"There is a frame about every {1000 * reading.timing.hops[0].seconds:.3g} ms.")
-        for recipe in _searched(clip, reading, report):
+        for recipe in _searched_recipes(clip, reading, report):
             if verdict := judge(recipe, clip, reading.target):
                 yield reading.target, verdict
 
@@ -112,32 +114,32 @@ def _best_reading(clip: Clip, targets: list[Target], rates: list[int]) -> Readin
     """Return the reading of the array, and the channels, whose rows follow the audio best."""
     readings = []
     for target in targets:
-        if target.rows.ndim < 2 or not 2 <= target.rows.shape[1] <= MOST_COLUMNS:
+        if target.rows.ndim < 2 or not 2 <= target.rows.shape[1] <= MAX_COLUMNS:
             continue
-        if (count := target.unpadded_count) < LEAST_FRAMES:
+        if (count := target.unpadded_count) < MIN_FRAMES:
             continue
-        rows = _logarithms(target.rows) if _are_sizes(target.rows) else target.rows
+        rows = _logarithms(target.rows) if _looks_linear(target.rows) else target.rows
         unpadded, choices = rows[:count].astype(np.float32), _channel_choices(clip, target)
         for channels in choices:
             envelope = envelope_of(clip, channels)
             timing = estimate_timing(unpadded, {count, len(rows)}, clip, envelope, rates)
-            if timing and timing.agreement >= LEAST_AGREEMENT:
+            if timing and timing.agreement >= MIN_AGREEMENT:
                 others = [other for other in choices if other != channels]
                 readings.append(Reading(target, timing, [channels, *others]))
     return max(readings, key=lambda reading: reading.timing.agreement, default=None)
 
 
-def _searched(clip: Clip, reading: Reading, report: Report) -> Iterator[Recipe]:
+def _searched_recipes(clip: Clip, reading: Reading, report: Report) -> Iterator[Recipe]:
     """Yield the recipes for the best guess that the search finds."""
     target, timing, channels = reading
-    are_sizes = _are_sizes(target.rows)
-    rows = _logarithms(target.rows) if are_sizes else target.rows.astype(np.float32)
+    is_linear = _looks_linear(target.rows)
+    rows = _logarithms(target.rows) if is_linear else target.rows.astype(np.float32)
     search = Search(clip, rows[: target.unpadded_count], timing, channels)
-    if not (firsts := search.first_guesses(are_sizes, np.iscomplexobj(target.rows))):
+    if not (first_fits := search.first_guesses(is_linear, np.iscomplexobj(target.rows))):
         return
     fits: list[Fit] = []
     reported = np.inf
-    for fit in search.improvements(firsts):
+    for fit in search.improvements(first_fits):
         fits.append(fit)
         if fit.score < reported - 2:
             report(f"Searching: {_unexplained(fit)} of the variance is unexplained.")
@@ -146,29 +148,33 @@ def _searched(clip: Clip, reading: Reading, report: Report) -> Iterator[Recipe]:
     runners_up = [fit for fit in fits[-3:-1] if fit.score < EXPLAINED]
     for guess, _ in [*search.at_likelier_rates(fits[-1].guess), fits[-1], *reversed(runners_up)]:
         windows = rounded_windows(guess, search.scorer)
-        if are_sizes:
-            yield from Writer(clip, target, rows, is_linear=True).recipes(windows)
-        if not are_sizes or guess.offset < UNREACHED:
+        if is_linear:
+            yield from RecipeWriter(clip, target, rows, is_linear=True).recipes(windows)
+        if not is_linear or guess.offset < NO_LIMIT_DB:
             values = target.rows.astype(np.float32)
-            yield from Writer(clip, target, values, is_linear=False).recipes(windows)
+            yield from RecipeWriter(clip, target, values, is_linear=False).recipes(windows)
 
 
 def _unexplained(fit: Fit) -> str:
-    share = exp(fit.score)
-    return f"{share:.1%}" if share >= 0.001 else f"{share:.0e}"
+    fraction = exp(fit.score)
+    return f"{fraction:.1%}" if fraction >= 0.001 else f"{fraction:.0e}"
 
 
 def _channel_choices(clip: Clip, target: Target) -> list[Channels]:
+    """Return the ways in which the clip's channels may have become the target's first."""
     if target.has_channel_axis:
         return [0]
-    return ["mean", *range(min(clip.channel_count, 2) if clip.channel_count > 1 else 0)]
+    return ["mean", 0, 1] if clip.channel_count > 1 else ["mean"]
 
 
-def _are_sizes(rows: Block) -> bool:
-    """Powers and magnitudes are never negative, and most are far below the largest."""
+def _looks_linear(rows: Block) -> bool:
+    """Return whether the rows look like a spectrum with no logarithm.
+
+    Powers and magnitudes are never negative, and most are far below the largest.
+    """
     return np.iscomplexobj(rows) or bool(rows.min() >= 0 and rows.max() > 10 * np.median(rows))
 
 
 def _logarithms(rows: Block) -> Block:
-    sizes = np.abs(rows).astype(np.float32)
-    return np.asarray(np.log(np.maximum(sizes, LEAST_SIZE * sizes.max())))
+    magnitudes = np.abs(rows).astype(np.float32)
+    return np.asarray(np.log(np.maximum(magnitudes, RELATIVE_FLOOR * magnitudes.max())))

@@ -1,4 +1,4 @@
-"""The simplest number near a measured one. People write round settings, so those are preferred."""
+"""Finds the simplest number near a measured one, since people choose round settings."""
 
 from typing import NamedTuple
 
@@ -10,9 +10,11 @@ ROUND_DIGITS = 3
 
 
 class Number(NamedTuple):
+    """A rounded value, and how simple it is."""
+
     value: float
     digits: int
-    """How many are significant: 0 for zero, and 1 for a well-known constant."""
+    """The count of significant digits: 0 for zero, and 1 for a well-known constant."""
 
 
 def simplest(value: float, tolerance: float) -> Number:

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from audiofx.config import Draft, presets
-from audiofx.match.evidence import Channels, Target
-from audiofx.match.recipe import Entry, Recipe
+from audiofx.match.inputs import Channels, Target
+from audiofx.match.recipe import Recipe, RecipeStage
 from audiofx.stages import StageConfig
 
 WRITTEN_OUT = {"stft": {"pad_mode"}, "log": {"floor"}, "db": {"amin"}}
@@ -18,13 +18,16 @@ def preset_recipes(target: Target) -> Iterator[Recipe]:
         rate = config.audio.target_rate
         if rate and not any(stage.weights_source for stage in config.stages):
             channels: Channels = "each" if target.has_channel_axis else "mean"
-            stages = tuple(map(_entry, config.stages))
+            stages = tuple(map(_recipe_stage, config.stages))
             yield Recipe(rate, channels, stages, target.is_feature_first, preset=name)
 
 
-def _entry(stage: StageConfig) -> Entry:
+def _recipe_stage(stage: StageConfig) -> RecipeStage:
+    """Return a stage with the keys that its preset sets, and those in `WRITTEN_OUT`."""
     keys = stage.keys.model_dump(mode="json")
     written = stage.keys.model_fields_set | WRITTEN_OUT.get(stage.kind, set())
-    written -= {"name"} if stage.name == stage.kind else set()
-    written -= set() if keys.get("center") else {"pad_mode"}
-    return Entry(stage.kind, {key: value for key, value in keys.items() if key in written})
+    if stage.name == stage.kind:
+        written.discard("name")
+    if not keys.get("center"):
+        written.discard("pad_mode")
+    return RecipeStage(stage.kind, {key: value for key, value in keys.items() if key in written})

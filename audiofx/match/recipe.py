@@ -9,19 +9,20 @@ import numpy as np
 from audiofx.config import dump_yaml
 from audiofx.config.checked import VERSION
 from audiofx.errors import AudioFxWarning
-from audiofx.match.evidence import Channels
+from audiofx.match.inputs import Channels
 from audiofx.pipeline import Pipeline
 from audiofx.spec import Block
 
 
-class Entry(NamedTuple):
+class RecipeStage(NamedTuple):
     """A stage, as a config lists it."""
 
     kind: str
     keys: dict[str, Any]
 
-    def but(self, **keys: Any) -> "Entry":
-        return Entry(self.kind, {**self.keys, **keys})
+    def but(self, **keys: Any) -> "RecipeStage":
+        """Return a copy with these keys set."""
+        return RecipeStage(self.kind, {**self.keys, **keys})
 
 
 Place = tuple[int, str]
@@ -30,19 +31,22 @@ Place = tuple[int, str]
 
 @dataclass(frozen=True)
 class Recipe:
+    """A candidate config: its audio options and stages, and which of its keys are in doubt."""
+
     rate: int
     channels: Channels
-    stages: tuple[Entry, ...]
+    stages: tuple[RecipeStage, ...]
     is_feature_first: bool = False
     preset: str | None = None
     has_arbitrary_end: bool = False
-    """Its padding was chosen only to give this clip's count of frames."""
+    """Whether its padding was chosen only to give this clip's count of frames."""
     undecided: tuple[Place, ...] = ()
     """The keys that the clip would allow other values for."""
     fitted: tuple[Place, ...] = ()
     """The keys whose values are not round, and so may have been computed from the clip."""
 
     def but(self, **changes: Any) -> Self:
+        """Return a copy with these fields changed."""
         return replace(self, **changes)
 
     def with_keys(self, kind: str, **keys: Any) -> Self:
@@ -91,7 +95,7 @@ class Recipe:
 
 
 def run_quietly(pipeline: Pipeline, samples: Block) -> Block:
-    """Return a pipeline's one output. Its warnings are about a trial, and would only confuse."""
+    """Return a pipeline's one output, without the warnings that a trial would give."""
     with warnings.catch_warnings(action="ignore", category=AudioFxWarning):
         features = pipeline.run(samples)
     assert isinstance(features, np.ndarray)

@@ -75,7 +75,7 @@ def _quantize_linear(x: Tensor, scale: Tensor, zero_point: Tensor) -> Tensor:
 
 
 def _unary(function: Callable[[Tensor], Tensor]) -> Callable[..., Tensor]:
-    """torch's own functions do not show how many inputs they take."""
+    """Wrap a function of one tensor, since torch's own have no signature to inspect."""
     return lambda x: function(x)
 
 
@@ -84,6 +84,8 @@ def _binary(function: Callable[[Tensor, Tensor], Tensor]) -> Callable[..., Tenso
 
 
 def _reduction(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    """Return the ONNX Reduce operator that applies a torch reduction."""
+
     def apply(x: Tensor, axes: OnHost = None, *, keepdims: int = 1) -> Tensor:
         return function(x, dim=tuple(axes or range(x.ndim)), keepdim=bool(keepdims))
 
@@ -97,6 +99,7 @@ def _product(x: Tensor, dim: tuple[int, ...], keepdim: bool) -> Tensor:
 
 
 def _position_of(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    """Return the ONNX operator that applies torch's `argmax` or `argmin`."""
     return lambda x, *, axis=0, keepdims=1: function(x, axis, keepdim=bool(keepdims))
 
 

@@ -1,4 +1,4 @@
-"""Holds a module against the NumPy pipeline, as the export does a model."""
+"""Compares a torch module with the NumPy pipeline, as the export does with an ONNX model."""
 
 from functools import partial
 
@@ -50,8 +50,8 @@ def run_on_clips(
     if len(stages) == 1:
         features, frames = {stages[0]: features}, {stages[0]: frames}
 
-    def real_rows(stage: str, row: int) -> Block:
-        count = None if frames[stage] is None else frames[stage][row]
-        return np.asarray(features[stage][row][:count])
+    def real_rows(stage: str, clip: int) -> Block:
+        count = None if frames[stage] is None else frames[stage][clip]
+        return np.asarray(features[stage][clip][:count])
 
-    return [{stage: real_rows(stage, row) for stage in stages} for row in range(len(clips))]
+    return [{stage: real_rows(stage, clip) for stage in stages} for clip in range(len(clips))]

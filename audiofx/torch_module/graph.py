@@ -10,7 +10,7 @@ from audiofx.graph import Graph, Value
 
 
 class TorchGraph(Graph):
-    """Where torch has a shorter way than ONNX, it adds one of the operators in `shortcuts`."""
+    """A graph that uses the operators in `shortcuts` where torch has a faster way than ONNX."""
 
     def __init__(self) -> None:
         super().__init__(ModelOptions().opset, "native", streaming=False)
@@ -30,16 +30,16 @@ class TorchGraph(Graph):
         return self.TorchMasked(x, lengths, self.constant(fill, x.dtype))
 
     def longest(self, lengths: Value, bound: Value) -> Value:
-        """The host would have to wait for the device to learn the lengths."""
+        """Return `bound`. To learn the longest length, the host would wait for the device."""
         return bound
 
     def take(self, x: Value, indices: Any, axis: int) -> Value:
-        """A slice copies nothing."""
-        if isinstance(indices, np.ndarray) and _is_a_run(indices):
+        """Pick along an axis, by a slice if the indices are consecutive: that copies nothing."""
+        if isinstance(indices, np.ndarray) and _are_consecutive(indices):
             return x.slice(axis, int(indices[0]), int(indices[-1]) + 1)
         return super().take(x, indices, axis)
 
 
-def _is_a_run(indices: NDArray[Any]) -> bool:
+def _are_consecutive(indices: NDArray[Any]) -> bool:
     is_vector = indices.ndim == 1 and indices.size > 0
     return bool(is_vector and indices[0] >= 0 and (np.diff(indices) == 1).all())

@@ -24,7 +24,10 @@ _WITH_A_SCALAR = {
 
 
 def overwriting(nodes: Sequence[Node], scalars: Collection[str], kept: list[str]) -> set[str]:
-    """Return the outputs of the nodes that may overwrite their first input."""
+    """Return the outputs of the nodes that may overwrite their first input.
+
+    `scalars` names the scalar constants, and `kept` the values that must survive the run.
+    """
     readers = Counter(name for node in nodes if node.op != "Shape" for name in node.inputs)
     readers.update(kept)
     unshared: set[str] = set()  # No other value is a view of their memory.

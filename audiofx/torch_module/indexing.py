@@ -39,7 +39,7 @@ def _unsqueeze(x: Tensor, axes: OnHost) -> Tensor:
 
 
 def _expand(x: Tensor, shape: OnHost) -> Tensor:
-    """In ONNX a size of 1 keeps the input's, and so does a missing leading one."""
+    """Broadcast as ONNX does: a size of 1 keeps the input's, and so does a missing leading one."""
     shape = [1] * (x.ndim - len(shape)) + shape
     new_axes = len(shape) - x.ndim
     return x.expand(shape[:new_axes] + [-1 if size == 1 else size for size in shape[new_axes:]])
@@ -102,7 +102,7 @@ def _gather_nd(x: Tensor, indices: Tensor, *, batch_dims: int = 0) -> Tensor:
 
 
 def _reverse_sequence(x: Tensor, lengths: Tensor) -> Tensor:
-    """`x` is `[time, batch, ...]`."""
+    """Reverse the first `lengths` steps of each sequence in `x`, which is `[time, batch, ...]`."""
     times = torch.arange(x.shape[0], device=x.device)[:, None]
     sources = torch.where(times < lengths, lengths - 1 - times, times)
     return x[sources, torch.arange(x.shape[1], device=x.device)]

@@ -121,8 +121,8 @@ def _lstm(
 
 
 def _in_torch_gate_order(weights: Tensor) -> Tensor:
-    entry, output, forget, cell = weights.chunk(4)
-    return torch.cat([entry, forget, cell, output])
+    input_gate, output_gate, forget_gate, cell_gate = weights.chunk(4)
+    return torch.cat([input_gate, forget_gate, cell_gate, output_gate])
 
 
 OPERATORS: dict[str, Callable[..., Any]] = {

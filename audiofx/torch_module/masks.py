@@ -13,7 +13,7 @@ SHARE_DENOMINATOR = 1_000_000
 
 
 def export_masks(graph: Graph, stage: SpecAugment, x: Sequences) -> Sequences:
-    """Return the frames with masks that each sequence draws for itself, within its own length."""
+    """Return the frames under masks, which each sequence draws within its own length."""
     keys, batch, frames = stage.keys, x.values.size(0), x.values.size(1)
     bins = graph.integers(stage.source.row_size)
     bands = _masks(graph, batch, bins, bins, keys.freq_masks, keys.freq_width, keys.freq_share)
@@ -49,4 +49,5 @@ def _masks(
 
 
 def _draws(graph: Graph, batch: Value, count: int) -> Value:
+    """Return random integers below `DRAW_RANGE`, `[batch, count]`."""
     return graph.TorchRandint(graph.integers(batch, count), high=DRAW_RANGE)

@@ -19,7 +19,10 @@ Result = tuple[Tensor, Tensor | None]
 
 
 class Interpreter:
-    """The programs of one pipeline. Copies and pickles hold only the trace."""
+    """Runs a pipeline's trace, with one program for each variant.
+
+    Copies and pickles hold only the trace.
+    """
 
     def __init__(self, trace: Trace) -> None:
         self.trace = trace

@@ -48,6 +48,8 @@ class Constants:
 
 
 class Call(NamedTuple):
+    """One node as a function, with the names of the values that it reads and writes."""
+
     function: Callable[..., Any]
     inputs: list[str]
     outputs: list[str]
@@ -78,6 +80,7 @@ class Program:
         _note_last_uses(self._calls, kept={*results, *self._sizes, *self._fixed, *constants.arrays})
 
     def run(self, inputs: Mapping[str, Tensor], device: torch.device) -> dict[str, Tensor]:
+        """Run the calls in order, and return the results by name."""
         values = {**self._constants.on(device), **self._fixed, **inputs, DEVICE: device}
         value_of = values.__getitem__
         for function, arguments, outputs, stage, last_uses in self._calls:
@@ -95,6 +98,7 @@ class Program:
         return {name: values[name] for name in self._results}
 
     def _add(self, node: Node) -> None:
+        """Append the call for a node, after any calls that convert its inputs."""
         stage = node.outputs[0].rpartition("/")[0]
         given = list(node.inputs)
         while given and not given[-1]:
@@ -131,6 +135,7 @@ class Program:
         ]
 
     def _on_host(self, name: str, stage: str) -> str:
+        """Return the name of a value's form as Python numbers, converting it if need be."""
         copy = f"{name} on the host"
         if name in self._constants.arrays:
             self._fixed[copy] = self._constants.arrays[name].tolist()
@@ -141,6 +146,7 @@ class Program:
         return copy
 
     def _on_device(self, name: str, stage: str) -> str:
+        """Return the name of a value's form as a tensor, converting it if need be."""
         if name in self._constants.arrays or name not in self._sizes:
             return name
         copy = f"{name} on the device"
@@ -158,7 +164,7 @@ def _may_be_sizes(array: NDArray[Any]) -> bool:
 
 
 def _tensor_of(sizes: Sizes, device: torch.device) -> Tensor:
-    """Fill a tensor on the device, because a copy from the host would wait for it."""
+    """Return sizes as an int64 tensor. It is filled on the device, since a copy would wait."""
     if not isinstance(sizes, list):
         return torch.full((), sizes, dtype=torch.int64, device=device)
     if len(sizes) == 1:
@@ -194,6 +200,7 @@ def _attributes(node: Node) -> dict[str, Any]:
 
 
 def _note_last_uses(calls: list[Call], kept: set[str]) -> None:
+    """Tell each call which values it is the last to read, other than those in `kept`."""
     last_readers = {name: call for call in calls for name in call.inputs}
     for name, call in last_readers.items():
         if name not in kept:

@@ -9,7 +9,8 @@ from torch import Tensor
 from audiofx.torch_module.sizes import OnHost
 
 PIECE_VALUES = 1 << 18
-"""On the CPU, a thread transforms frames of about so many samples in all before it sums them."""
+"""On the CPU, a thread transforms about this many samples of frames at once, which fit its
+cache."""
 
 
 def _bins(signal: Tensor, window: Tensor, hop: int) -> Tensor:
@@ -20,6 +21,7 @@ def _bins(signal: Tensor, window: Tensor, hop: int) -> Tensor:
 
 
 def _stft(signal: Tensor, window: Tensor, *, hop: int) -> Tensor:
+    """Return the STFT as `[batch, 2, bins, frames]`, the real part first."""
     return _bins(signal, window, hop).permute(0, 3, 2, 1)
 
 
@@ -37,19 +39,19 @@ def _power(signal: Tensor, window: Tensor, bank: Tensor = None, *, hop: int) -> 
 
 
 def _pieces(signal: Tensor, n_fft: int, hop: int) -> Iterator[Tensor]:
-    """Yield groups of rows, or parts of each row in turn, whose spectra fit the CPU's cache."""
+    """Yield groups of clips, or parts of each clip in turn, whose spectra fit the CPU's cache."""
     frames = (signal.shape[1] - n_fft) // hop + 1
     if not _is_eager_cpu(signal) or signal.shape[0] * frames * n_fft <= PIECE_VALUES:
         yield signal
         return
     most_frames = max(PIECE_VALUES * torch.get_num_threads() // n_fft, 1)
-    # The gradient of each part of a row would be as long as the row.
+    # The gradient of each part of a clip would be as long as the clip.
     if frames <= most_frames or signal.requires_grad:
         yield from signal.split(max(most_frames // frames, 1))
         return
-    for row in signal.split(1):
+    for clip in signal.split(1):
         for first in range(0, frames, most_frames):
-            yield row[:, first * hop : (first + most_frames - 1) * hop + n_fft]
+            yield clip[:, first * hop : (first + most_frames - 1) * hop + n_fft]
 
 
 def _masked(x: Tensor, lengths: Tensor, fill: Tensor) -> Tensor:
@@ -57,9 +59,9 @@ def _masked(x: Tensor, lengths: Tensor, fill: Tensor) -> Tensor:
     if _is_eager_cpu(x) and not x.requires_grad:
         # There the lengths can be read, and `where` takes three times as long as a copy.
         masked = x.clone(memory_format=torch.contiguous_format)
-        for row, length in enumerate(lengths.expand(x.shape[0]).tolist()):
+        for clip, length in enumerate(lengths.expand(x.shape[0]).tolist()):
             if length < x.shape[1]:
-                masked[row, length:] = fill
+                masked[clip, length:] = fill
         return masked
     is_real = torch.arange(x.shape[1], device=x.device) < lengths[:, None]
     return torch.where(is_real.reshape(*is_real.shape, *[1] * (x.ndim - 2)), x, fill)

@@ -12,6 +12,8 @@ Sizes = int | list[int]
 
 
 def _elementwise(function: Callable[[int, int], int]) -> Callable[..., Sizes]:
+    """Return `function` for numbers and lists of them, broadcast as in ONNX."""
+
     def apply(a: Sizes, b: Sizes) -> Sizes:
         if not isinstance(a, list):
             return apply([a], b) if isinstance(b, list) else function(a, b)

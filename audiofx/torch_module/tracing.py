@@ -25,7 +25,7 @@ class Output(NamedTuple):
     features: str
     """The name of its value in the graph."""
     lengths: str | None
-    """That of its lengths, unless it is pooled."""
+    """The name of its lengths in the graph, or None if it is pooled."""
     is_complex: bool
     drops_rows: bool
     """Whether the sound decides how many rows there are. The graph leaves room for the most."""
@@ -63,6 +63,7 @@ def trace(plan: Plan) -> Trace:
 
 
 def _export(graph: TorchGraph, plan: Plan, variant: Variant) -> list[Output]:
+    """Add one variant's nodes to the graph, and return its outputs."""
     graph.scope = AUDIO
     audio = Sequences(graph, Value(graph, AUDIO, np.dtype(np.float32)))
     if variant.has_lengths:

@@ -8,22 +8,25 @@ import numpy as np
 
 from audiofx.dsp.filterbanks import MelScale, to_hertz, to_mel
 from audiofx.match.search.frame_moves import Choices, emphasised
-from audiofx.match.search.guess import UNREACHED, Guess
+from audiofx.match.search.guess import NO_LIMIT_DB, Guess
 
 USUAL_BAND_COUNTS = (13, 20, 23, 26, 30, 32, 40, 48, 56, 64, 72, 80, 96, 100, 128, 160, 256)
 
 
 def other_spectra(guess: Guess, _: Choices) -> Iterator[Guess]:
+    """Yield the guess with magnitude in place of power, or the reverse."""
     yield guess.but(spectrum="magnitude" if guess["spectrum"] == "power" else "power", epsilon=0.0)
 
 
 def other_scales(guess: Guess, _: Choices) -> Iterator[Guess]:
+    """Yield the guess with each other mel scale."""
     if guess.bands:
         others = [scale for scale in get_args(MelScale) if scale != guess.bands.scale]
         yield from (guess.but(scale=scale) for scale in others)
 
 
 def other_band_counts(guess: Guess, choices: Choices) -> Iterator[Guess]:
+    """Yield MFCCs from other numbers of bands, which their own width does not show."""
     if guess.bands and guess.n_mfcc:
         own = guess.bands.n_mels
         nearby = [own + step for step in (-4, -2, -1, 1, 2, 4)]
@@ -34,6 +37,7 @@ def other_band_counts(guess: Guess, choices: Choices) -> Iterator[Guess]:
 
 
 def toggled_energy(guess: Guess, _: Choices) -> Iterator[Guess]:
+    """Yield the guess with Kaldi's energy column added, or taken away."""
     if guess.bands:
         toggled = guess.but(energy=not guess.framing.energy)
         if not guess.n_mfcc:
@@ -52,25 +56,30 @@ def _with_bands_below(guess: Guess, count: int) -> Guess:
 
 
 def other_limits(guess: Guess, _: Choices) -> Iterator[Guess]:
-    """A floor or an offset, with the norm and the pre-emphasis, which decide what reaches it."""
+    """Yield other floors and offsets of the logarithm.
+
+    The norm and the pre-emphasis vary with them, since those decide which values reach a limit.
+    """
     depths = range(10, 170, 10)
     tilts = [guess]
     if min(guess.floor, guess.offset) < 100 and not 0.94 < guess.framing.preemphasis < 0.99:
         tilts.append(emphasised(guess, 0.97))
     for tilted, norm in product(tilts, ("slaney", "none") if guess.bands else (None,)):
         normed = tilted.but(norm=norm) if norm else tilted
-        yield from (normed.but(floor=depth, offset=UNREACHED) for depth in (UNREACHED, *depths))
-        yield from (normed.but(floor=UNREACHED, offset=depth) for depth in (-10, *depths))
+        yield from (normed.but(floor=depth, offset=NO_LIMIT_DB) for depth in (NO_LIMIT_DB, *depths))
+        yield from (normed.but(floor=NO_LIMIT_DB, offset=depth) for depth in (-10, *depths))
         yield normed.but(floor=guess.offset, offset=guess.floor)
 
 
 def second_limit(guess: Guess, _: Choices) -> Iterator[Guess]:
-    if guess.offset < UNREACHED:
+    """Yield the guess with a floor besides its offset, or an offset besides its floor."""
+    if guess.offset < NO_LIMIT_DB:
         yield from (guess.but(floor=guess.offset - rise) for rise in (1, 3, 10))
-    elif guess.floor < UNREACHED:
+    elif guess.floor < NO_LIMIT_DB:
         yield from (guess.but(offset=guess.floor + drop) for drop in (5, 15, 30))
 
 
 def other_epsilons(guess: Guess, _: Choices) -> Iterator[Guess]:
+    """Yield a magnitude spectrum with each usual epsilon under its square root."""
     if guess.framing.spectrum == "magnitude":
         yield from (guess.but(epsilon=value) for value in (0.0, 1e-12, 1e-9, 1e-8, 1e-6))

@@ -1,4 +1,4 @@
-"""How far a guess is from the features, and least squares for its continuous settings."""
+"""Scores a guess against the features, and fits its continuous settings by least squares."""
 
 from collections.abc import Callable, Iterable, Sequence
 from math import exp, inf, log
@@ -6,20 +6,22 @@ from typing import NamedTuple
 
 import numpy as np
 
-from audiofx.match.search.guess import UNREACHED, Guess
+from audiofx.match.search.guess import NO_LIMIT_DB, Guess
 from audiofx.spec import Block
 
 CONTINUOUS = ("centre", "length", "preemphasis", "f_min", "f_max", "floor", "offset")
 ROUNDING = 1e-13
-"""The least unexplained share of a column's variance that float32 can show."""
+"""The least unexplained fraction of a column's variance that float32 can show."""
 SETTLED = 0.01
 """A fit ends with a step that lowers the score by less."""
 
 
 class Fit(NamedTuple):
+    """A guess with its score. A lower score is better."""
+
     guess: Guess
     score: float
-    """The logarithm of the share of a typical column's variance that the guess leaves."""
+    """The logarithm of the fraction of a typical column's variance that the guess leaves."""
 
 
 class Scorer:
@@ -64,18 +66,14 @@ class Scorer:
 
     def _steps_from(self, guess: Guess, names: list[str], residuals: Block) -> Iterable[Guess]:
         """Yield the Gauss-Newton step, and then more and more cautious ones."""
-        weights = _variances(residuals) ** -0.5
+        column_scales = _variances(residuals) ** -0.5
         nudges = [_nudge(guess, name, exp(_score_of(residuals) / 2)) for name in names]
-        slopes = np.stack(
-            [
-                (
-                    (self._residuals(guess.but(**{name: guess[name] + nudge})) - residuals)
-                    * weights
-                ).ravel()
-                for name, nudge in zip(names, nudges, strict=True)
-            ]
-        )
-        curvature, gradient = slopes @ slopes.T, slopes @ (residuals * weights).ravel()
+        changes = []
+        for name, nudge in zip(names, nudges, strict=True):
+            nudged = guess.but(**{name: guess[name] + nudge})
+            changes.append(((self._residuals(nudged) - residuals) * column_scales).ravel())
+        jacobian = np.stack(changes)  # [settings, values], for one nudge of each setting
+        curvature, gradient = jacobian @ jacobian.T, jacobian @ (residuals * column_scales).ravel()
         for damping in (1e-6, 0.03, 1.0, 10.0):
             damped = curvature + np.diag(damping * np.diag(curvature) + 1e-12)
             steps = -np.linalg.solve(damped, gradient) * nudges
@@ -85,8 +83,8 @@ class Scorer:
         """Return what is left of each column, once the guess's is scaled and shifted onto it."""
         found = guess.logarithms(self._energies(guess))[:, self._varies].astype(np.float64)
         found -= found.mean(axis=0)
-        sizes = np.einsum("ij,ij->j", found, found) + 1e-9
-        found *= np.einsum("ij,ij->j", found, self._wanted) / sizes
+        squared_norms = np.einsum("ij,ij->j", found, found) + 1e-9
+        found *= np.einsum("ij,ij->j", found, self._wanted) / squared_norms
         return np.asarray(self._wanted - found)
 
 
@@ -97,16 +95,20 @@ def _variances(residuals: Block) -> Block:
 
 
 def _score_of(residuals: Block) -> float:
-    """A mean of logarithms, so that bands which hold only rounding do not drown the others."""
+    """Return the mean logarithm of the columns' errors.
+
+    With logarithms, bands that hold only rounding do not drown the others.
+    """
     score = float(np.log(_variances(residuals)).mean())
     return score if score < log(10) else inf
 
 
 def _is_in_use(guess: Guess, name: str) -> bool:
+    """Return whether this setting has any effect on the guess."""
     if name in ("f_min", "f_max"):
         return guess.bands is not None
     if name in ("floor", "offset"):
-        return bool(guess[name] < UNREACHED)
+        return bool(guess[name] < NO_LIMIT_DB)
     return name != "preemphasis" or guess[name] > 0
 
 

@@ -9,7 +9,7 @@ from typing import NamedTuple, get_args
 import numpy as np
 
 from audiofx.dsp.tapers import Taper, taper
-from audiofx.match.evidence import Channels
+from audiofx.match.inputs import Channels
 from audiofx.match.search.guess import Framing, Guess
 from audiofx.match.search.timing import Hop
 
@@ -18,16 +18,18 @@ USUAL_MILLISECONDS = (10, 16, 20, 25, 30, 32, 40, 50, 60, 64, 80, 100)
 
 
 class Choices(NamedTuple):
-    """What the clip and its timing leave open."""
+    """The alternatives that the clip and its timing leave open."""
 
     hops: list[Hop]
     channels: list[Channels]
     middle_frame: float
+    """The mean number of the frames that are scored. A change of hop keeps it in place."""
     longest: float
     """The longest frame that the clip has room for, in seconds."""
 
 
 def other_fft_sizes(guess: Guess, choices: Choices) -> Iterator[Guess]:
+    """Yield the guess with nearby FFT sizes and, under a filterbank, with the usual ones."""
     framing = guess.framing
     fills_frame = abs(framing.length - framing.n_fft) < 2
     if not guess.bands:  # An even size and the odd one after it have as many bins.
@@ -49,7 +51,7 @@ def _at_likely_sizes(guess: Guess) -> Iterator[Guess]:
 
 
 def other_hops(guess: Guess, choices: Choices) -> Iterator[Guess]:
-    """The other hops at this rate, and the usual ones of another length at any rate."""
+    """Yield the other hops at this rate, and the usual ones of another length at any rate."""
     framing = guess.framing
     lengths_seen = {framing.hop / framing.rate}
     for hop in choices.hops:
@@ -61,7 +63,7 @@ def other_hops(guess: Guess, choices: Choices) -> Iterator[Guess]:
 
 
 def other_rates(guess: Guess, choices: Choices) -> Iterator[Guess]:
-    """The same times and frequencies at each other rate."""
+    """Yield the guess with the same times and frequencies at each other sample rate."""
     seconds = guess.framing.hop / guess.framing.rate
     for rate in dict.fromkeys(hop.rate for hop in choices.hops):
         if rate != guess.framing.rate and _has_range(guess, rate):
@@ -72,6 +74,7 @@ def other_rates(guess: Guess, choices: Choices) -> Iterator[Guess]:
 
 
 def _has_range(guess: Guess, rate: int) -> bool:
+    """Return whether the guess's bands end at about half this rate, or below."""
     return not guess.bands or guess.bands.f_max < 0.52 * rate
 
 
@@ -91,7 +94,7 @@ def retimed(guess: Guess, hop: Hop, choices: Choices) -> Guess:
 
 
 def other_windows(guess: Guess, _: Choices) -> Iterator[Guess]:
-    """Each window, as long as makes it about as wide, or at a usual length near that."""
+    """Yield each window at the length that makes it as wide, and at usual lengths near that."""
     framing = guess.framing
     for window in get_args(Taper):
         length = framing.length * width_of(framing.window) / width_of(window)
@@ -104,9 +107,9 @@ def other_windows(guess: Guess, _: Choices) -> Iterator[Guess]:
 
 
 def usual_frames(guess: Guess, _: Choices) -> Iterator[Guess]:
-    """This window where a library would put it, with each of the steps that act on its ends."""
+    """Yield this window where a library would put it, with each step that acts on its ends."""
     framing = guess.framing
-    lengths = _usual_lengths(framing.length, framing, share=0.02)
+    lengths = _usual_lengths(framing.length, framing, fraction=0.02)
     for length, periodic, removes, in_frames in product(lengths, *[(False, True)] * 3):
         if framing.preemphasis or not in_frames:
             steps = {"remove_dc_offset": removes, "preemphasis_in_frames": in_frames}
@@ -132,22 +135,25 @@ def _centred(guess: Guess, centre: float) -> Guess:
 
 
 def _usual_lengths(
-    length: float, framing: Framing, share: float = 0.12, most: int = 2
+    length: float, framing: Framing, fraction: float = 0.12, most: int = 2
 ) -> list[int]:
-    """Return the nearest lengths that people choose, within a share of this one."""
+    """Return the nearest lengths that people choose, within a fraction of this one."""
     lengths = {int(framing.rate * time / 1000) for time in USUAL_MILLISECONDS}
     lengths |= {*USUAL_FFT_SIZES, 2 * framing.hop, 4 * framing.hop}
     nearest = sorted(lengths, key=lambda usual: abs(log2(usual / length)))[:most]
-    return [usual for usual in nearest if abs(usual - length) < share * length]
+    return [usual for usual in nearest if abs(usual - length) < fraction * length]
 
 
 def steep_windows(guess: Guess, choices: Choices) -> Iterator[Guess]:
-    """Rectangles as libraries place them. What one leaks fits only with both its ends exact."""
+    """Yield rectangular windows where libraries put them.
+
+    A rectangle's leakage fits only if both its ends are exact, so no gradual fit finds one.
+    """
     hops = [hop for hop in choices.hops if hop.is_usual][:3]
     for moved in (retimed(guess, hop, choices) for hop in hops):
         framing = moved.framing
         width = framing.length * width_of(framing.window) / width_of("rectangular")
-        for length in _usual_lengths(1.3 * width, framing, share=1, most=10):
+        for length in _usual_lengths(1.3 * width, framing, fraction=1, most=10):
             n_fft = 2 ** ceil(log2(length)) if guess.bands else framing.n_fft
             rectangle = moved.but(window="rectangular", length=length, n_fft=n_fft)
             for centre in _usual_centres(rectangle.framing):
@@ -157,12 +163,13 @@ def steep_windows(guess: Guess, choices: Choices) -> Iterator[Guess]:
 
 @cache
 def width_of(window: Taper) -> float:
-    """Return the deviation in time of a window's energy, as a share of its length."""
+    """Return the deviation in time of a window's energy, as a fraction of its length."""
     energies = taper(window, 101, periodic=False) ** 2
     return float(np.sqrt(np.average(np.linspace(-0.5, 0.5, 101) ** 2, weights=energies)))
 
 
-def kaldis_steps(guess: Guess, _: Choices) -> Iterator[Guess]:
+def kaldi_steps(guess: Guess, _: Choices) -> Iterator[Guess]:
+    """Yield each combination of pre-emphasis, inside the frames or before them, and DC removal."""
     coefficients = {0.0, 0.5, 0.9, 0.97, guess.framing.preemphasis}
     for coefficient, removes, in_frames in product(sorted(coefficients), *[(False, True)] * 2):
         if coefficient or not in_frames:
@@ -182,7 +189,10 @@ def other_channels(guess: Guess, choices: Choices) -> Iterator[Guess]:
 
 
 def window_ends(guess: Guess, _: Choices) -> Iterator[Guess]:
-    """A window with steep ends leaks by the very samples there, which no slope leads to."""
+    """Yield a rectangular or Hamming window with each end moved by some samples.
+
+    Its leakage depends on the very samples at its steep ends, so no gradient leads there.
+    """
     if guess.framing.window in ("rectangular", "hamming"):
         start, stop = round(guess.framing.start), round(guess["start"] + guess["length"])
         reach = min(round(guess.framing.length / 20), 64)

@@ -13,24 +13,24 @@ import numpy as np
 from audiofx.dsp.filterbanks import MelScale, dct_matrix, mel_corners, triangles
 from audiofx.dsp.short_time import windowed_fft
 from audiofx.dsp.tapers import Taper, taper_at
-from audiofx.match.evidence import Channels, Clip
+from audiofx.match.inputs import Channels, Clip
 from audiofx.spec import Block
 
-UNREACHED = 300.0
+NO_LIMIT_DB = 300.0
 """A floor or an offset this many dB below the peak changes nothing but zeros."""
-LEAST_SIZE = 1e-12
-"""Features that are never negative are raised to this share of their peak, for their logarithm."""
+RELATIVE_FLOOR = 1e-12
+"""Linear features are raised to this fraction of their peak before their logarithm is taken."""
 
 
 @dataclass(frozen=True)
 class Framing:
-    """From samples to a spectrum."""
+    """The settings from samples to a spectrum. Lengths are in samples."""
 
     rate: int
     channels: Channels
     hop: int
     centre: float
-    """The first window's, in samples."""
+    """The centre of the first window."""
     length: float
     n_fft: int
     window: Taper = "hann"
@@ -47,7 +47,7 @@ class Framing:
         return self.centre - self.length / 2
 
     @property
-    def decibels_a_decade(self) -> int:
+    def decibels_per_decade(self) -> int:
         return 10 if self.spectrum == "power" else 20
 
 
@@ -64,15 +64,18 @@ class Bands:
 
 @dataclass(frozen=True)
 class Guess:
+    """The settings of a spectrogram, a mel spectrogram or MFCCs, up to the logarithm."""
+
     framing: Framing
     bands: Bands | None = None
     n_mfcc: int | None = None
-    floor: float = UNREACHED
-    offset: float = UNREACHED
-    """Both of the logarithm, in dB below the peak of its input."""
-    is_of_sizes: bool = False
-    """The features are never negative, and the guess is held against their logarithms. They are
-    then the bins or bands themselves or, with an offset, `log(1 + x / offset)`."""
+    floor: float = NO_LIMIT_DB
+    """The logarithm's floor, in dB below the peak of its input."""
+    offset: float = NO_LIMIT_DB
+    """What is added before the logarithm, in dB below the peak of its input."""
+    is_linear: bool = False
+    """Whether the features are never negative, so that the guess is compared with their logarithms.
+    They are then the bins or bands themselves or, with an offset, `log(1 + x / offset)`."""
 
     def __getitem__(self, name: str) -> Any:
         """Return a setting of any part."""
@@ -90,15 +93,15 @@ class Guess:
 
     def limits(self, peak: float) -> tuple[float, float]:
         """Return the floor and the offset as values, given the peak of the logarithm's input."""
-        per_decade = self.framing.decibels_a_decade
+        per_decade = self.framing.decibels_per_decade
         return peak * 10 ** (-self.floor / per_decade), peak * 10 ** (-self.offset / per_decade)
 
     def logarithms(self, energies: Block) -> Block:
         """Return the natural logarithms of bins or bands, or their orthonormal DCT."""
         least, offset = self.limits(float(energies.max()))
-        if self.is_of_sizes and self.offset < UNREACHED:
-            sizes = np.log1p(energies / np.float32(offset))
-            return np.asarray(np.log(np.maximum(sizes, LEAST_SIZE * sizes.max())))
+        if self.is_linear and self.offset < NO_LIMIT_DB:
+            compressed = np.log1p(energies / np.float32(offset))
+            return np.asarray(np.log(np.maximum(compressed, RELATIVE_FLOOR * compressed.max())))
         logs = np.log(np.maximum(energies + np.float32(offset), np.float32(max(least, 1e-37))))
         if not self.n_mfcc:
             return np.asarray(logs)
@@ -108,7 +111,7 @@ class Guess:
         return np.asarray(cepstra)
 
 
-class Sketcher:
+class GuessRunner:
     """Computes a guess's bins or bands on some of a clip's frames."""
 
     def __init__(self, clip: Clip, frames: Block) -> None:
@@ -118,6 +121,7 @@ class Sketcher:
         """Roughly how many values it has computed."""
 
     def __call__(self, guess: Guess) -> Block:
+        """Return the guess's bins or bands before the logarithm, `[frames, columns]`."""
         spectra = self._spectra(guess.framing)
         self.work += spectra.size
         if not guess.bands:
@@ -128,10 +132,11 @@ class Sketcher:
         return np.hstack([spectra[:, :first], spectra[:, first:] @ bank])
 
     def _spectra_of(self, framing: Framing) -> Block:
+        """Return the spectra, `[frames, bins]`, behind an energy column if there is one."""
         first = floor(framing.start)
         size = ceil(framing.start + framing.length) - first
         places = np.arange(size) + first - framing.start
-        # A sample at a window's edge counts by the share of it that lies inside.
+        # A sample at a window's edge counts by the fraction of it that lies inside.
         inside = np.clip(places + 1, 0, 1) * np.clip(framing.length - places, 0, 1)
         period = framing.length - (not framing.periodic)
         window = inside * taper_at(framing.window, 2 * np.pi * np.clip(places / period, 0, 1))

@@ -16,7 +16,7 @@ from audiofx.match.search.fitting import CONTINUOUS
 from audiofx.match.search.frame_moves import (
     Choices,
     emphasised,
-    kaldis_steps,
+    kaldi_steps,
     other_channels,
     other_fft_sizes,
     other_hops,
@@ -28,18 +28,21 @@ from audiofx.match.search.frame_moves import (
     width_of,
     window_ends,
 )
-from audiofx.match.search.guess import UNREACHED, Guess
+from audiofx.match.search.guess import NO_LIMIT_DB, Guess
 
 BAND_EDGES = ("f_min", "f_max", "floor", "offset")
 
 
 class Move(NamedTuple):
+    """One kind of change to a guess, and how its alternatives are judged."""
+
     alternatives: Callable[[Guess, Choices], Iterable[Guess]]
     groups: tuple[str, ...] = ()
     """The best alternative for each value of these settings gets its other settings fitted anew."""
     refits: int = 3
-    """So many groups at most."""
+    """The most groups that are fitted anew."""
     fitted: tuple[str, ...] = CONTINUOUS
+    """The settings that are fitted anew."""
     least_gain: float = 0.03
     """The move is not made if it lowers the score by less."""
 
@@ -55,7 +58,7 @@ MOVES = (
     Move(other_band_counts, ("n_mels", "spectrum"), 10, BAND_EDGES),
     Move(toggled_energy, fitted=BAND_EDGES),
     Move(other_fft_sizes, ("n_fft",), 2),
-    Move(kaldis_steps, ("preemphasis", "remove_dc_offset")),
+    Move(kaldi_steps, ("preemphasis", "remove_dc_offset")),
     Move(other_windows, ("window",)),
     RATES,
     Move(usual_frames, fitted=("preemphasis", *BAND_EDGES)),
@@ -66,17 +69,15 @@ MOVES = (
 )
 
 
-def leaps(guess: Guess, choices: Choices) -> Iterator[Guess]:
+def restarts(guess: Guess, choices: Choices) -> Iterator[Guess]:
     """Yield guesses to go on from when no move helps. Each changes what hides other settings."""
     is_emphasised = guess.framing.preemphasis > 0.3
     toggled = emphasised(guess, 0.0 if is_emphasised else 0.97)
     yield toggled.but(remove_dc_offset=not is_emphasised, preemphasis_in_frames=not is_emphasised)
     if guess.bands and min(guess.floor, guess.offset) < 100:
-        depth, norm = (
-            min(guess.floor, guess.offset),
-            "none" if guess["norm"] == "slaney" else "slaney",
-        )
-        yield guess.but(norm=norm, floor=depth, offset=UNREACHED)
+        depth = min(guess.floor, guess.offset)
+        norm = "none" if guess["norm"] == "slaney" else "slaney"
+        yield guess.but(norm=norm, floor=depth, offset=NO_LIMIT_DB)
     yield from other_spectra(guess, choices)
     framing = guess.framing
     for window in ("hann", "hamming", "rectangular"):

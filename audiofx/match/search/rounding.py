@@ -1,4 +1,4 @@
-"""A fitted guess's settings, made whole samples and round numbers."""
+"""Rounds a fitted guess's settings to whole samples and simple numbers."""
 
 from audiofx.match.numbers import to_digits
 from audiofx.match.search.fitting import Scorer
@@ -6,7 +6,8 @@ from audiofx.match.search.frame_moves import whole_samples
 from audiofx.match.search.guess import Guess
 
 AS_GOOD = 1.0
-"""A fit also follows the other program's rounding, so the truth may score worse by this much."""
+"""A score that is worse by less than this counts as equal. A fit also follows the other program's
+rounding, so the true settings may score a little worse."""
 
 
 def rounded_windows(guess: Guess, scorer: Scorer) -> list[Guess]:
@@ -16,7 +17,7 @@ def rounded_windows(guess: Guess, scorer: Scorer) -> list[Guess]:
     equals = [
         fit.guess for fit in sorted(fits, key=lambda fit: fit.score) if fit.score < least + AS_GOOD
     ]
-    return [each.but(is_of_sizes=False) for each in equals[:4]]
+    return [each.but(is_linear=False) for each in equals[:4]]
 
 
 def _rounded(guess: Guess, scorer: Scorer) -> Guess:

@@ -1,4 +1,4 @@
-"""The hop and the first frame's place, from how the features rise and fall with the audio."""
+"""Estimates the hop and the first frame's time, from how the features follow the audio's level."""
 
 from collections import Counter
 from math import ceil, floor
@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from audiofx.match.evidence import Channels, Clip
+from audiofx.match.inputs import Channels, Clip
 from audiofx.pipeline import Pipeline
 from audiofx.spec import Block
 
@@ -14,12 +14,13 @@ USUAL_RATES = (16000, 22050, 44100, 48000, 32000, 24000, 8000, 11025, 12000)
 STEP = 0.002
 """Seconds between the points of the audio's envelope."""
 LONGEST_FRAME = 0.3
-"""Seconds."""
-MOST_ROWS = 500
+"""The longest frame that is considered, in seconds."""
+MAX_ROWS = 500
 COMPONENTS = 12
-HOPS_A_RATE, USUAL_HOPS_A_RATE = 9, 3
+HOPS_PER_RATE, USUAL_HOPS_PER_RATE = 9, 3
 LAG_FRAMES, LAG_SECONDS = 4, 0.03
-"""Changes are taken over no less. Over one frame, a long window shows only its ends."""
+"""A change of level is measured over at least this long. Over one frame, a long window shows only
+its ends."""
 DRIFT = 0.008
 """The estimate is seldom off by more seconds over the clip, or by more than a hop. The search gets
 the hops within a few times that, and the usual ones."""
@@ -35,6 +36,8 @@ _ENVELOPE = {
 
 
 class Hop(NamedTuple):
+    """A hop of `length` samples at `rate` Hz."""
+
     rate: int
     length: int
 
@@ -52,12 +55,14 @@ class Hop(NamedTuple):
 
 
 class Timing(NamedTuple):
+    """Where the rows of the features lie in the audio."""
+
     hops: list[Hop]
-    """All that fit, the likeliest first."""
+    """All the hops that fit, the likeliest first."""
     centre: float
-    """Of the first frame, in seconds."""
+    """The centre of the first frame, in seconds."""
     agreement: float
-    """The share of the envelope's changes that the features explain, beyond what chance would."""
+    """The fraction of the envelope's changes that the features explain, beyond chance."""
 
 
 def envelope_of(clip: Clip, channels: Channels) -> Block:
@@ -75,12 +80,13 @@ def estimate_timing(
     if not hops:
         return None
     lag = max(LAG_FRAMES, min(round(LAG_SECONDS * len(rows) / clip.seconds), len(rows) // 4))
-    frames = np.unique(np.linspace(0, len(rows) - 1 - lag, MOST_ROWS).astype(int))
+    frames = np.unique(np.linspace(0, len(rows) - 1 - lag, MAX_ROWS).astype(int))
     basis = _main_components(rows[frames + lag] - rows[frames])
     fits = {
         seconds: _best_centre(basis, (frames, frames + lag), seconds, envelope)
         for seconds in _spaced({hop.seconds for hop in hops}, STEP / len(rows))
     }
+    # `fits` holds the agreement and the centre for each hop in seconds.
     best = max(fits, key=lambda seconds: fits[seconds])
     agreement, centre = fits[best]
 
@@ -98,17 +104,20 @@ def estimate_timing(
 
 
 def _first_of_each_rate(hops: list[Hop]) -> list[Hop]:
-    """Return the hops, but no more than `HOPS_A_RATE` of one rate besides a few usual ones."""
+    """Return the hops, but no more than `HOPS_PER_RATE` of one rate besides a few usual ones."""
     counts: Counter[tuple[int, bool]] = Counter()
     kept = []
     for hop in hops:
         counts[hop.rate, hop.is_usual] += 1
-        if counts[hop.rate, hop.is_usual] <= (USUAL_HOPS_A_RATE if hop.is_usual else HOPS_A_RATE):
+        if counts[hop.rate, hop.is_usual] <= (
+            USUAL_HOPS_PER_RATE if hop.is_usual else HOPS_PER_RATE
+        ):
             kept.append(hop)
     return kept
 
 
 def _hops_that_give(counts: set[int], rate: int, seconds: float) -> list[Hop]:
+    """Return the hops at `rate` that could cut `seconds` of audio into one of `counts` frames."""
     shortest = max(seconds - LONGEST_FRAME, seconds / 2) * rate / max(counts)
     longest = (seconds + LONGEST_FRAME / 2) * rate / (min(counts) - 2)
     lengths = range(max(floor(shortest), 1), ceil(min(longest, LONGEST_FRAME * rate)) + 1)
@@ -125,7 +134,10 @@ def _spaced(values: set[float], gap: float) -> list[float]:
 
 
 def _main_components(changes: Block) -> Block:
-    """Return an orthonormal `[rows, components]`. A level is among them, whatever the features."""
+    """Return the principal components of the changes, an orthonormal `[rows, components]`.
+
+    The level is among them, whatever the features are.
+    """
     deviations = changes.std(axis=0)
     # Steps to and from digital silence would outweigh all the others.
     limited = np.tanh(changes / (2 * np.where(deviations, deviations, 1)))
@@ -145,6 +157,6 @@ def _best_centre(
 
     changes = levels(pairs[1]) - levels(pairs[0])
     explained = np.square(basis.T @ changes).sum(axis=0)
-    shares = explained / (np.square(changes).sum(axis=0) + 1e-9)
-    agreements = shares.reshape(len(centres), -1).mean(axis=1)
+    fractions = explained / (np.square(changes).sum(axis=0) + 1e-9)
+    agreements = fractions.reshape(len(centres), -1).mean(axis=1)
     return float(agreements.max()), float(centres[agreements.argmax()])

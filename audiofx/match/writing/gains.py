@@ -8,23 +8,25 @@ import numpy as np
 
 from audiofx.dsp.tapers import taper
 from audiofx.match.numbers import ROUND_DIGITS, simplest
-from audiofx.match.recipe import Entry
+from audiofx.match.recipe import RecipeStage
 from audiofx.match.search.guess import Framing
 from audiofx.spec import Block
 
 
 class Gain(NamedTuple):
+    """A factor on the samples, and how a config writes it."""
+
     factor: float
     cost: int
     """How unusual it is, counted as the digits that one must type."""
-    stages: tuple[Entry, ...] = ()
+    stages: tuple[RecipeStage, ...] = ()
     normalized: bool = False
-    """It is the `stft` stage's key."""
+    """Whether it is written as the `stft` stage's key `normalized`, and not as a stage."""
     is_fitted: bool = False
 
 
 UNITY = Gain(1.0, 0)
-INT16 = Gain(32768.0, 1, (Entry("gain", {"factor": 32768}),))
+INT16 = Gain(32768.0, 1, (RecipeStage("gain", {"factor": 32768}),))
 
 
 def usual_gains(framing: Framing) -> Iterator[Gain]:
@@ -33,22 +35,22 @@ def usual_gains(framing: Framing) -> Iterator[Gain]:
     window = taper(framing.window, round(framing.length), framing.periodic)
     for size in (1 / 32767, np.linalg.norm(window), window.sum(), framing.n_fft):
         factor = simplest(1 / float(size), 1e-8 / float(size)).value
-        yield Gain(factor, 2, (Entry("gain", {"factor": factor}),))
+        yield Gain(factor, 2, (RecipeStage("gain", {"factor": factor}),))
 
 
-def gains_near(factor: float, share: float, samples: Block) -> Iterator[Gain]:
+def gains_near(factor: float, relative_error: float, samples: Block) -> Iterator[Gain]:
     """Yield the ways to write a measured gain: as it is, or as the level that it leads to."""
-    decibels, decibel_share = 20 * log10(factor), 8.7 * share
+    decibels, decibel_tolerance = 20 * log10(factor), 8.7 * relative_error
     for key, number in (
-        ("factor", simplest(factor, share * factor)),
-        ("db", simplest(decibels, decibel_share)),
+        ("factor", simplest(factor, relative_error * factor)),
+        ("db", simplest(decibels, decibel_tolerance)),
     ):
-        stage, is_fitted = Entry("gain", {key: number.value}), number.digits > ROUND_DIGITS
+        stage, is_fitted = RecipeStage("gain", {key: number.value}), number.digits > ROUND_DIGITS
         yield Gain(factor, 1 + number.digits, (stage,), is_fitted=is_fitted)
     levels = {"peak": np.abs(samples).max(), "rms": np.sqrt(np.square(samples, dtype=float).mean())}
     for measure, level in levels.items():
-        amplitude = simplest(factor * float(level), share * factor * float(level))
-        dbfs = simplest(decibels + 20 * log10(level), decibel_share)
+        amplitude = simplest(factor * float(level), relative_error * factor * float(level))
+        dbfs = simplest(decibels + 20 * log10(level), decibel_tolerance)
         if (digits := min(amplitude.digits, dbfs.digits)) < ROUND_DIGITS:
-            stage = Entry("level", {"measure": measure, "dbfs": dbfs.value})
+            stage = RecipeStage("level", {"measure": measure, "dbfs": dbfs.value})
             yield Gain(factor, 2 + digits, (stage,))

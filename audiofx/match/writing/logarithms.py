@@ -4,7 +4,7 @@ from math import log
 from typing import Any, NamedTuple
 
 from audiofx.match.numbers import ROUND_DIGITS, Number, simplest
-from audiofx.match.recipe import Entry
+from audiofx.match.recipe import RecipeStage
 from audiofx.match.search.guess import Guess
 from audiofx.match.writing.framing import is_like_kaldi
 from audiofx.match.writing.limits import Limit, Limits
@@ -16,62 +16,70 @@ BASES = ("e", "db", 10, 2)
 Base = str | int
 
 
-class Written(NamedTuple):
-    stages: list[Entry]
+class Logarithm(NamedTuple):
+    """The stages of a logarithm. Their `cost` counts the digits that one must type."""
+
+    stages: list[RecipeStage]
     cost: int
 
 
-class Span(NamedTuple):
+class ValueRange(NamedTuple):
     """The least and the largest value that the logarithm takes, with its offset and floor."""
 
     least: float
     largest: float
 
 
-def units_a_neper(base: Base, guess: Guess) -> float:
+def units_per_neper(base: Base, guess: Guess) -> float:
     """Return what the natural logarithm is multiplied by to give this one."""
     if base == "db":
-        return guess.framing.decibels_a_decade / log(10)
+        return guess.framing.decibels_per_decade / log(10)
     return 1.0 if isinstance(base, str) else 1 / log(base)
 
 
 def logarithm(
-    base: Base, limits: Limits, span: Span, scale: float, reference: Any
-) -> Written | None:
-    """Return the stages for an input that is `scale` times the measured one, if there are any."""
+    base: Base, limits: Limits, value_range: ValueRange, scale: float, reference: Any
+) -> Logarithm | None:
+    """Return the stages for an input that is `scale` times the measured one.
+
+    Return None if this base cannot have the limits: the `db` stage has no offset.
+    """
     guess = limits.fit.guess
-    units = units_a_neper(base, guess)
+    units = units_per_neper(base, guess)
     power = 2 if base == "db" and guess.framing.spectrum == "magnitude" else 1
     offset, floor = _scaled(limits.offset, scale), _scaled(limits.floor, scale, power)
     depth = None
     if limits.floor and floor:
         # Whichever is the rounder was written: the floor, or its distance from the maximum.
-        depth = simplest(units * log(span.largest / span.least), units * limits.floor.share)
+        depth = simplest(
+            units * log(value_range.largest / value_range.least),
+            units * limits.floor.relative_error,
+        )
         is_relative = depth.digits < ROUND_DIGITS and depth.digits <= floor.digits
         depth, floor = (depth, None) if is_relative else (None, floor)
     cost = sum(number.digits for number in (offset, floor, depth) if number)
     lowest = (
         floor.value
         if floor
-        else _unreached_floor(base, guess, (span.least * scale) ** power, offset)
+        else _unreached_floor(base, guess, (value_range.least * scale) ** power, offset)
     )
     if base != "db":
         keys = {"base": base, **({"offset": offset.value} if offset else {}), "floor": lowest}
-        clamp = [Entry("clamp", {"below_max": depth.value})] if depth else []
-        return Written([Entry("log", keys), *clamp], cost + len(clamp))
+        clamp = [RecipeStage("clamp", {"below_max": depth.value})] if depth else []
+        return Logarithm([RecipeStage("log", keys), *clamp], cost + len(clamp))
     if offset:
         return None
     keys = {"ref_value": reference, "amin": lowest}
-    if depth or units * log(span.largest / span.least) < USUAL_TOP_DB:
+    if depth or units * log(value_range.largest / value_range.least) < USUAL_TOP_DB:
         keys["top_db"] = depth.value if depth else USUAL_TOP_DB
-    return Written([Entry("db", keys)], cost)
+    return Logarithm([RecipeStage("db", keys)], cost)
 
 
 def _scaled(limit: Limit | None, scale: float, power: int = 1) -> Number | None:
     if limit is None:
         return None
     value = (limit.value * scale) ** power
-    return simplest(value, power * limit.share * value)
+    return simplest(value, power * limit.relative_error * value)
 
 
 def _unreached_floor(base: Base, guess: Guess, least: float, offset: Number | None) -> float:

@@ -6,28 +6,30 @@ from typing import NamedTuple
 import numpy as np
 
 from audiofx.errors import AudioFxError
-from audiofx.match.evidence import Clip, Target
+from audiofx.match.inputs import Clip, Target
 from audiofx.match.numbers import to_digits
-from audiofx.match.recipe import Entry, Recipe, run_quietly
+from audiofx.match.recipe import Recipe, RecipeStage, run_quietly
 from audiofx.match.search.fitting import Scorer
 from audiofx.match.search.guess import Guess
 from audiofx.match.writing.framing import Counts, spectrograms
-from audiofx.match.writing.limits import measure_limits, telling_rows
+from audiofx.match.writing.limits import informative_rows, measure_limits
 from audiofx.match.writing.scaling import Scaling, Scalings, plainest
 from audiofx.spec import Block
 
 AS_GOOD = 0.3
 """Scores that differ by less are equal but for rounding."""
-MOST_SPECTROGRAMS, MOST_SCALINGS = 3, 6
+MAX_SPECTROGRAMS, MAX_SCALINGS = 3, 6
 
 
 class Spectrogram(NamedTuple):
+    """A guess written as stages up to the logarithm, and what they give, `[frames, columns]`."""
+
     guess: Guess
     recipe: Recipe
     energies: Block
 
 
-class Writer:
+class RecipeWriter:
     """Turns guesses at one target into recipes."""
 
     def __init__(self, clip: Clip, target: Target, rows: Block, is_linear: bool) -> None:
@@ -35,9 +37,12 @@ class Writer:
         self._clip, self._target, self._rows, self._is_linear = clip, target, rows, is_linear
 
     def recipes(self, windows: list[Guess]) -> Iterator[Recipe]:
-        """`windows` are guesses on whole samples that differ only in how they name one window."""
+        """Yield the recipes, the likeliest first.
+
+        `windows` are guesses on whole samples that differ only in how they name one window.
+        """
         # Spectrograms of equal power may differ in phase, so complex features try them all.
-        most = None if np.iscomplexobj(self._target.values) else MOST_SPECTROGRAMS
+        most = None if np.iscomplexobj(self._target.values) else MAX_SPECTROGRAMS
         for spectrogram in self._best_spectrograms(windows)[:most]:
             scalings = [
                 (scaling, variant)
@@ -47,11 +52,11 @@ class Writer:
             scalings.sort(key=lambda pair: pair[0].cost)
             scalings = scalings or [(plainest(spectrogram.guess, self._is_linear), spectrogram)]
             yield from (
-                self._recipe(variant, scaling) for scaling, variant in scalings[:MOST_SCALINGS]
+                self._recipe(variant, scaling) for scaling, variant in scalings[:MAX_SCALINGS]
             )
 
     def _best_spectrograms(self, windows: list[Guess]) -> list[Spectrogram]:
-        """Return those that fit the clip's ends best, in the order of how usual they are."""
+        """Return the spectrograms that fit the clip's ends best, the most usual first."""
         framing = windows[0].framing
         samples = len(self._clip.samples(framing.rate, framing.channels))
         counts = Counts(samples, len(self._rows), self._target.unpadded_count)
@@ -67,7 +72,7 @@ class Writer:
         ]
 
     def _score(self, guess: Guess, energies: Block) -> float:
-        chosen = telling_rows(energies)
+        chosen = informative_rows(energies)
         return Scorer(self._rows[chosen], lambda _: energies[chosen]).score(guess).score
 
     def _run(self, guess: Guess, recipe: Recipe) -> Spectrogram | None:
@@ -80,11 +85,12 @@ class Writer:
         return Spectrogram(guess, recipe, energies)
 
     def _variants(self, spectrogram: Spectrogram) -> Iterator[Spectrogram]:
-        """Yield it with each value of the one key that only scales or shifts its logarithms."""
+        """Yield the spectrogram with each value of the key that only scales or shifts its logs."""
         guess = spectrogram.guess
         if guess.bands:
             usual = "slaney" if guess.bands.scale == "slaney" else "none"
-            kind, key, values = "mel", "norm", sorted(("slaney", "none"), key=usual.__ne__)
+            other = "none" if usual == "slaney" else "slaney"
+            kind, key, values = "mel", "norm", [usual, other]
         else:
             kind, key, values = "stft", "spectrum", ["power", "magnitude"]
         for value in values:
@@ -102,6 +108,7 @@ class Writer:
         return scalings.linear() if self._is_linear else scalings.logarithmic()
 
     def _recipe(self, spectrogram: Spectrogram, scaling: Scaling) -> Recipe:
+        """Return the whole recipe: the gain, the spectrogram, the scaling and any padding."""
         recipe, target = spectrogram.recipe, self._target
         if scaling.gain.normalized:
             recipe = recipe.with_keys("stft", normalized=True)
@@ -112,7 +119,7 @@ class Writer:
         stages = [*scaling.gain.stages, *recipe.stages, *scaling.stages]
         if len(spectrogram.energies) < len(target.rows):
             value = to_digits(float(target.rows[-1, 0].real), 8)
-            stages.append(Entry("pad", {"length": len(target.rows), "value": value}))
+            stages.append(RecipeStage("pad", {"length": len(target.rows), "value": value}))
         kinds = [stage.kind for stage in stages]
         return recipe.but(
             stages=tuple(stages),

@@ -7,13 +7,15 @@ import numpy as np
 
 from audiofx.spec import Block
 
-LEAST_TOLERANCE = 2e-5
+MIN_TOLERANCE = 2e-5
 
 
 @dataclass(frozen=True)
-class Lines:
+class LineFits:
+    """The slope from each column of logarithms to that column of the features."""
+
     slopes: Block
-    """NaN for a column that does not vary."""
+    """`[columns]`, NaN for a column that does not vary."""
     is_precise: Block
     """False for a column that is mostly rounding, as above the bandwidth of resampled audio."""
     tolerance: float
@@ -22,25 +24,25 @@ class Lines:
     @classmethod
     def through(cls, logs: Block, rows: Block, are_cepstra: bool) -> Self:
         """Fit each column twice, the second time without the values that lie far off."""
-        weights = np.ones(logs.shape)
+        inliers = np.ones(logs.shape)
         for _ in range(2):
-            x, y = (each - np.average(each, axis=0, weights=weights) for each in (logs, rows))
-            variances = (weights * x * x).sum(axis=0)
+            x, y = (each - np.average(each, axis=0, weights=inliers) for each in (logs, rows))
+            variances = (inliers * x * x).sum(axis=0)
             varies = variances > 1e-6 * len(x)
-            slopes = (weights * x * y).sum(axis=0) / np.where(varies, variances, 1)
+            slopes = (inliers * x * y).sum(axis=0) / np.where(varies, variances, 1)
             errors = np.abs(y - slopes * x)
-            weights = 1e-9 + (errors <= 8 * np.median(errors, axis=0))
+            inliers = 1e-9 + (errors <= 8 * np.median(errors, axis=0))
         varies &= slopes != 0
         slopes = np.where(varies, slopes, np.nan)
         noise = np.where(varies, np.median(errors, axis=0) / np.abs(slopes), np.inf)
         least_noise = float(np.quantile(noise[varies], 0.1)) if varies.any() else np.inf
         is_precise = varies if are_cepstra else noise <= 10 * least_noise + 1e-6
-        return cls(slopes, is_precise, max(LEAST_TOLERANCE, 2 * least_noise))
+        return cls(slopes, is_precise, max(MIN_TOLERANCE, 2 * least_noise))
 
     def typical(self, values: Block) -> float:
         """Return the median over the precise columns."""
         return float(np.median(values[self.is_precise])) if self.is_precise.any() else np.nan
 
     def agree(self, values: Block, expected: float) -> bool:
-        """Whether the precise columns all have about this value."""
+        """Return whether the precise columns all have about the `expected` value."""
         return bool((np.abs(values[self.is_precise] - expected) <= 30 * self.tolerance).all())

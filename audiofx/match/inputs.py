@@ -1,4 +1,4 @@
-"""What a match starts from: a clip, and the ways to read the array that was made of it."""
+"""The inputs of a match: a clip, and the ways to read the array that was made of it."""
 
 from typing import Literal, NamedTuple
 
@@ -11,15 +11,15 @@ from audiofx.storage import Stored
 
 MAX_SECONDS = 600
 MAX_VALUES = 1 << 27
-MAX_SIZE = 1e30
-LEAST_PADDING = 4
-"""So many equal rows at the end may be padding."""
+MAX_MAGNITUDE = 1e30
+MIN_PADDING_ROWS = 4
+"""This many equal rows at the end may be padding."""
 
 Channels = Literal["mean", "each"] | int
 
 
 class Clip:
-    """A recording, at any sample rate."""
+    """A recording, which is resampled and mixed on demand."""
 
     def __init__(self, path: str) -> None:
         self._samples, self.rate = read_audio(path, channels="each", duration=MAX_SECONDS + 1)
@@ -35,7 +35,10 @@ class Clip:
             raise InputError(f"{path} is silent, so it shows no settings. Use speech or music.")
 
     def samples(self, rate: int, channels: Channels) -> Block:
-        """Return what a config with these audio options gives its first stage."""
+        """Return what a config with these audio options gives its first stage.
+
+        That is `[n]`, or `[channels, n]` for `each`.
+        """
         if (rate, channels) not in self._converted:
             options = AudioOptions(sample_rate=rate, channels=channels)
             with audio_of_array(self._samples, self.rate, options) as audio:
@@ -45,16 +48,16 @@ class Clip:
 
 
 class Target(NamedTuple):
-    """One way to read the array."""
+    """The features to match, with one choice of which axis is time."""
 
     values: Block
-    """As a pipeline would return them: time first, behind any channel axis."""
+    """The features as a pipeline would return them: time first, behind any channel axis."""
     is_feature_first: bool = False
     has_channel_axis: bool = False
 
     @property
     def rows(self) -> Block:
-        """`[frames, columns]` of the first channel."""
+        """The first channel, `[frames, columns]`."""
         return np.asarray(self.values[0] if self.has_channel_axis else self.values)
 
     @property
@@ -62,7 +65,7 @@ class Target(NamedTuple):
         """How many rows come before a run of equal ones at the end."""
         changes = np.flatnonzero((self.rows != self.rows[-1]).any(axis=1))
         count = int(changes[-1]) + 1 if len(changes) else 0
-        return count if len(self.rows) - count >= LEAST_PADDING else len(self.rows)
+        return count if len(self.rows) - count >= MIN_PADDING_ROWS else len(self.rows)
 
 
 def targets_of(stored: Stored, clip: Clip) -> list[Target]:
@@ -97,9 +100,9 @@ def _checked_values(stored: Stored) -> Block:
             f"{stored.path} holds NaN or infinite values, as from the logarithm of digital "
             "silence. Use a clip that has none."
         )
-    if float(np.abs(values).max()) > MAX_SIZE:
+    if float(np.abs(values).max()) > MAX_MAGNITUDE:
         raise InputError(
-            f"{stored.path} holds values above {MAX_SIZE:g}, which no front end gives."
+            f"{stored.path} holds values above {MAX_MAGNITUDE:g}, which no front end gives."
         )
     if values.size > 1 and (values == values.flat[0]).all():
         raise InputError(f"All the values in {stored.path} are equal, so they show no settings.")
