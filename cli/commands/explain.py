@@ -7,7 +7,6 @@ import click
 from audiofx.cli.branches import draw_branches
 from audiofx.cli.display import bracketed, print_json, print_table, say
 from audiofx.cli.options import complete_config, config_options, json_option, load_pipeline, option
-from audiofx.spec.columns import column_names
 
 if TYPE_CHECKING:
     from audiofx.planning.plan import Plan
@@ -56,6 +55,7 @@ def _describe(plan: "Plan", stage: "Stage", samples: int | None) -> dict[str, An
 
     In `shape`, None stands for a length that depends on the audio.
     """
+    from audiofx.spec.columns import column_names
     from audiofx.stages.augment import Idle
 
     spec, name = stage.spec, stage.name
