@@ -99,6 +99,7 @@ def commands() -> str:
 
 
 def pages() -> dict[Path, str]:
+    """Return the text of each generated file, by its path."""
     return {
         DOCS / "reference.md": reference(),
         DOCS / "commands.md": commands(),

@@ -80,13 +80,13 @@ def _describe_folder(features: FeatureSet) -> Facts:
     seconds = 0.0
     for record in read_records(features.path).values():
         files.update(files_of(entries_of(record)))
-        for row in entries_of(record):
-            statuses[row["status"]] += 1
-            if row["status"] == "ok":
-                seconds += row["duration"]
-                if row["id"] in features:  # A run may be adding items.
-                    examples[row["sample_rate"]] = row["id"]
-                for stage, output in zip(features.stages, outputs_of(row), strict=True):
+        for entry in entries_of(record):
+            statuses[entry["status"]] += 1
+            if entry["status"] == "ok":
+                seconds += entry["duration"]
+                if entry["id"] in features:  # A run may be adding items.
+                    examples[entry["sample_rate"]] = entry["id"]
+                for stage, output in zip(features.stages, outputs_of(entry), strict=True):
                     known = shapes.setdefault(stage, output["shape"])
                     sizes = zip(known, output["shape"], strict=True)
                     shapes[stage] = [size if size == other else None for size, other in sizes]

@@ -25,6 +25,8 @@ TRY_MATCH = (
 
 
 class Imported(NamedTuple):
+    """The config of an extractor, and one line that describes it."""
+
     config: dict[str, Any]
     summary: str
 

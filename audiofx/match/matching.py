@@ -45,6 +45,7 @@ class Match(NamedTuple):
 
     @property
     def peak(self) -> float:
+        """The largest magnitude among the given features."""
         return float(np.abs(self.wanted).max())
 
 

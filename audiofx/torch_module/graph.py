@@ -18,11 +18,13 @@ class TorchGraph(Graph):
         """The signal, window and hop of each STFT."""
 
     def stft(self, signal: Value, window: NDArray[np.float64], hop: int) -> Value:
+        """Return the STFT of `[batch, samples]` as `[batch, 2, bins, frames]`."""
         parts: Value = self.TorchStft(signal, window, hop=hop)
         self._transforms[parts] = signal, window, hop
         return parts
 
     def power(self, parts: Value, bank: NDArray[np.float64] | None) -> Value:
+        """Return the power of an STFT, or its bands under `bank`, computed anew from its signal."""
         signal, window, hop = self._transforms[parts]
         return self.TorchPower(signal, window, None if bank is None else bank.T, hop=hop)
 

@@ -37,6 +37,7 @@ class Interpreter:
         return Interpreter, (self.trace,)
 
     def run(self, audio: Tensor, lengths: Tensor | None, training: bool) -> dict[str, Result]:
+        """Return each output's features and lengths, by the name of its stage."""
         variant = Variant(lengths is not None, training and self._can_augment)
         values = self._programs[variant].run({AUDIO: audio, LENGTHS: lengths}, audio.device)
         _, outputs = self.trace.variants[variant]

@@ -37,6 +37,7 @@ class Constants:
         self.on(torch.device("cpu"))
 
     def on(self, device: torch.device) -> dict[str, Tensor]:
+        """Return the constants as tensors on `device`, by name."""
         if device not in self._tensors:
             # A tensor that was made in inference mode could never serve in training.
             with torch.inference_mode(False):

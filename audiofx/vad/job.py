@@ -37,6 +37,7 @@ class SpeechJob:
     threads: int = 1
 
     def run(self, batch: Batch, send: Callable[[Report], None]) -> None:
+        """Search a batch, and `send` reports of its progress and entries as it goes."""
         with collected_warnings() as warnings:
             _BatchSearch(self, send, warnings).run(batch)
 

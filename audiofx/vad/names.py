@@ -32,6 +32,7 @@ class FileNames:
         self._names = dict(zip(keys, _numbered_apart(wanted), strict=True))
 
     def of(self, recording: Recording) -> str:
+        """Return the name of the recording's file."""
         return self._names[self._key(recording)]
 
     def _key(self, recording: Recording) -> tuple[str, str | None]:

@@ -110,7 +110,9 @@ class FolderSource:
         self._features = FeatureSet(path)
         self.ids = list(self._features)
         records = read_records(self._features.path).values()
-        self.left_out = sum(row["status"] != "ok" for each in records for row in entries_of(each))
+        self.left_out = sum(
+            entry["status"] != "ok" for each in records for entry in entries_of(each)
+        )
         manifest = self._features.path / MANIFEST
         if not self.ids:
             cause = f"Every item failed, and {manifest} says why." if self.left_out else ""
@@ -124,6 +126,7 @@ class FolderSource:
             )
 
     def item(self, item_id: str) -> Item:
+        """Return an item's file and metadata."""
         about = self._features.metadata_of(item_id)
         return Item(self._features.path / about["file"], about)
 

@@ -40,6 +40,7 @@ class Scorer:
         self._energies = energies
 
     def score(self, guess: Guess) -> Fit:
+        """Return the guess with its score, without changing any setting."""
         return Fit(guess, _score_of(self._residuals(guess)))
 
     def ranked(self, guesses: Iterable[Guess]) -> list[Fit]:

@@ -32,11 +32,13 @@ class Placement(NamedTuple):
 
 
 def is_like_kaldi(guess: Guess) -> bool:
+    """Return whether the guess has Kaldi's mel scale, window or DC removal."""
     kaldi_scale = guess.bands is not None and guess.bands.scale == "kaldi"
     return kaldi_scale or guess.framing.remove_dc_offset or guess.framing.window == "povey"
 
 
 def is_like_librosa(guess: Guess) -> bool:
+    """Return whether the guess has librosa's default filterbank, or none, and nothing of Kaldi's."""
     slaney = guess.bands is None or guess.bands.scale == guess.bands.norm == "slaney"
     return slaney and not is_like_kaldi(guess)
 
