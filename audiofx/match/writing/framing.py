@@ -38,7 +38,7 @@ def is_like_kaldi(guess: Guess) -> bool:
 
 
 def is_like_librosa(guess: Guess) -> bool:
-    """Return whether the guess has librosa's default filterbank, or none, and nothing of Kaldi's."""
+    """Return whether the guess has librosa's filterbank, or none, and nothing of Kaldi's."""
     slaney = guess.bands is None or guess.bands.scale == guess.bands.norm == "slaney"
     return slaney and not is_like_kaldi(guess)
 
