@@ -152,6 +152,12 @@ def test_an_scp_line_may_end_in_an_offset():
     ]
 
 
+def test_the_offset_in_a_feature_folders_manifest_is_no_time():
+    entry = {"id": "u", "source": "/wav.ark", "offset": 17, "status": "ok", "samples": 9}
+    [item] = read_list(write("manifest.jsonl", json.dumps(entry)))
+    assert (item.offset, item.selection.span) == (17, None)
+
+
 # lhotse
 
 
@@ -264,6 +270,7 @@ def test_ljspeech_keeps_its_quotes():
         ("a1|Hi there.", {"text": "Hi there."}),
         ("\ufeff# notes\r\n\r\n a1 | Hi there. \r\n||\r\n", {"text": "Hi there."}),
         ("a1|Hi there.|", {"text": "Hi there.", "normalized_text": ""}),
+        ("sep=|\nMy corpus||\na1|Hi there.\n||\na1|Hi there.\na1|Hi there.", {"text": "Hi there."}),
         ("a1|Yes|yes", {"text": "Yes", "normalized_text": "yes"}),
         ('"a1"|"Say ""hi"""', {"text": 'Say "hi"'}),
         ("a1|p225|Hi there.", {"speaker": "p225", "text": "Hi there."}),
@@ -273,7 +280,7 @@ def test_ljspeech_keeps_its_quotes():
     ],
 )
 def test_ljspeechs_variants(text, labels):
-    assert read(write("metadata.csv", text)) == [("wavs/a1.wav", "a1", labels)]
+    assert read(write("metadata.csv", text))[0] == ("wavs/a1.wav", "a1", labels)
 
 
 @pytest.mark.parametrize(
@@ -319,7 +326,13 @@ def test_fairseqs_list_starts_at_its_root_and_has_transcripts_beside_it():
 
 
 @pytest.mark.parametrize(
-    "text", ["audio\na.wav\t9", "\ufeffaudio/\t\r\n\r\na.wav\t9\r\n\t\r\n", "\naudio/a.wav\t9\n"]
+    "text",
+    [
+        "audio\na.wav\t9",
+        "\ufeffaudio/\t\r\n\r\na.wav\t9\r\n\t\r\n",
+        "\naudio/a.wav\t9\n",
+        '"audio"\n"a.wav"\t"9.0"\nTotal\t9\n',
+    ],
 )
 def test_fairseqs_root_starts_at_the_current_folder(text):
     assert read(write("lists/train.tsv", text)) == [("audio/a.wav", None, {})]

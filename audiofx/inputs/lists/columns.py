@@ -91,6 +91,8 @@ def columns_of(header: tuple[str, ...]) -> Columns:
             times["file_offset"] = TimeColumn(offset, "seconds", is_loose=False)
     elif dialect == "manifest":
         path = first_of("source", *_PATH_NAMES)  # Its `file` holds the features.
+        # Its `offset` is no time, but a byte of a Kaldi archive.
+        times = _time_columns(["" if name == "offset" else name for name in names])
 
     time_indices = (time.index for time in times.values())
     indices = (path, end_path, item_id, channel, *time_indices)

@@ -12,11 +12,11 @@ from audiofx.errors import InputError
 from audiofx.inputs.lists.lines import Line, read_lines
 from audiofx.inputs.lists.list_file import ListFile
 from audiofx.inputs.lists.listed import Listed
-from audiofx.inputs.lists.rows import header_in, is_audio_name, unquote
+from audiofx.inputs.lists.rows import TOTAL_WORDS, header_in, is_audio_name, unquote
 from audiofx.storage.locations import name_of
 
 _LABEL_FILES = {"text": ".wrd", "letters": ".ltr", "phonemes": ".phn"}
-_PATH_AND_SAMPLES = re.compile(r"(?P<path>[^\t]+)\t *(?P<samples>[0-9]{1,15})\s*")
+_PATH_AND_SAMPLES = re.compile(r"(?P<path>[^\t]+)\t[ \"]*(?P<samples>[0-9]{1,15})(\.0)?[\s\"]*")
 _SLICE = re.compile(r"(?P<path>.+):(?P<offset>[0-9]{1,15}):(?P<length>[0-9]{1,15})")
 
 
@@ -59,7 +59,10 @@ def _files(file: ListFile, root: str, lines: Iterable[Line]) -> Iterator[Listed]
                 f"{file.place(number)}: expected a path, a tab and a number of samples, as in "
                 f"fairseq's lists, not {text!r:.60}."
             )
-        source = file.source(unquote(row["path"].strip()), root, number)
+        path = unquote(row["path"].strip())
+        if path.lower() in TOTAL_WORDS:
+            continue
+        source = file.source(path, root, number)
         selection = Selection(stated_samples=int(row["samples"]) or None)
         yield Listed(source, None, selection, False, number)
 

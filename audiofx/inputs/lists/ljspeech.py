@@ -2,8 +2,8 @@
 
 import os
 import re
-from collections.abc import Iterator, Sequence
-from itertools import chain, product
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, dropwhile, product
 from statistics import mode
 
 from audiofx.errors import InputError
@@ -30,7 +30,9 @@ def is_ljspeech(head: Sequence[Line]) -> bool:
 
 def ljspeech_rows(file: ListFile, head: Sequence[Line], rest: Iterator[Line]) -> Iterator[ListRow]:
     """Yield the lines as the rows of a table, with a path, an id and named labels."""
-    first_rows = list(_split_lines(head))
+    first_rows = list(dropwhile(lambda row: _is_title(row[1]), _split_lines(head)))
+    if not first_rows:
+        return
     top = first_rows[0][1]
     if columns_of((top[0],)).id is not None:
         labels, first_rows = top[1:], first_rows[1:]
@@ -60,7 +62,13 @@ def _is_table_header(text: str) -> bool:
     return found is not None and not re.search(r"\d", found[0][0])
 
 
-def _split_lines(lines: Sequence[Line] | Iterator[Line]) -> Iterator[tuple[int, list[str]]]:
+def _is_title(cells: list[str]) -> bool:
+    """Return whether a line is words on their own, and not an id whose text is empty."""
+    is_id = re.fullmatch(r"\S*\d\S*", cells[0]) or is_audio_name(cells[0])
+    return not (is_id or any(cells[1:]))
+
+
+def _split_lines(lines: Iterable[Line]) -> Iterator[tuple[int, list[str]]]:
     """Yield the number and the cells of each line that is neither empty nor a comment."""
     for number, text in lines:
         cells = [cell.strip() for cell in text.split("|")]

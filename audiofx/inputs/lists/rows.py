@@ -17,7 +17,7 @@ from audiofx.inputs.lists.list_file import ListFile
 
 _SEPARATORS = "\t,;|"
 _ONLY_PATH = columns_of(("path",))
-_TOTALS = {
+TOTAL_WORDS = {
     word + colon for word in ("total", "totals", "grand total", "sum") for colon in ("", ":")
 }
 _FLOATS_AS_WRITTEN = json.JSONDecoder(parse_float=str)
@@ -93,7 +93,7 @@ def _plain_rows(file: ListFile, lines: Iterable[Line]) -> Iterator[ListRow]:
     for number, text in lines:
         name = _only_cell(text)
         is_comment = name.startswith("#") and not lexists(f"{file.folder}/{name}")
-        if not name or is_comment or name.lower() in _TOTALS:
+        if not name or is_comment or name.lower() in TOTAL_WORDS:
             continue
         if any(mark in name for mark in separators) and not lexists(f"{file.folder}/{name}"):
             raise InputError(
@@ -146,8 +146,8 @@ def _table_rows(
 def _is_total(row: ListRow) -> bool:
     """Return whether a row is a spreadsheet's sums: it says `Total`, and names no audio."""
     if path := row.cell(row.columns.path):
-        return path.lower() in _TOTALS
-    return any(cell.strip().lower() in _TOTALS for cell in row.cells)
+        return path.lower() in TOTAL_WORDS
+    return any(cell.strip().lower() in TOTAL_WORDS for cell in row.cells)
 
 
 def _quoted_cells(file: ListFile, first: Line, rest: Iterator[Line], separator: str) -> list[str]:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections.abc import Iterable, Iterator
 
 from audiofx.errors import InputError, warn
@@ -39,7 +40,8 @@ def table_items(file: ListFile, rows: Iterable[ListRow]) -> Iterator[Listed]:
         for column, warning in unused.items():
             notify(column, warning)
         item_id = row.cell(columns.id) or None
-        yield Listed(source, item_id, selection, False, row.line, labels_of(row, unused))
+        offset = _archive_offset(row) if columns.dialect == "manifest" else None
+        yield Listed(source, item_id, selection, False, row.line, labels_of(row, unused), offset)
 
 
 def once_a_column() -> Notify:
@@ -73,6 +75,13 @@ class _AudioFolders:
         if self._remote_choice is None:
             self._remote_choice = self._folder if exists(join(self._folder, name)) else self._clips
         return self._remote_choice
+
+
+def _archive_offset(row: ListRow) -> int | None:
+    """Return where in a Kaldi archive the audio of a manifest's entry starts, if it is in one."""
+    names = row.columns.names
+    cell = row.cell(names.index("offset")) if "offset" in names else ""
+    return int(cell) if re.fullmatch(r"[0-9]{1,18}", cell) else None
 
 
 def _is_augmented_copy(row: ListRow) -> bool:
