@@ -5,7 +5,7 @@ FULL := .venv-references/bin
 
 C_FILES := $(wildcard audiofx/kernels/c/*)
 
-.PHONY: demo test lint docs conformance bench
+.PHONY: demo test test-all lint docs conformance bench
 
 demo: .venv/kernels
 	$(BIN)/audiofx explain configs/examples/demo.yaml
@@ -13,8 +13,15 @@ demo: .venv/kernels
 	$(BIN)/audiofx similarity out/demo/embedding
 	$(BIN)/audiofx export-onnx configs/examples/demo.yaml -o out/demo.onnx
 
+# Many tests start the command, which takes twice as long where Python may keep no bytecode.
+# worksteal keeps a file's tests in one process, so that they share its fixtures.
+PYTEST := PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -q -n auto --maxprocesses 8 --dist worksteal
+
 test: .venv/ready-test .venv/kernels
-	$(BIN)/pytest -q -n auto --maxprocesses 8
+	$(PYTEST) -m "not slow"
+
+test-all: .venv/ready-test .venv/kernels
+	$(PYTEST)
 
 lint: .venv/ready-test
 	$(BIN)/ruff check

@@ -23,13 +23,26 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+def pytest_configure(config):
+    config.addinivalue_line("markers", "slow: a further case of a sweep, for `make test-all`")
+
+
 def pytest_collection_finish():
     """Spare the garbage collector the modules and tests, which live to the end."""
     gc.collect()
     gc.freeze()
 
 
-@pytest.fixture(scope="module", params=available_kernels())
+def kernel_cases():
+    """Return NumPy and each instruction set. Those that are not the default count as slow."""
+    names = available_kernels()
+    return [
+        pytest.param(name, marks=pytest.mark.slow) if name in names[1:-1] else name
+        for name in names
+    ]
+
+
+@pytest.fixture(scope="module", params=kernel_cases())
 def kernels(request):
     """Runs a test on NumPy and on every instruction set that this machine has."""
     with pytest.MonkeyPatch.context() as patch:

@@ -4,12 +4,18 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
+import pytest
 import soundfile
 
 import audiofx
 
 ROOT = Path(__file__).parents[1]
 RATE = 16000
+
+
+def slow(*values, id=None):
+    """A case of a parametrized test that `make test` leaves to `make test-all`."""
+    return pytest.param(*values, id=id, marks=pytest.mark.slow)
 
 
 @cache

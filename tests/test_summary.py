@@ -57,9 +57,13 @@ def test_it_equals_librosa(kind, kernels, request):
         assert_summarises(preset("librosa-summary").run(samples), samples)
 
 
+@pytest.fixture(scope="module")
+def session(tmp_path_factory):
+    path = tmp_path_factory.mktemp("model") / "summary.onnx"
+    return onnxruntime.InferenceSession(preset("librosa-summary").export_onnx(path).path)
+
+
 @pytest.mark.parametrize("kind", KINDS)
-def test_its_model_equals_librosa(kind, tmp_path, request):
-    model = preset("librosa-summary").export_onnx(tmp_path / "summary.onnx")
-    session = onnxruntime.InferenceSession(model.path)
+def test_its_model_equals_librosa(kind, session, request):
     for samples in recordings(kind, RATE, request, hop=512):
         assert_summarises(session.run(None, {"audio": samples[None]})[0][0], samples)

@@ -11,7 +11,7 @@ from click.testing import CliRunner
 
 from audiofx import Pipeline
 from audiofx.cli.main import cli
-from tests.support import RATE, speech
+from tests.support import RATE, slow, speech
 
 
 def theirs(samples):
@@ -44,7 +44,7 @@ def test_the_config_gives_the_same_features_on_another_clip_and_exports():
     audiofx("export-onnx found/config.yaml -o found.onnx")
 
 
-@pytest.mark.parametrize("name", ["a.csv", "half.npy", "a.npz"])
+@pytest.mark.parametrize("name", ["a.csv", slow("half.npy"), slow("a.npz")])
 def test_other_files_and_json(name):
     features = theirs(speech())
     np.savetxt("a.csv", features.T, delimiter=",")
@@ -81,7 +81,7 @@ def test_no_match_shows_the_nearest_config_and_writes_nothing():
         ("a.wav a.npy -o a.npy", 2, "is an input"),
         ("a.npy a.wav", 1, "a.npy"),
         ("missing.wav a.npy", 1, "missing.wav"),
-        ("b.wav a.npy", 1, "No match"),
+        slow("b.wav a.npy", 1, "No match"),
         ("silent.wav a.npy", 1, "is silent"),
     ],
 )

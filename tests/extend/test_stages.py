@@ -12,7 +12,7 @@ from pydantic import field_validator
 
 from audiofx import AudioFxError, FeatureSet, register_stage
 from audiofx.extend import RowStage, StageKeys, WindowStage, check_stage
-from tests.support import RATE, assert_close, pipeline, speech
+from tests.support import RATE, assert_close, pipeline, slow, speech
 
 MAGNITUDE = {"stft": {"n_fft": 256, "hop_length": 80, "spectrum": "magnitude"}}
 MEL = [MAGNITUDE, {"mel": {"n_mels": 12}}]
@@ -96,7 +96,7 @@ def test_every_form_of_input_keeps_the_contract(base, changes, after):
     check_stage("mine", after=after)
 
 
-@pytest.mark.parametrize("mode", ["constant", "reflect", "symmetric", "edge", "wrap"])
+@pytest.mark.parametrize("mode", ["reflect", *map(slow, ["constant", "symmetric", "edge", "wrap"])])
 def test_windows_are_numpy_s(mode):
     register(Averaged, pad_mode=mode)
     padded = np.pad(pipeline(*MEL).run(speech()), [(3, 1), (0, 0)], mode)

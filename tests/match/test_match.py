@@ -11,7 +11,7 @@ from audiofx import AudioFxError
 from audiofx.match.numbers import simplest
 from tests.match.trials import cut, matched, reproduces, trial
 from tests.references import kaldi_fbank
-from tests.support import RATE, ROOT, speech
+from tests.support import RATE, ROOT, slow, speech
 
 pytestmark = pytest.mark.filterwarnings("ignore:Empty filters")
 
@@ -49,7 +49,7 @@ def found_on_both(front_end, clips):
 
 
 @pytest.mark.parametrize("library", ["librosa", "kaldi-native-fbank"])
-@pytest.mark.parametrize("seed", [3, 5, 7])
+@pytest.mark.parametrize("seed", [3, slow(5), slow(7)])
 def test_a_random_front_end_on_real_speech(library, seed, data, tmp_path):
     clips = cut(sorted((data / "speech").rglob("*.flac")), seed, tmp_path)
     assert trial(library, seed, clips).outcome == "right"
@@ -69,19 +69,21 @@ def test_the_settings_are_those_that_were_typed(clips):
 @pytest.mark.parametrize(
     ("front_end", "kind", "key", "value"),
     [
-        (lambda x: np.log(np.maximum(mel(x), 1e-3)), "log", "floor", 1e-3),
+        slow(lambda x: np.log(np.maximum(mel(x), 1e-3)), "log", "floor", 1e-3),
         (lambda x: np.log(mel(x) + 1e-4), "log", "offset", 1e-4),
-        (lambda x: librosa.power_to_db(mel(x), top_db=35), "db", "top_db", 35),
-        (lambda x: np.log(np.maximum(mel(x, n_mels=200), 1e-12)), "log", "floor", 1e-12),
+        slow(lambda x: librosa.power_to_db(mel(x), top_db=35), "db", "top_db", 35),
+        slow(lambda x: np.log(np.maximum(mel(x, n_mels=200), 1e-12)), "log", "floor", 1e-12),
         (lambda x: mel(x / np.abs(x).max()), "level", "measure", "peak"),
         (lambda x: librosa.stft(x, **FRAMES), "stft", "spectrum", "complex"),
-        (
+        slow(
             lambda x: np.log(mel(np.pad(x, (0, 6 * RATE - len(x)))) + 1e-6),
             "pad",
             "length",
             6 * RATE,
         ),
-        (lambda x: kaldi_fbank(x, frame_length_ms=32, snip_edges=False), "gain", "factor", 32768),
+        slow(
+            lambda x: kaldi_fbank(x, frame_length_ms=32, snip_edges=False), "gain", "factor", 32768
+        ),
     ],
 )
 def test_a_setting_that_the_clip_shows_is_decided(clips, front_end, kind, key, value):
@@ -97,7 +99,7 @@ def test_digital_silence_shows_the_floor():
     assert (found.is_match, keys_of(found)["log"]["floor"]) == (True, 1e-14)
 
 
-@pytest.mark.parametrize("rate", [16000, 22050])
+@pytest.mark.parametrize("rate", [slow(16000), 22050])
 def test_bands_that_fit_a_multiple_of_the_rate_too_get_the_rate_itself(clips, rate):
     samples = librosa.load(clips[0], sr=rate)[0]
     bands = librosa.feature.melspectrogram(y=samples, sr=rate, fmin=64, fmax=6500, n_mels=40)
@@ -111,7 +113,7 @@ def test_a_preset_is_named(clips):
 
 @pytest.mark.parametrize(
     ("pick", "channels"),
-    [(lambda x: x.mean(axis=0), "mean"), (lambda x: x[1], 1), (np.asarray, "each")],
+    [slow(lambda x: x.mean(axis=0), "mean"), (lambda x: x[1], 1), slow(np.asarray, "each")],
 )
 def test_channels(pick, channels, tmp_path):
     path, length = tmp_path / "stereo.wav", 2 * RATE
@@ -123,7 +125,7 @@ def test_channels(pick, channels, tmp_path):
 @pytest.mark.parametrize(
     ("scaled", "statistic"),
     [
-        (lambda x: (x - x.min()) / np.ptp(x), "the file's maximum"),
+        slow(lambda x: (x - x.min()) / np.ptp(x), "the file's maximum"),
         (lambda x: x - np.median(x, axis=1, keepdims=True), "each column's median"),
     ],
 )
@@ -136,8 +138,8 @@ def test_constants_do_not_stand_in_for_a_statistic_of_the_clip(clips, scaled, st
 @pytest.mark.parametrize(
     "front_end",
     [
-        lambda x: np.log(mel(x, window=("kaiser", 5))),
-        lambda x: np.log(mel(x + 3e-6 * np.random.default_rng(0).standard_normal(len(x)))),
+        slow(lambda x: np.log(mel(x, window=("kaiser", 5)))),
+        slow(lambda x: np.log(mel(x + 3e-6 * np.random.default_rng(0).standard_normal(len(x))))),
         lambda x: np.log(mel(x)) + 0.01 * (np.arange(1 + len(x) // 120) == 50),
     ],
     ids=["another window", "dither", "one frame"],

@@ -14,7 +14,7 @@ from audiofx.extend.contract import check_blocking, check_onnx, check_shapes, ch
 from audiofx.kernels.choice import available_kernels
 from audiofx.stages import STAGES
 from tests.models import save_models
-from tests.support import RATE, pipeline, speech
+from tests.support import RATE, pipeline, slow, speech
 
 COMPLEX = {"stft": {"n_fft": 128, "hop_length": 48}}
 POWER = {"stft": {"n_fft": 256, "hop_length": 80, "spectrum": "power"}}
@@ -333,7 +333,7 @@ def test_onnxruntime_gives_the_numpy_result(case, form, kernels_name, weights, m
     check_onnx(pipe, speech(), options)
 
 
-@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize("case", [slow(case) if n % 3 else case for n, case in enumerate(CASES)])
 def test_export_passes_its_own_check(case, weights, tmp_path, monkeypatch):
     monkeypatch.chdir(weights)
     pipe = pipeline(*CASES[case])

@@ -11,7 +11,7 @@ import pytest
 
 from audiofx.errors import AudioFxWarning, UsageError
 from tests.models import save_models
-from tests.support import RATE, pipeline, speech, streamed
+from tests.support import RATE, pipeline, slow, speech, streamed
 
 GRAPHS = int(os.environ.get("AUDIOFX_TEST_GRAPHS", 64))
 SEEDS = range(GRAPHS)
@@ -190,8 +190,15 @@ def test_blocks_threads_and_kernels_change_nothing(seed, kernels, monkeypatch):
         np.testing.assert_allclose(result, whole, rtol=0, atol=tolerance, strict=True)
 
 
-@pytest.mark.parametrize("seed", SEEDS)
-@pytest.mark.parametrize("kind", ["plain", "lengths", "streaming"])
+def export_cases():
+    """Yield each graph in each form. `make test` takes one form of each, in turn."""
+    kinds = ["plain", "lengths", "streaming"]
+    for seed in SEEDS:
+        for kind in kinds:
+            yield (seed, kind) if kind == kinds[seed % len(kinds)] else slow(seed, kind)
+
+
+@pytest.mark.parametrize(("seed", "kind"), list(export_cases()))
 def test_the_export_passes_its_check_on_speech(seed, kind, samples, tmp_path):
     pipe = pipeline(*random_graph(seed))
     options = {"check_with": samples / "speech" / "low-1.flac"}
