@@ -16,6 +16,7 @@ from audiofx.version import __version__
 if TYPE_CHECKING:
     from audiofx import extend, ops, signal, storage
     from audiofx.audio import read_audio
+    from audiofx.corpus.api import extract
     from audiofx.pipeline import Pipeline
     from audiofx.stages.user.registry import register_stage
     from audiofx.storage.stored import FeatureSet
@@ -37,6 +38,7 @@ __all__ = [
     "__version__",
     "collate",
     "extend",
+    "extract",
     "ops",
     "read_audio",
     "register_stage",
@@ -50,6 +52,7 @@ _HOMES = {
     "LengthBatches": "training.batches",
     "Pipeline": "pipeline",
     "collate": "training.collation",
+    "extract": "corpus.api",
     "read_audio": "audio",
     "register_stage": "stages.user.registry",
 }

@@ -26,6 +26,7 @@ from audiofx.storage.formats import ALL_FORMATS, format_of
 from audiofx.storage.formats.sound import SOUND_FORMATS
 from audiofx.storage.metadata import Metadata
 from audiofx.storage.options import OutputOptions
+from audiofx.urls import admit, is_url
 
 FOLDER_ONLY = ("prune", "shard", "scheduler", "root", "augment")
 USEFUL_THREADS = 4
@@ -36,30 +37,32 @@ def extract(
     pipeline: Pipeline, inputs: Sequence[str], command: str, options: dict[str, Any]
 ) -> None:
     before_long_work()
-    inputs = list(inputs or pipeline.config.input)
+    inputs = list(map(admit, inputs or pipeline.config.input))
     if not inputs:
         raise UsageError("There is no input. Name a file, a folder or a list, or set `input`.")
-    output = options["output"] or pipeline.config.output.path
+    output = admit(options["output"] or pipeline.config.output.path or "")
     one_item = len(inputs) == 1 and is_one_file(inputs[0]) and not pipeline.config.audio.segment
-    if output and _is_folder(str(output), one_item):
-        _to_folder(pipeline, inputs, Path(output), options)
+    if output and _is_folder(output, one_item):
+        _to_folder(pipeline, inputs, output, options)
         return
     if not one_item:
-        raise UsageError("Folders, lists, segments and several files need a folder: -o FOLDER.")
+        raise UsageError(
+            "Folders, lists, archives, segments and several files need a folder: -o FOLDER."
+        )
     if given := [name for name in FOLDER_ONLY if _is_given(options, name)]:
         raise UsageError(f"--{given[0]} is for runs into a folder: -o FOLDER.")
     threads = options["threads"] or min(options["jobs"] or available_cpus(), USEFUL_THREADS)
     default = f"{stem_of(inputs[0])}.{command}.{pipeline.config.output.format}"
     if options["dry_run"]:
-        _dry_run_one(pipeline, inputs[0], str(output or default), options)
+        _dry_run_one(pipeline, inputs[0], output or default, options)
     elif output == "-":
         _to_pipe(pipeline, inputs[0], threads, options)
     else:
-        _to_file(pipeline, inputs[0], Path(output or default), threads, options)
+        _to_file(pipeline, inputs[0], output or default, threads, options)
 
 
 def _is_given(options: dict[str, Any], name: str) -> bool:
-    """A flag that is off is not, but a 0 is. Only `run` has every option."""
+    """Return whether an option was given. A flag that is off was not, but a 0 was."""
     return options.get(name) is not None and options[name] is not False
 
 
@@ -81,23 +84,23 @@ def _is_folder(output: str, one_item: bool) -> bool:
     return True
 
 
-def _output_for(pipeline: Pipeline, path: Path, options: dict[str, Any]) -> OutputOptions:
-    """The config's options for one file, whose extension gives the format."""
-    format = format_of(path, ALL_FORMATS) or pipeline.config.output.format
+def _output_for(pipeline: Pipeline, path: str, options: dict[str, Any]) -> OutputOptions:
+    """Return the config's options for one file, whose extension gives the format."""
+    format = format_of(Path(path), ALL_FORMATS) or pipeline.config.output.format
     if options["format"] not in (None, format):
         raise UsageError(f"{path} does not go with --format {options['format']}. Leave one out.")
     _check_subtype(format, options)
-    return pipeline.config.output.model_copy(update={"path": str(path), "format": format})
+    return pipeline.config.output.model_copy(update={"path": path, "format": format})
 
 
 def _check_subtype(format: str, options: dict[str, Any]) -> None:
-    """Only the flag is refused, so that a config for audio can still be stored as arrays."""
+    """Refuse --subtype for arrays. A config may have one, and still be stored as arrays."""
     if options["subtype"] and format not in SOUND_FORMATS:
         raise UsageError(f"--subtype is for audio files, not {format}. Add --format wav or flac.")
 
 
 def _to_file(
-    pipeline: Pipeline, source: str, path: Path, threads: int, options: dict[str, Any]
+    pipeline: Pipeline, source: str, path: str, threads: int, options: dict[str, Any]
 ) -> None:
     output = _output_for(pipeline, path, options)
     if options["plot"]:
@@ -110,17 +113,17 @@ def _to_file(
     if not options["quiet"]:
         for name, about in files.items():
             say(f"Wrote {name}: {_contents(about)}, from {span(about['duration'])} of audio.")
-        if is_terminal() and output.format not in SOUND_FORMATS:
+        if is_terminal() and output.format not in SOUND_FORMATS and not is_url(last):
             from audiofx.cli.preview import show
 
-            show(last)
+            show(Path(last))
     if options["plot"]:
         from audiofx.analysis.plot.figure import save_plot
 
         save_plot(load_features(last), options["plot"])
     if options["as_json"]:
-        outputs = {about["stage"]: str(name) for name, about in files.items()}
-        print_json({"output": str(last), "outputs": outputs, **files[last]})
+        outputs = {about["stage"]: name for name, about in files.items()}
+        print_json({"output": last, "outputs": outputs, **files[last]})
 
 
 def _contents(about: Metadata) -> str:
@@ -144,19 +147,20 @@ def _to_pipe(pipeline: Pipeline, source: str, threads: int, options: dict[str, A
 
 
 def _dry_run_one(pipeline: Pipeline, source: str, output: str, options: dict[str, Any]) -> None:
-    from audiofx.corpus.run import Summary
+    from audiofx.corpus.summary import Summary
     from audiofx.corpus.survey import estimate_bytes
 
-    stored_as = _output_for(pipeline, Path(output), options)
+    stored_as = _output_for(pipeline, output, options)
     with open_audio(source, pipeline.config.audio) as audio:
-        summary = Summary({}, todo=1, estimated_bytes=estimate_bytes(pipeline, audio, stored_as))
+        summary = Summary(todo=1, estimated_bytes=estimate_bytes(pipeline, audio, stored_as))
     if options["as_json"]:
         print_json({"output": output, **asdict(summary)})
     tell_dry_run(summary, output)
 
 
-def _to_folder(pipeline: Pipeline, inputs: list[str], path: Path, options: dict[str, Any]) -> None:
-    from audiofx.corpus.run import CorpusRun, RunOptions
+def _to_folder(pipeline: Pipeline, inputs: list[str], path: str, options: dict[str, Any]) -> None:
+    from audiofx.corpus.options import RunOptions
+    from audiofx.corpus.run import CorpusRun
 
     if "-" in inputs:
         raise UsageError("Audio on stdin goes to one file. For a folder, save the audio first.")
@@ -165,16 +169,17 @@ def _to_folder(pipeline: Pipeline, inputs: list[str], path: Path, options: dict[
     _check_subtype(pipeline.config.output.format, options)
     given = {name: options[name] for name in RunOptions.__annotations__ if _is_given(options, name)}
     settings = RunOptions(**{"jobs": available_cpus(), **given})
+    path = path.rstrip("/") if is_url(path) else str(Path(path))
     began = time.monotonic()
     with progress_bar(options["quiet"]) as watch:
         summary = CorpusRun(pipeline, inputs, path, settings).run(watch)
     seconds = time.monotonic() - began
     if options["as_json"]:
         totals = {"failed": len(summary.failures), "seconds": seconds}
-        print_json({"output": str(path), **totals, **asdict(summary)})
+        print_json({"output": path, **totals, **asdict(summary)})
     tell_problems(summary, path)
     if settings.dry_run:
-        tell_dry_run(summary, str(path))
+        tell_dry_run(summary, path)
     elif not options["quiet"]:
         tell_result(summary, path, seconds)
     if summary.failures:

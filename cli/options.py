@@ -94,8 +94,9 @@ jobs_option = option(
     shown="the CPUs available",
     help="Processes for a folder or list.",
 )
-allow_commands_option = click.option(
-    "--allow-commands", is_flag=True, help="Run the command pipes of a wav.scp."
+trust_options = group(
+    click.option("--allow-commands", is_flag=True, help="Run the commands that a list holds."),
+    click.option("--allow-urls", is_flag=True, help="Fetch the URLs that a list holds."),
 )
 config_options = group(settings_option, weights_option)
 
@@ -144,7 +145,7 @@ _corpus_options = group(
     option("--shard", metavar="I/N", callback=_shard, help="Do only part I of N, from 0."),
     option("--scheduler", metavar="ADDRESS|local", help="Run on a Dask cluster."),
     click.option("--dry-run", is_flag=True, help="Count the work and its size; write nothing."),
-    allow_commands_option,
+    trust_options,
 )
 # fmt: on
 extraction_options = group(

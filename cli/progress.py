@@ -27,8 +27,8 @@ def span(seconds: float) -> str:
 def status(state: Progress, elapsed: float) -> str:
     parts = [f"{state.files:,}/{state.total_files:,} files"] if state.total_files > 1 else []
     parts += [f"{span(state.seconds)} of audio", f"{state.seconds / elapsed:,.0f}x"]
-    if 0 < state.weight <= state.total_weight:
-        parts.append(f"{span(elapsed * (state.total_weight / state.weight - 1))} left")
+    if 0 < state.done <= state.total:
+        parts.append(f"{span(elapsed * (state.total / state.done - 1))} left")
     return "  ".join(parts)
 
 
@@ -61,6 +61,6 @@ class _Bar:
         line = Table.grid(padding=(0, 2))
         line.add_column()
         line.add_column(no_wrap=True)
-        bar = ProgressBar(state.total_weight or None, state.weight, width=12)
+        bar = ProgressBar(state.total or None, state.done, width=12)
         line.add_row(bar, status(state, elapsed))
         self._live.update(line, refresh=True)

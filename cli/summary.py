@@ -3,7 +3,6 @@
 import re
 from collections import defaultdict
 from collections.abc import Callable
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from rich.filesize import decimal
@@ -13,20 +12,20 @@ from audiofx.cli.progress import span
 from audiofx.storage.folder.manifest import MANIFEST, Entry
 
 if TYPE_CHECKING:
-    from audiofx.corpus.run import Summary
+    from audiofx.corpus.summary import Summary
 
 SHOWN_CAUSES = 10
 SHOWN_OF_A_CAUSE = 3
 
 
-def tell_problems(summary: "Summary", folder: Path) -> None:
+def tell_problems(summary: "Summary", folder: str) -> None:
     tell_by_cause(summary.warnings, "warning", warn)
     if summary.failures:
-        say(f"{len(summary.failures):,} failed, as listed in {folder / MANIFEST}:")
+        say(f"{len(summary.failures):,} failed, as listed in {folder}/{MANIFEST}:")
         tell_by_cause(summary.failures, "error", lambda text: say(f"  {text}"))
 
 
-def tell_result(summary: "Summary", folder: Path, seconds: float) -> None:
+def tell_result(summary: "Summary", folder: str, seconds: float) -> None:
     if summary.written:
         say(
             f"Wrote {counted(summary.written, 'item')} to {folder}: {span(summary.audio_seconds)} "
@@ -39,7 +38,11 @@ def tell_result(summary: "Summary", folder: Path, seconds: float) -> None:
 
 def tell_dry_run(summary: "Summary", output: str) -> None:
     size = "" if summary.estimated_bytes is None else f", about {decimal(summary.estimated_bytes)}"
-    say(f"Would extract {counted(summary.todo, 'recording')} to {output}{size}.")
+    work = counted(summary.todo, "recording")
+    if summary.archives:
+        archives = counted(summary.archives, "archive")
+        work = f"{work} and {archives}" if summary.todo else archives
+    say(f"Would extract {work} to {output}{size}.")
     _tell_rest(summary, "would be ")
 
 
@@ -63,11 +66,12 @@ def _tell_rest(summary: "Summary", tense: str) -> None:
 
 
 def tell_by_cause(entries: list[Entry], key: str, tell: Callable[[str], None]) -> None:
-    """Messages that differ only in the file and the numbers have one cause."""
+    """Tell a few messages of each cause. Those that differ in file and numbers alone have one."""
     causes: dict[str, list[str]] = defaultdict(list)
     for entry in entries:
         text = entry[key] if entry["source"] in entry[key] else f"{entry['source']}: {entry[key]}"
-        causes[re.sub(r"\d[\d,.]*", "#", text.replace(entry["source"], ""))].append(text)
+        cause = text.replace(entry["source"], "").replace(entry.get("member", ""), "")
+        causes[re.sub(r"\d[\d,.]*", "#", cause)].append(text)
     commonest = sorted(map(sorted, causes.values()), key=lambda texts: (-len(texts), texts[0]))
     for texts in commonest[:SHOWN_CAUSES]:
         for text in texts[:SHOWN_OF_A_CAUSE]:

@@ -11,8 +11,10 @@ from audiofx.audio import probe
 from audiofx.config import parse_yaml
 from audiofx.errors import InputError
 from audiofx.storage import FeatureSet, Stored, load_features
-from audiofx.storage.folder.manifest import entries_of, files_of, journals, outputs_of, read_records
+from audiofx.storage.folder.manifest import files_of, outputs_of
+from audiofx.storage.folder.records import read_entries, unfolded_runs
 from audiofx.storage.formats import format_of
+from audiofx.storage.locations import is_folder
 from audiofx.storage.metadata import stored_columns
 from audiofx.storage.runs import runs_of
 
@@ -24,23 +26,24 @@ _SIDECAR_KEYS = (
 )
 
 
-def describe(path: Path) -> Facts:
-    """Return facts about `path` that JSON can hold.
+def describe(location: str) -> Facts:
+    """Return facts about a path or URL that JSON can hold.
 
     Their `kind` is audio, features, folder or model.
     """
-    if path.is_dir():
-        return {"kind": "folder", **_describe_folder(FeatureSet(path))}
+    path = Path(location)
+    if is_folder(location):
+        return {"kind": "folder", **_describe_folder(FeatureSet(location))}
     if format_of(path):
-        return {"kind": "features", **_describe_features(load_features(path))}
+        return {"kind": "features", **_describe_features(load_features(location))}
     if path.suffix.lower() == ".onnx":
         return {"kind": "model", **_describe_model(path)}
-    return {"kind": "audio", **_describe_audio(path)}
+    return {"kind": "audio", **_describe_audio(location)}
 
 
-def _describe_audio(path: Path) -> Facts:
+def _describe_audio(location: str) -> Facts:
     """Describe an audio file. It is decoded to count its samples, since headers are often wrong."""
-    info = probe(str(path), count=True)
+    info = probe(location, count=True)
     return {**vars(info), "duration": (info.samples or 0) / info.sample_rate}
 
 
@@ -78,27 +81,27 @@ def _describe_folder(features: FeatureSet) -> Facts:
     files: set[str] = set()
     examples: dict[int, str] = {}  # an id for each sample rate
     seconds = 0.0
-    for record in read_records(features.path).values():
-        files.update(files_of(entries_of(record)))
-        for entry in entries_of(record):
-            statuses[entry["status"]] += 1
-            if entry["status"] == "ok":
-                seconds += entry["duration"]
-                if entry["id"] in features:  # A run may be adding items.
-                    examples[entry["sample_rate"]] = entry["id"]
-                for stage, output in zip(features.stages, outputs_of(entry), strict=True):
-                    known = shapes.setdefault(stage, output["shape"])
-                    sizes = zip(known, output["shape"], strict=True)
-                    shapes[stage] = [size if size == other else None for size, other in sizes]
-    header, paths = features.metadata, (features.path / name for name in files)
+    for entry in read_entries(features.store):
+        files.update(files_of([entry]))
+        statuses[entry["status"]] += 1
+        if entry["status"] != "ok":
+            continue
+        seconds += entry["duration"]
+        if entry["id"] in features:  # A run may be adding items.
+            examples[entry["sample_rate"]] = entry["id"]
+        for stage, output in zip(features.stages, outputs_of(entry), strict=True):
+            known = shapes.setdefault(stage, output["shape"])
+            sizes = zip(known, output["shape"], strict=True)
+            shapes[stage] = [size if size == other else None for size, other in sizes]
+    header = features.metadata
     return {
         "items": statuses["ok"],
         "failed": statuses["failed"],
         "missing": statuses["missing"],
-        "unfinished": bool(journals(features.path)),
+        "unfinished": bool(unfolded_runs(features.store)),
         "duration": seconds,
         "format": header["config"]["output"]["format"],
-        "bytes": sum(path.stat().st_size for path in paths if path.exists()),
+        "bytes": sum(features.store.size(name) or 0 for name in files),
         "sample_rates": sorted(map(int, header["rates"])),
         "outputs": [
             {

@@ -55,7 +55,7 @@ def invert(stored: Stored, path: Path, *, iterations: int, subtype: str) -> Inve
     """Write a WAV file as long as the audio that the features were made of."""
     stages = _stages_of(stored)
     about = stored.metadata or {}
-    _check_target(path, [stored.path, Path(about["source"])])
+    _check_target(path, [Path(stored.path), Path(about["source"])])
     channels = stored.time_first() if about["channel_axis"] else stored.time_first()[None]
     lengths = [about["samples"]]
     for stage in stages:
@@ -92,7 +92,7 @@ def _stages_of(stored: Stored) -> list[Stage]:
     """
     if not (about := stored.metadata):
         raise InputError(
-            f"{stored.path} has no {stored.path.name}.json beside it, so its window, hop and "
+            f"{stored.path} has no {Path(stored.path).name}.json beside it, so its window, hop and "
             "sample rate are unknown. Extract it with audiofx, and keep the two files together."
         )
     if any(drawn.get("factor", 1) != 1 for drawn in about.get("drawn", {}).values()):

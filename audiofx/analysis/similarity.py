@@ -14,8 +14,10 @@ from audiofx.pipeline import Pipeline
 from audiofx.spec import Block
 from audiofx.storage import FeatureSet, Stored, load_features
 from audiofx.storage.formats import FORMATS, format_of
-from audiofx.storage.metadata import read_metadata
-from audiofx.storage.stored import HEADER
+from audiofx.storage.locations import folder_of, is_folder
+from audiofx.storage.stored import read_header
+from audiofx.storage.stores import store_at
+from audiofx.urls import admit, is_url
 
 MIN_ITEMS_FOR_MEAN = 10
 _BLOCK_SCORES = 1 << 22
@@ -93,14 +95,14 @@ def gather(inputs: Sequence[str], load_pipeline: Callable[[], Pipeline]) -> Embe
 
 def _items(text: str, load_pipeline: Callable[[], Pipeline], several: bool) -> Iterator[_Item]:
     """Yield the items of one input. Among `several` inputs, a folder's ids start with its path."""
-    path = Path(text)
-    prefix = f"{path}/" if several else ""
-    if not path.is_dir():
-        yield _read(text, load_features(path)) if format_of(path) else _embed(text, load_pipeline())
-    elif _holds_features(path):
-        features = FeatureSet(path)
+    path = Path(text := admit(text))
+    prefix = f"{text.rstrip('/') if is_url(text) else path}/" if several else ""
+    if not is_folder(text):
+        yield _read(text, load_features(text)) if format_of(path) else _embed(text, load_pipeline())
+    elif _holds_features(text):
+        features = FeatureSet(text)
         yield from (_read(prefix + name, features.stored(name)) for name in features)
-    elif found := list(Finder(path, raw=False, allow_commands=False).find([text])):
+    elif found := list(Finder(text, raw=False).find([text])):
         for recording in found:
             yield _embed(recording.source, load_pipeline())._replace(id=prefix + recording.id)
     else:
@@ -108,9 +110,11 @@ def _items(text: str, load_pipeline: Callable[[], Pipeline], several: bool) -> I
             yield _read(prefix + file.relative_to(path).as_posix(), load_features(file))
 
 
-def _holds_features(folder: Path) -> bool:
+def _holds_features(folder: str) -> bool:
     """Return whether audiofx stored arrays in the folder, and not audio files."""
-    header = read_metadata(folder / HEADER) or read_metadata(folder.parent / HEADER)
+    header = read_header(store := store_at(folder)) or read_header(
+        store_at(folder_of(store.location))
+    )
     return header is not None and header["config"]["output"]["format"] in FORMATS
 
 

@@ -1,4 +1,4 @@
-"""From a path, stdin or an open file to the decoder that suits its content."""
+"""From a path, a URL, stdin or an open file to the decoder that suits its content."""
 
 import io
 import os
@@ -14,7 +14,9 @@ from audiofx.audio.decoders.pcm import PcmDecoder
 from audiofx.audio.decoders.raw import RawDecoder
 from audiofx.audio.options import AudioOptions
 from audiofx.errors import InputError, UsageError
+from audiofx.storage.locations import open_bytes
 from audiofx.storage.spool import spool_folder, spool_writes
+from audiofx.urls import admit, is_url
 
 Source = str | os.PathLike[str] | BinaryIO
 
@@ -24,8 +26,12 @@ MAX_MEMORY_COPY_BYTES = 32 << 20
 
 def open_decoder(source: Source, options: AudioOptions) -> Decoder:
     """The decoder owns what is opened here. A file that the caller opened stays open."""
+    if isinstance(source, str):
+        source = admit(source)
     name = _name(source)
     with ExitStack() as resources, reading(name):
+        if isinstance(source, str) and is_url(source):
+            source = resources.enter_context(download(source))
         file, size = _open(source, resources)
         decoder: Decoder
         if options.raw and options.input_rate:
@@ -36,6 +42,18 @@ def open_decoder(source: Source, options: AudioOptions) -> Decoder:
         resources.push(decoder.resources)
         decoder.resources = resources.pop_all()
     return decoder
+
+
+def download(url: str, size: int | None = None) -> BinaryIO:
+    """Return a copy of an object: in memory if it is short, or else in a nameless file."""
+    with reading(url), open_bytes(url, size) as remote, ExitStack() as resources:
+        is_short = remote.seek(0, os.SEEK_END) <= MAX_MEMORY_COPY_BYTES
+        remote.seek(0)
+        copy = io.BytesIO(remote.read()) if is_short else _spooled(remote, resources)
+        resources.pop_all()
+    copy.seek(0)
+    copy.name = url  # type: ignore[misc]
+    return copy
 
 
 class reading:

@@ -14,6 +14,7 @@ from audiofx.stages import STAGES, StageConfig
 from audiofx.stages.keys import StageKeys
 from audiofx.stages.user.classes import UserStage
 from audiofx.stages.user.config import UserStageConfig
+from audiofx.urls import admit, is_url
 from audiofx.weights import is_local
 
 
@@ -83,8 +84,10 @@ class Section:
 
 
 def absolute_path(path: str, folder: Path) -> str:
-    """Return a path resolved against `folder`. `-` stays as it is."""
+    """Return a path resolved against `folder`. `-` stays, and a URL loses its credentials."""
     if path == "-":
+        return path
+    if is_url(path := admit(path)):
         return path
     whole = os.path.abspath(folder / os.path.expanduser(path))
     # A trailing slash says that an output is a folder.

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from pathlib import Path
 
 from audiofx.config import Config
 from audiofx.errors import UsageError
@@ -12,14 +11,14 @@ from audiofx.inputs.recording import Copy, Recording
 from audiofx.stages.augment.sounds import SoundFolder
 from audiofx.storage.folder.manifest import (
     Records,
-    entries_of,
     first_entry,
-    journals,
     outputs_of,
-    read_records,
 )
+from audiofx.storage.folder.records import read_entries, unfolded_runs
 from audiofx.storage.formats.sound import SOUND_FORMATS
+from audiofx.storage.locations import lies_in, resolved
 from audiofx.storage.metadata import Metadata
+from audiofx.storage.stores import Store
 
 _COPY_ID = re.compile(r"(?P<original>.+)/aug-(?P<number>[1-9]\d*)", re.DOTALL)
 
@@ -45,6 +44,11 @@ class Copies:
         """Yield its stored copies that are not asked for."""
         stored = self._stored.get(original.id, ())
         return _copies_of(original, (copy for copy in stored if copy.number > len(self._asked)))
+
+    def is_id_of_asked_copy(self, key: str) -> bool:
+        """Return whether an id ends as that of a copy which this run makes."""
+        match = _COPY_ID.fullmatch(key.casefold())
+        return bool(match and int(match["number"]) <= len(self._asked))
 
     def check_ids(self, recordings: Sequence[Recording]) -> None:
         """Refuse a copy and another recording that would have one id."""
@@ -72,7 +76,7 @@ def _copies_of(original: Recording, copies: Iterable[Copy]) -> Iterator[Recordin
         yield replace(original, id=copy_id, copy=copy, labels=labels, earlier_files=None)
 
 
-def describe_augmentation(config: Config, seed: int, output: Path) -> Metadata:
+def describe_augmentation(config: Config, seed: int, output: str) -> Metadata:
     """Return what decides the copies besides the config: the seed, and each folder's content."""
     if not config.augmenting_names:
         raise UsageError(
@@ -83,9 +87,8 @@ def describe_augmentation(config: Config, seed: int, output: Path) -> Metadata:
     for stage in config.stages_up_to(config.output_names):
         if not stage.folder:
             continue
-        if config.output.format in SOUND_FORMATS and output.is_relative_to(
-            Path(stage.folder).resolve()
-        ):
+        sounds = resolved(stage.folder)
+        if config.output.format in SOUND_FORMATS and (output == sounds or lies_in(output, sounds)):
             raise UsageError(
                 f"Stage '{stage.name}' would draw the audio that this run writes, because {output} "
                 f"lies in {stage.folder}. Choose another output folder."
@@ -94,7 +97,7 @@ def describe_augmentation(config: Config, seed: int, output: Path) -> Metadata:
     return {"seed": seed, "folders": folders}
 
 
-def augmentation_changes(folder: Path, old: Metadata, new: Metadata) -> list[str]:
+def augmentation_changes(store: Store, old: Metadata, new: Metadata) -> list[str]:
     """Return how two headers' copies differ, a line a cause, unless the folder has none to mix."""
     then, now = old.get("augmentation"), new.get("augmentation")
     if not (then and now):
@@ -107,12 +110,10 @@ def augmentation_changes(folder: Path, old: Metadata, new: Metadata) -> list[str
     ]
     if then["seed"] != now["seed"]:
         changes.append(f"--seed: {then['seed']} != {now['seed']}")
-    return changes if changes and _may_hold_copies(folder) else []
+    return changes if changes and _may_hold_copies(store) else []
 
 
-def _may_hold_copies(folder: Path) -> bool:
-    """A run that has not ended may be writing some."""
-    if journals(folder):
+def _may_hold_copies(store: Store) -> bool:
+    if unfolded_runs(store):  # A run that has not ended may be writing some.
         return True
-    entries = (entry for record in read_records(folder).values() for entry in entries_of(record))
-    return any("augment" in entry and outputs_of(entry) for entry in entries)
+    return any("augment" in entry and outputs_of(entry) for entry in read_entries(store))

@@ -4,7 +4,7 @@ import hashlib
 import posixpath
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from itertools import count
@@ -12,7 +12,7 @@ from itertools import count
 from audiofx.audio import probe
 from audiofx.errors import InputError, UsageError, collected_warnings, warn
 from audiofx.inputs.lists.labels import merged
-from audiofx.inputs.recording import Part, Recording, look_at, part_of
+from audiofx.inputs.recording import Part, Recording, part_of
 from audiofx.storage.folder.manifest import (
     Entry,
     Records,
@@ -21,13 +21,22 @@ from audiofx.storage.folder.manifest import (
     outputs_of,
     stays_inside,
 )
+from audiofx.storage.locations import look_at
 
 Origin = str | tuple[str, Part]
-WHOLE_FILE: Part = (0.0, None, False, None)
+WHOLE_FILE = Part()
 
 
 class OtherIds(UsageError):
     """A folder holds a recording under another id than `--root` gives it."""
+
+    @classmethod
+    def of(cls, source: str, recorded: str, derived: str) -> "OtherIds":
+        return cls(
+            f"The output folder holds {source} as '{recorded}', but this --root makes it "
+            f"'{derived}'. Run it as before, choose another folder, or pass --force to replace "
+            "all the folder's features."
+        )
 
 
 def without_repeats(found: Iterable[Recording], passed_over: Counter[str]) -> list[Recording]:
@@ -54,12 +63,14 @@ def without_repeats(found: Iterable[Recording], passed_over: Counter[str]) -> li
     return list(distinct.values())
 
 
-def assign_ids(recordings: list[Recording], records: Records, has_root: bool) -> int:
-    """Listed ids come first, then those that earlier runs gave, and then new ones.
+def assign_ids(
+    recordings: list[Recording], records: Records, has_root: bool, reserved: Iterable[str]
+) -> int:
+    """Give each recording its id, and return how many are new. None is derived as a `reserved` one.
 
-    Returns how many ids are new.
+    Listed ids come first, then those that earlier runs gave, and then new ones.
     """
-    ids = _Ids(records)
+    ids = _Ids(records, reserved)
     for recording in recordings:
         if recording.listed:
             ids.give(recording, recording.id)
@@ -73,7 +84,9 @@ def assign_ids(recordings: list[Recording], records: Records, has_root: bool) ->
         elif has_root:
             _check_is_derived(recording, name)
 
-    channels = Counter(_any_channel(each) for each in recordings if each.part[3] is not None)
+    channels = Counter(
+        _any_channel(each) for each in recordings if each.selection.channel is not None
+    )
     displaced = []
     for recording in new:
         # Under a root, the other channels may be in another list.
@@ -81,10 +94,7 @@ def assign_ids(recordings: list[Recording], records: Records, has_root: bool) ->
         names = _possible_ids(recording, has_siblings)
         if ids.give_first_free(recording, names):
             displaced.append(recording)
-    if displaced:
-        more = f" So do {len(displaced) - 1} more." if len(displaced) > 1 else ""
-        first = displaced[0]
-        warn(f"{first.source} would share its id with another, so it gets '{first.id}'.{more}")
+    warn_of_displaced(displaced)
     return sum(recording.id not in records for recording in new)
 
 
@@ -96,14 +106,27 @@ def _check_is_derived(recording: Recording, name: str) -> None:
     if recording.id == stem + suffix:
         return
     if not re.fullmatch(rf"{re.escape(name)}(~\d+)?{re.escape(suffix)}", recording.id):
-        raise OtherIds(
-            f"The output folder holds {recording.source} as '{recording.id}', but this --root "
-            f"makes it '{stem + suffix}'. Run it as before, choose another folder, or pass --force "
-            "to replace all the folder's features."
+        raise OtherIds.of(recording.source, recording.id, stem + suffix)
+
+
+def warn_of_displaced(displaced: Sequence[Recording]) -> None:
+    if displaced:
+        more = f" So do {len(displaced) - 1} more." if len(displaced) > 1 else ""
+        first = displaced[0]
+        warn(f"{first.source} would share its id with another, so it gets '{first.id}'.{more}")
+
+
+def check_stays_inside(item_id: str, place: str) -> None:
+    """Refuse an id that is no path inside the output folder. `place` tells where it came from."""
+    if not stays_inside(item_id):
+        raise UsageError(
+            f"{place}: the id {item_id!r} is not a path inside the output folder. "
+            "Give it one with no leading '/' and no empty, '.' or '..' part."
         )
 
 
 def share_of(item_id: str, count: int) -> int:
+    """Return which of `count` shares of the work an id belongs to, from 0."""
     digest = hashlib.sha256(item_id.encode(errors="surrogatepass")).digest()
     return int.from_bytes(digest[:8]) % count
 
@@ -111,7 +134,8 @@ def share_of(item_id: str, count: int) -> int:
 class _Ids:
     """The ids of earlier runs and of this one. They are compared without their letter case."""
 
-    def __init__(self, records: Records) -> None:
+    def __init__(self, records: Records, reserved: Iterable[str]) -> None:
+        self._reserved = {key.casefold() for key in reserved}
         self._records = records
         self._recorded = {key.casefold(): key for key in records}
         self._by_origin: dict[Origin, str] = {}
@@ -124,11 +148,7 @@ class _Ids:
     def give(self, recording: Recording, item_id: str) -> None:
         recording.id = item_id
         place = recording.listed or recording.source
-        if not stays_inside(item_id):
-            raise UsageError(
-                f"{place}: the id {item_id!r} is not a path inside the output folder. "
-                "Give it one with no leading '/' and no empty, '.' or '..' part."
-            )
+        check_stays_inside(item_id, place)
         if (other := self._taken.setdefault(item_id.casefold(), recording)) is not recording:
             raise UsageError(
                 f"{place} repeats the id '{item_id}' of {other.listed or other.source}. "
@@ -150,7 +170,7 @@ class _Ids:
         """
         free: list[tuple[int, str]] = []
         for rank, name in enumerate(names):
-            if name.casefold() in self._taken:
+            if name.casefold() in self._taken or name.casefold() in self._reserved:
                 continue
             recorded = self._recorded.get(name.casefold())
             entries = entries_of(self._records[recorded]) if recorded else []
@@ -172,13 +192,15 @@ def _is_same_recording(recording: Recording, entry: Entry) -> bool:
         return False
     if entry["source"] == recording.source:
         # 0.1.0 did not read a list's channel, and its mean is to be replaced.
-        return "fingerprint" not in entry and part_of(entry) == (*recording.part[:3], None)
+        return "fingerprint" not in entry and part_of(entry) == recording.part._replace(
+            channel=None
+        )
     recording.stamp = look_at(recording.source).stamp
     return part_of(entry) == recording.part and recording.has_content_of(entry)
 
 
 def _possible_ids(recording: Recording, has_siblings: bool) -> Iterator[str]:
-    """From the plainest on. `has_siblings` says that other channels of it are listed too."""
+    """Yield ids from the plainest on. With `has_siblings`, other channels of it are listed too."""
     name, channel = recording.id, recording.selection.channel
     stem, suffix = posixpath.splitext(name)[0], _span_suffix(recording)
     if channel is not None:
@@ -191,7 +213,7 @@ def _possible_ids(recording: Recording, has_siblings: bool) -> Iterator[str]:
 
 
 def _span_suffix(recording: Recording) -> str:
-    """Its start and end in milliseconds; in samples if it is in samples of an unknown rate."""
+    """Return a span's start and end in milliseconds, or in samples if their rate is unknown."""
     selection = recording.selection
     if not selection.span:
         return ""
@@ -213,4 +235,4 @@ def _origin(source: str, part: Part) -> Origin:
 
 
 def _any_channel(recording: Recording) -> tuple[object, ...]:
-    return recording.source, *recording.part[:3]
+    return recording.source, recording.part._replace(channel=None)

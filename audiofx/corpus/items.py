@@ -1,6 +1,7 @@
 """What a single file and an item of a folder have in common."""
 
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 from audiofx.audio import Audio
@@ -13,11 +14,18 @@ from audiofx.storage.collect_sound import SoundCollector
 from audiofx.storage.formats.sound import SOUND_FORMATS
 from audiofx.storage.metadata import VERSION, Metadata, describe_output, describe_timing
 from audiofx.storage.options import OutputOptions
+from audiofx.urls import admit, is_url
 from audiofx.version import __version__
 
 
+def absolute_input(text: str) -> str:
+    """Return an input as a config stores it: an absolute path, or a URL without credentials."""
+    text = admit(text)
+    return text if is_url(text) else str(Path(text).absolute())
+
+
 def describe_run(pipeline: Pipeline, inputs: list[str], output: OutputOptions) -> Metadata:
-    """How features were made: the first keys of a sidecar, and of a folder's header."""
+    """Return how features were made: the first keys of a sidecar, and of a folder's header."""
     config: dict[str, Any] = pipeline.to_dict()
     config["input"] = inputs
     config["output"] = config["output"] | {"path": output.path, "format": output.format}
@@ -35,7 +43,7 @@ def describe_run(pipeline: Pipeline, inputs: list[str], output: OutputOptions) -
 
 
 def describe_outputs(pipeline: Pipeline, output: OutputOptions, sample_rate: int) -> Metadata:
-    """By stage. Refuses outputs that cannot be stored as `output` asks."""
+    """Return what all items share, by stage. Refuse outputs that `output` cannot store."""
     specs = pipeline.plan(sample_rate).outputs
     return {name: describe_output(name, spec, output) for name, spec in specs.items()}
 
@@ -48,7 +56,7 @@ def extract_item(
     progress: Callable[[int], None],
     seed: Seed = (),
 ) -> tuple[Metadata, dict[str, tuple[Tensor, Metadata]]]:
-    """Facts about the audio and, by stage, the features with facts about them."""
+    """Return facts about the audio and, by stage, the features with facts about them."""
     plan = pipeline.plan(audio.sample_rate, augmenting=bool(seed))
     collector_class = SoundCollector if output.format in SOUND_FORMATS else Collector
     collector = collector_class(plan.outputs, output, audio.name)

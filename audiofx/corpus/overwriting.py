@@ -6,69 +6,73 @@ import os
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import cache
-from pathlib import Path
 
 from audiofx.errors import UsageError
 from audiofx.inputs.recording import Recording
-from audiofx.storage.folder.manifest import entries_of, files_of, read_records
-from audiofx.storage.folder.writing import subfolders_of
+from audiofx.storage.folder.folding import subfolders_of
+from audiofx.storage.folder.manifest import files_of
+from audiofx.storage.folder.records import read_entries
 from audiofx.storage.formats.sound import SOUND_FORMATS
+from audiofx.storage.locations import lies_in, resolved
 from audiofx.storage.metadata import Metadata
+from audiofx.storage.stores import Store
+from audiofx.urls import is_url
 
 Identity = tuple[int, int]
 """A folder's device and inode, which neither a link nor another letter case disguises."""
 
 
 def refuse_overwriting(
-    folder: Path, old: Metadata | None, new: Metadata, recordings: Sequence[Recording]
+    store: Store, old: Metadata | None, new: Metadata, recordings: Sequence[Recording]
 ) -> None:
     """Hold the inputs of the run that has the header `new` against its output folder."""
-    format = new["config"]["output"]["format"]
+    folder, format = store.location, new["config"]["output"]["format"]
     # With --force, a run in any format removes the audio that an earlier run stored.
-    if format in SOUND_FORMATS or (old and _holds_audio(folder, old)):
+    if format in SOUND_FORMATS or (old and _holds_audio(store, old)):
         _refuse_audio_inside(folder, _places_written(folder, new, recordings), recordings)
     if format not in SOUND_FORMATS:
         sources = *new["config"]["input"], *(recording.source for recording in recordings)
         _refuse_format_inside(folder, format, sources)
 
 
-def _refuse_format_inside(folder: Path, format: str, sources: Iterable[str]) -> None:
-    """Features may lie beside their audio, but not beside an input such as a CSV list."""
+def _refuse_format_inside(folder: str, format: str, sources: Iterable[str]) -> None:
+    """Refuse an input in the folder that has the features' extension, such as a CSV list."""
     suffix = f".{format}"
     for source in sources:
-        if source.lower().endswith(suffix) and folder in Path(source).resolve().parents:
+        if source.lower().endswith(suffix) and lies_in(resolved(source), folder):
             raise UsageError(
                 f"The input {source} could be overwritten by features. "
                 "Choose another output folder."
             )
 
 
-def _holds_audio(folder: Path, header: Metadata) -> bool:
+def _holds_audio(store: Store, header: Metadata) -> bool:
     if header["config"]:
         return header["config"]["output"]["format"] in SOUND_FORMATS
     # The settings are lost, so only the manifest tells.
-    names = (
-        name for record in read_records(folder).values() for name in files_of(entries_of(record))
-    )
+    names = files_of(read_entries(store))
     return any(name.rpartition(".")[2] in SOUND_FORMATS for name in names)
 
 
 def _places_written(
-    folder: Path, header: Metadata, recordings: Sequence[Recording]
+    folder: str, header: Metadata, recordings: Sequence[Recording]
 ) -> set[Identity]:
-    """The folder and those of its items, as far as they exist. Links may put those anywhere."""
+    """Return the folder and those of its items, as far as they exist. Links may lead anywhere."""
     is_segmented = header["config"]["audio"]["segment"]
     below = {each.id if is_segmented else each.id.rpartition("/")[0] for each in recordings}
     if "augmentation" in header:
         below |= {each.id for each in recordings}
     paths = (f"{folder}/{stage}{name}" for stage in subfolders_of(header) for name in below)
-    return set(filter(None, map(_identity, (str(folder), *paths))))
+    return set(filter(None, map(_identity, (folder, *paths))))
 
 
 def _refuse_audio_inside(
-    folder: Path, places: set[Identity], recordings: Iterable[Recording]
+    folder: str, places: set[Identity], recordings: Iterable[Recording]
 ) -> None:
-    """Any extension counts: beside `a.flac`, a rerun would take the output `a.wav` for an input."""
+    """Refuse any input that lies where audio is written.
+
+    Any extension counts: beside `a.flac`, a rerun would take the output `a.wav` for an input.
+    """
 
     @cache
     def is_written(real_folder: str) -> bool:
@@ -76,9 +80,15 @@ def _refuse_audio_inside(
         return _identity(real_folder) in places or (parent != real_folder and is_written(parent))
 
     real_path = cache(os.path.realpath)
-    for source in (recording.source for recording in recordings if not recording.command):
+
+    def is_inside(source: str) -> bool:
+        if is_url(source):
+            return lies_in(source, folder)
         names = (source, os.path.realpath(source)) if os.path.islink(source) else (source,)
-        if any(is_written(real_path(os.path.dirname(name))) for name in names):
+        return any(is_written(real_path(os.path.dirname(name))) for name in names)
+
+    for source in (recording.source for recording in recordings if not recording.command):
+        if is_inside(source):
             raise UsageError(
                 f"The input {source} lies in the output folder {folder}, where audio could be "
                 "overwritten or taken for a new input. Choose an output folder that holds no input."

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 @dataclass
 class Progress:
     total_files: int
-    total_weight: float
+    total: float
     """The work, in any unit that is known beforehand, such as bytes of source. 0 if unknown."""
     files: int = 0
-    weight: float = 0
+    done: float = 0
     seconds: float = 0
     """Of audio."""
 

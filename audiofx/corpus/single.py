@@ -2,6 +2,7 @@
 
 import os
 import sys
+import tempfile
 from collections.abc import Callable
 from pathlib import Path
 from typing import BinaryIO
@@ -9,7 +10,7 @@ from typing import BinaryIO
 import numpy as np
 
 from audiofx.audio import Audio, open_audio
-from audiofx.corpus.items import describe_outputs, describe_run, extract_item
+from audiofx.corpus.items import absolute_input, describe_outputs, describe_run, extract_item
 from audiofx.corpus.progress import Progress, Watcher
 from audiofx.errors import UsageError
 from audiofx.pipeline import Pipeline
@@ -18,37 +19,73 @@ from audiofx.spec import Block
 from audiofx.storage.atomic import check_writable, writing
 from audiofx.storage.collect import Tensor, narrowed, stored_dtype
 from audiofx.storage.formats import Csv
-from audiofx.storage.metadata import Metadata, read_metadata
+from audiofx.storage.locations import folder_of, name_of
+from audiofx.storage.metadata import Metadata, parse_metadata, read_metadata
 from audiofx.storage.options import OutputOptions
-from audiofx.storage.spool import spools_in
+from audiofx.storage.spool import spool_folder, spools_in
 from audiofx.storage.stored import sidecar_of
+from audiofx.storage.stores import Store, store_at
 from audiofx.storage.writers import companions_of, write_item, write_with_sidecars
+from audiofx.urls import is_url
 
 
 def write_file(
     pipeline: Pipeline, source: str, output: OutputOptions, threads: int, watch: Watcher
+) -> dict[str, Metadata]:
+    """Write `output.path` or, for several outputs, `<name>.<stage>.<extension>` for each.
+
+    Returns each file's sidecar, by the file's location.
+    """
+    location = str(output.path)
+    if not is_url(location):
+        paths = _paths_of(pipeline, Path(location))
+        for path in paths.values():
+            _refuse_overwriting(source, path, output.format)
+        stored_as = output.model_copy(update={"path": absolute_input(location)})
+        files = _write_paths(pipeline, source, stored_as, paths, threads, watch)
+        return {str(path): sidecar for path, sidecar in files.items()}
+    store = store_at(folder_of(location))
+    with tempfile.TemporaryDirectory(dir=spool_folder()) as staging:
+        paths = _paths_of(pipeline, Path(staging, name_of(location)))
+        for path in paths.values():
+            _refuse_overwriting_objects(source, store, path, output.format)
+        files = _write_paths(pipeline, source, output, paths, threads, watch)
+        # A sidecar goes last, so that it never describes a file that is not there yet.
+        for name in sorted(os.listdir(staging), key=lambda name: name.endswith(".json")):
+            store.commit({name: open(Path(staging, name), "rb")})  # noqa: SIM115
+    return {store.locate(path.name): sidecar for path, sidecar in files.items()}
+
+
+def _paths_of(pipeline: Pipeline, path: Path) -> dict[str, Path]:
+    """Return the file of each output, by stage."""
+    names = pipeline.config.output_names
+    if len(names) == 1:
+        return {names[0]: path}
+    return {name: path.with_suffix(f".{name}{path.suffix}") for name in names}
+
+
+def _write_paths(
+    pipeline: Pipeline,
+    source: str,
+    output: OutputOptions,
+    paths: dict[str, Path],
+    threads: int,
+    watch: Watcher,
 ) -> dict[Path, Metadata]:
-    """Write `output.path` or, for several outputs, `<name>.<stage>.<extension>` for each."""
-    path, names = Path(str(output.path)), pipeline.config.output_names
-    paths = {
-        name: path.with_suffix(f".{name}{path.suffix}") if len(names) > 1 else path
-        for name in names
-    }
-    for target in paths.values():
-        _refuse_overwriting(source, target, output.format)
-    origin = source if source == "-" else str(Path(source).absolute())
-    beside = next(filter(os.path.isdir, path.absolute().parents))
+    """Extract into files on this machine, whose sidecars say that they lie at `output.path`."""
+    first_path, *_ = paths.values()
+    origin = source if source == "-" else absolute_input(source)
+    beside = next(filter(os.path.isdir, first_path.absolute().parents))
     with spools_in(beside), open_audio(source, pipeline.config.audio, threads) as audio:
         shared = describe_outputs(pipeline, output, audio.sample_rate)
-        absolute = output.model_copy(update={"path": str(path.absolute())})
-        run = describe_run(pipeline, [origin], absolute) | {"source": origin}
-        check_writable(path)
+        run = describe_run(pipeline, [origin], output) | {"source": origin}
+        check_writable(first_path)
         about, outputs = extract_item(pipeline, audio, output, threads, _follow(audio, watch))
         files = {
             paths[name]: (tensor, {**run, **about, "stage": name, **own, **shared[name]})
             for name, (tensor, own) in outputs.items()
         }
-        write_with_sidecars(files, output.format, stem_of(source))
+        write_with_sidecars(files, output.format, stem_of(source), folder_of(str(output.path)))
     return {path: metadata for path, (_, metadata) in files.items()}
 
 
@@ -78,7 +115,7 @@ def write_pipe(
 
 
 def stem_of(source: str) -> str:
-    return "stdin" if source == "-" else Path(source).stem
+    return "stdin" if source == "-" else Path(name_of(source)).stem
 
 
 def _row_sink(
@@ -100,10 +137,10 @@ def _row_sink(
 
 
 def _follow(audio: Audio, watch: Watcher) -> Callable[[int], None]:
-    state = Progress(total_files=1, total_weight=audio.expected_samples or 0)
+    state = Progress(total_files=1, total=audio.expected_samples or 0)
 
     def advance(samples: int) -> None:
-        state.weight += samples
+        state.done += samples
         state.seconds += samples / audio.sample_rate
         watch(state)
 
@@ -111,15 +148,32 @@ def _follow(audio: Audio, watch: Watcher) -> Callable[[int], None]:
 
 
 def _refuse_overwriting(source: str, target: Path, format: str) -> None:
-    """The user named `target`, but not its companions: wav.ark must not cost them a wav.scp."""
+    """Refuse to replace the input, or a companion of `target` that audiofx did not write."""
     for path in filter(os.path.exists, [target, *companions_of(target, format)]):
         if is_source(path, source):
             raise UsageError(f"{path} is the input. Give -o another name.")
         if path != target and not read_metadata(sidecar_of(target)):
-            raise UsageError(
-                f"{target} would also replace {path}, which audiofx did not write. "
-                "Give -o another name, or remove that file."
-            )
+            raise _foreign_companion(target, path)
+
+
+def _refuse_overwriting_objects(source: str, store: Store, target: Path, format: str) -> None:
+    """Do as `_refuse_overwriting` does, for the objects that will have these files' names."""
+    if store.locate(target.name) == source:
+        raise UsageError(f"{source} is the input. Give -o another name.")
+    sidecar = store.read(sidecar_name := sidecar_of(target).name)
+    if sidecar and parse_metadata(sidecar, store.locate(sidecar_name)):
+        return
+    for companion in companions_of(target, format):
+        if store.exists(companion.name):
+            raise _foreign_companion(store.locate(target.name), store.locate(companion.name))
+
+
+def _foreign_companion(target: Path | str, companion: Path | str) -> UsageError:
+    # The user named the target alone: wav.ark must not cost them a wav.scp.
+    return UsageError(
+        f"{target} would also replace {companion}, which audiofx did not write. "
+        "Give -o another name, or remove that file."
+    )
 
 
 def is_source(path: Path, source: str) -> bool:

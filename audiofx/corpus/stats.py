@@ -38,7 +38,9 @@ def write_stats(corpus: FeatureSet, path: Path) -> Metadata:
     """Write the file that the `normalize` stage loads, and return what it holds."""
     if (suffix := path.suffix.lower()) not in SUFFIXES:
         raise UsageError(f"{path} must end in one of {', '.join(SUFFIXES)}.")
-    if path.resolve() == corpus.path / HEADER or (path.exists() and described_by_folder(path)):
+    if path.resolve() == corpus.store.path_of(HEADER) or (
+        path.exists() and described_by_folder(path)
+    ):
         raise UsageError(f"{path} is part of the features. Give -o another name.")
     with atomic_write(path) as file:
         total = corpus_moments(corpus)

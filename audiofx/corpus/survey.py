@@ -1,18 +1,27 @@
 """A look at the headers of a few recordings, before any work is done."""
 
 import os
-from contextlib import closing, suppress
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from copy import copy
 from dataclasses import dataclass, field
+from functools import partial
 from math import ceil, prod
 
 from audiofx.audio import Audio
-from audiofx.corpus.workers.job import Batch, by_source, open_spans, weight_of
-from audiofx.errors import collected_warnings
+from audiofx.corpus.workers.batches import Batch, by_source, total_bytes
+from audiofx.corpus.workers.job import open_spans
+from audiofx.errors import InputError, StoreError, collected_warnings
+from audiofx.inputs.finder import audio_extensions
+from audiofx.inputs.recording import Archive, Recording
+from audiofx.inputs.sources import Opener, members_of, open_source
 from audiofx.pipeline import Pipeline
 from audiofx.spec import Spec
 from audiofx.storage.collect import stored_dtype, stored_shape
 from audiofx.storage.formats.wav import SAMPLE_BYTES
 from audiofx.storage.options import OutputOptions
+from audiofx.urls import is_url
 
 SAMPLED_FILES = 64
 CSV_BYTES_A_VALUE = 12
@@ -31,33 +40,64 @@ def survey(pipeline: Pipeline, todo: Batch) -> Survey:
     """Open sources spread over `todo`, and more of them if none of those opens."""
     groups = list(by_source(todo))
     stride = max(1, ceil(len(groups) / SAMPLED_FILES))
-    found, size, weight = Survey(), 0.0, 0.0
+    found, feature_bytes, source_bytes = Survey(), 0.0, 0.0
     for offset in range(stride):
         for group in groups[offset::stride]:
-            if group[0].command and found.rates:
+            first = group[0]
+            is_costly = first.command or first.is_archive or is_url(first.source)
+            is_pipe = not (is_costly or os.path.isfile(first.source))  # It can be read only once.
+            if is_pipe or (is_costly and found.rates):
                 continue
-            if not (group[0].command or os.path.isfile(group[0].source)):
-                continue  # A pipe can be read only once.
-            # The workers report what is wrong with a file.
-            with (
-                suppress(Exception),
-                collected_warnings(),
-                closing(open_spans(group[:1], pipeline.config.audio)) as pieces,
-            ):
-                _, audio = next(pieces)
-                found.rates.setdefault(audio.sample_rate, group[0].source)
+            with _passing_over_bad_files(), _first_audio(first, pipeline) as (audio, size):
+                found.rates.setdefault(audio.sample_rate, first.source)
                 if estimate := estimate_bytes(pipeline, audio, pipeline.config.output):
-                    size += len(group) * estimate
-                    weight += weight_of(group)
+                    feature_bytes += len(group) * estimate
+                    source_bytes += size
         if found.rates:
             break
-    if weight or not groups:
-        found.estimated_bytes = round(size * sum(map(weight_of, groups)) / (weight or 1))
+    if source_bytes or not groups:
+        found.estimated_bytes = round(feature_bytes * total_bytes(todo) / (source_bytes or 1))
     return found
 
 
+@contextmanager
+def _passing_over_bad_files() -> Iterator[None]:
+    """Keep quiet about what is wrong with a file, which the workers report."""
+    try:
+        with collected_warnings():
+            yield
+    except StoreError:
+        raise
+    except Exception:
+        return
+
+
+@contextmanager
+def _first_audio(recording: Recording, pipeline: Pipeline) -> Iterator[tuple[Audio, int]]:
+    """Give a recording's audio, or that of an archive's first good member, and its bytes."""
+    options = pipeline.config.audio
+    with ExitStack() as resources:
+        sources: Iterator[tuple[Opener, int]]
+        if isinstance(recording, Archive):
+            members = members_of(recording, audio_extensions(bool(options.raw)), Counter())
+            resources.enter_context(closing(members))
+            sources = ((opener, member.size) for member, opener, _ in members)
+        else:
+            # A copy, because only a worker's own look at the source may give its fingerprint.
+            sources = iter([(partial(open_source, copy(recording)), recording.source_bytes)])
+        for opener, size in sources:
+            pieces = resources.enter_context(closing(open_spans([recording], opener, options)))
+            try:
+                _, audio = next(pieces)
+            except InputError:
+                continue
+            yield audio, size
+            return
+        raise InputError(f"{recording.source} cannot be read.")
+
+
 def estimate_bytes(pipeline: Pipeline, audio: Audio, output: OutputOptions) -> int | None:
-    """The size of the stored features, if the header tells the length."""
+    """Return the size of the stored features, if the header tells the length."""
     if not (samples := audio.expected_samples):
         return None
     options = pipeline.config.audio

@@ -1,16 +1,19 @@
 """Files that appear whole or not at all."""
 
 import os  # pathlib would cost as much as writing a short clip's features
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
-from audiofx.errors import OutputError
+from audiofx.errors import OutputError, UsageError
 
 DRAFT_SUFFIX = ".audiofx-draft"
 BUFFER_BYTES = 1 << 16
 """A short clip's header and features reach the system in one call."""
+_URL_AS_PATH = re.compile(r"[a-z][a-z0-9+]+:[/\\]")
+"""pathlib makes `s3://bucket` into `s3:/bucket`, which would become a folder called `s3:`."""
 
 
 class writing:  # A class, because a generator costs more, several times for each short clip.
@@ -33,6 +36,10 @@ class writing:  # A class, because a generator costs more, several times for eac
 
 def open_draft(folder: str | Path) -> BinaryIO:
     """A new hidden file, to be renamed when it is whole."""
+    if _URL_AS_PATH.match(str(folder)):
+        raise UsageError(
+            "Only features can be written to a URL. Give -o a path on this machine, and upload it."
+        )
     path = f"{folder}{os.sep}.{os.urandom(8).hex()}{DRAFT_SUFFIX}"
     try:
         return open(path, "x+b", BUFFER_BYTES)

@@ -88,6 +88,16 @@ def absolute(location: str | os.PathLike[str]) -> str:
     return text.rstrip("/") if is_url(text) else os.path.abspath(text)
 
 
+def resolved(location: str) -> str:
+    """Return a location as `absolute` does, with the links in a path resolved."""
+    return absolute(location) if is_url(location) else os.path.realpath(location)
+
+
+def lies_in(location: str, folder: str) -> bool:
+    """Return whether a resolved location lies below a resolved folder, at any depth."""
+    return location.startswith(f"{folder}/" if is_url(folder) else os.path.join(folder, ""))
+
+
 def join(folder: str, name: str) -> str:
     """Return where `name` leads from a folder. A URL or an absolute path leads to itself."""
     if is_url(name):
@@ -104,15 +114,20 @@ def folder_of(location: str) -> str:
     """Return the folder that holds a location. That of a bucket or a host is itself."""
     if not is_url(location):
         return os.path.dirname(location)
-    return max(_without_query(location).rpartition("/")[0], origin_of(location), key=len)
+    return max(without_query(location).rpartition("/")[0], origin_of(location), key=len)
 
 
 def name_of(location: str) -> str:
     """Return the last part of a location, with its extension."""
     if is_url(location):
-        return _without_query(location).rstrip("/").rpartition("/")[2]
+        return without_query(location).rstrip("/").rpartition("/")[2]
     return os.path.basename(location)
 
 
-def _without_query(url: str) -> str:
-    return url.partition("?")[0] if has_query(url) else url
+def extension_of(name: str) -> str:
+    """Return a name's extension in lower case, with its dot."""
+    return os.path.splitext(name)[1].lower()
+
+
+def without_query(location: str) -> str:
+    return location.partition("?")[0] if has_query(location) else location

@@ -107,13 +107,19 @@ def encode(metadata: Metadata) -> bytes:
 
 
 def read_metadata(path: Path) -> Metadata | None:
-    """The contents of a JSON file that audiofx wrote, or None if there is no such file."""
+    """Return the contents of a JSON file that audiofx wrote, or None if there is no such file."""
     try:
-        metadata = json.loads(path.read_bytes())
+        return parse_metadata(path.read_bytes(), path)
     except (FileNotFoundError, NotADirectoryError):
         return None
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+
+
+def parse_metadata(content: bytes, path: Path | str) -> Metadata | None:
+    """Return None for JSON that is not audiofx's. `path` names the file in errors."""
+    try:
+        metadata = json.loads(content)
     except ValueError as error:
         raise DamagedMetadata(
             f"{path} is damaged ({error}). Run the command that wrote it again."

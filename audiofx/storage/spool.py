@@ -25,7 +25,7 @@ _folder: ContextVar[Path | None] = ContextVar("spool_folder", default=None)
 
 
 @contextmanager
-def spools_in(folder: Path) -> Iterator[None]:
+def spools_in(folder: Path | None) -> Iterator[None]:
     """Put new spools beside the output: the system's temporary folder is often small, or RAM."""
     token = _folder.set(folder)
     try:

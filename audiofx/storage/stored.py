@@ -12,9 +12,13 @@ from numpy.typing import NDArray
 
 from audiofx.errors import InputError, UsageError, suggest
 from audiofx.spec import Block
-from audiofx.storage.folder.manifest import Entry, entries_of, outputs_of, read_records
+from audiofx.storage.folder.manifest import Entry, entries_of, outputs_of, parse_entry
+from audiofx.storage.folder.records import read_records
 from audiofx.storage.formats import read_array
-from audiofx.storage.metadata import Metadata, read_metadata, row_spans, row_times
+from audiofx.storage.locations import folder_of, is_folder, name_of
+from audiofx.storage.metadata import Metadata, parse_metadata, read_metadata, row_spans, row_times
+from audiofx.storage.stores import Store, store_at
+from audiofx.urls import admit, is_url
 
 HEADER = "audiofx.json"
 """A feature folder's settings, and what its items share."""
@@ -25,7 +29,8 @@ _FOLDER_KEYS = ("stages", "rates", "outputs", "begun_by", "generation", "id_root
 class Stored:
     """One item's features."""
 
-    path: Path
+    path: Path | str
+    """Its file: a Path, or a URL."""
     array: Block
     """As it was stored. It may be a read-only map of the file."""
     metadata: Metadata | None
@@ -72,21 +77,22 @@ class FeatureSet(Mapping[str, Any]):
     def __init__(
         self, path: str | PathLike[str], *, stage: str | None = None, restore: bool = False
     ) -> None:
-        self.path, header, stage = find_folder(path, stage)
+        self.store, header, stage = find_folder(path, stage)
+        self.path = self.store.path_of()
         self.metadata: Metadata = header
         self.stages: tuple[str, ...] = tuple(header["stages"])
         self._stage = self._named(stage) if stage or len(self.stages) == 1 else None
         self._restore = restore
-        self._rows = _ok_entries(self.path)
+        self._entries = _ok_entries(self.store)
 
     def __len__(self) -> int:
-        return len(self._rows)
+        return len(self._entries)
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._rows)
+        return iter(self._entries)
 
     def __contains__(self, item_id: object) -> bool:
-        return item_id in self._rows
+        return item_id in self._entries
 
     def __getitem__(self, item_id: str) -> Any:
         if self._stage:
@@ -108,7 +114,7 @@ class FeatureSet(Mapping[str, Any]):
 
     def labels(self, item_id: str) -> dict[str, Any]:
         """The other columns of the item's row in its list, by name."""
-        labels: dict[str, Any] = json.loads(self._rows[item_id]).get("labels", {})
+        labels: dict[str, Any] = json.loads(self._entries[item_id]).get("labels", {})
         return labels
 
     def times(self, item_id: str, stage: str | None = None) -> NDArray[np.float64]:
@@ -130,20 +136,19 @@ class FeatureSet(Mapping[str, Any]):
 
     def metadata_of(self, item_id: str, stage: str | None = None) -> Metadata:
         """An item's metadata, without reading its array."""
-        row = json.loads(self._rows[item_id])
-        return _describe(self.metadata, row, self._named(stage or self._stage))
+        entry = json.loads(self._entries[item_id])
+        return _describe(self.metadata, entry, self._named(stage or self._stage))
 
     def _open(self, item_id: str, stage: str) -> Stored:
-        about = self.metadata_of(item_id, stage)
-        return open_stored(self.path / about["file"], about)
+        return open_item(self.store, self.metadata_of(item_id, stage))
 
     def _follow_manifest(self) -> None:
         """Learn where the items are now. The ids stay, so that a loop over them goes on."""
-        header = read_metadata(self.path / HEADER) or self.metadata
+        header = read_header(self.store) or self.metadata
         if header.get("generation") != self.metadata.get("generation"):
             raise InputError(f"{self.path} was extracted with other settings since it was opened.")
-        self.metadata, rows = header, _ok_entries(self.path)
-        self._rows.update((key, rows[key]) for key in self._rows.keys() & rows.keys())
+        self.metadata, entries = header, _ok_entries(self.store)
+        self._entries.update((key, entries[key]) for key in self._entries.keys() & entries.keys())
 
     def _load(self, item_id: str, stage: str) -> Block:
         stored = self.stored(item_id, stage)
@@ -154,36 +159,46 @@ class FeatureSet(Mapping[str, Any]):
         if stage is None and len(self.stages) > 1:
             raise UsageError(
                 f"{self.path} holds several outputs: {', '.join(self.stages)}. "
-                f"Name one, as in {self.path / self.stages[0]}."
+                f"Name one, as in {self.store.path_of(self.stages[0])}."
             )
-        _check_stage(self.path, self.metadata, stage)
+        _check_stage(self.store, self.metadata, stage)
         return stage or self.stages[0]
 
 
-def find_folder(path: str | PathLike[str], stage: str | None) -> tuple[Path, Metadata, str | None]:
+def find_folder(path: str | PathLike[str], stage: str | None) -> tuple[Store, Metadata, str | None]:
     """Return a feature folder, its header, and the output that `stage` or a subfolder picks."""
-    folder = Path(path).resolve()
-    header = read_metadata(folder / HEADER)
-    if header is None and folder.is_dir():
-        header = read_metadata(folder.parent / HEADER)
-        if not header or len(header["stages"]) == 1 or folder.name not in header["stages"]:
+    store = store_at(path)
+    header = read_header(store)
+    if header is None and is_folder(store.location):
+        subfolder, store = name_of(store.location), store_at(folder_of(store.location))
+        header = read_header(store)
+        if not header or len(header["stages"]) == 1 or subfolder not in header["stages"]:
             header = None
-        folder, stage = folder.parent, stage or folder.name
+        stage = stage or subfolder
     if header is None:
         raise InputError(f"{path} is not a feature folder: it has no {HEADER}.")
-    _check_stage(folder, header, stage or None)
-    return folder, header, stage
+    _check_stage(store, header, stage or None)
+    return store, header, stage
 
 
-def _check_stage(folder: Path, header: Metadata, stage: str | None) -> None:
+def read_header(store: Store) -> Metadata | None:
+    """Return a feature folder's header, or None if it has none."""
+    try:
+        content = store.read(HEADER)
+    except OSError as error:
+        raise InputError(f"Cannot read {store.locate(HEADER)}: {error.strerror}.") from error
+    return None if content is None else parse_metadata(content, store.locate(HEADER))
+
+
+def _check_stage(folder: Store, header: Metadata, stage: str | None) -> None:
     if stage is not None and stage not in header["stages"]:
         raise UsageError(f"{folder} has no output '{stage}'. {suggest(stage, header['stages'])}")
 
 
-def _ok_entries(folder: Path) -> dict[str, str]:
-    """By id, as JSON text."""
-    lines = (line for record in read_records(folder).values() for line in record.split("\t"))
-    return {row["id"]: line for line in lines if (row := json.loads(line))["status"] == "ok"}
+def _ok_entries(store: Store) -> dict[str, str]:
+    """Return the entries of the items that have features, by id, as JSON text."""
+    lines = (line for record in read_records(store).values() for line in record.split("\t"))
+    return {entry["id"]: line for line in lines if (entry := parse_entry(line))["status"] == "ok"}
 
 
 def sidecar_of(path: Path) -> Path:
@@ -192,16 +207,34 @@ def sidecar_of(path: Path) -> Path:
 
 def load_features(path: str | PathLike[str]) -> Stored:
     """One feature file, described by its sidecar or its folder if audiofx wrote it."""
+    if isinstance(path, str) and is_url(path := admit(path)):
+        return _load_object(path)
     path = Path(path)
     if path.is_dir():
         raise InputError(f"{path} is a folder. Name one feature file.")
     return open_stored(path, read_metadata(sidecar_of(path)) or described_by_folder(path))
 
 
+def _load_object(url: str) -> Stored:
+    store, name = store_at(folder_of(url)), name_of(url)
+    sidecar = store.read(f"{name}.json")
+    about = None if sidecar is None else parse_metadata(sidecar, f"{url}.json")
+    return _checked(url, store.read_array({"file": name}), about)
+
+
 def open_stored(path: Path, about: Metadata | None) -> Stored:
-    """Read an array, and check that it is the one that its metadata describes."""
-    array = read_array(path, about.get("position") if about else None)
-    if about and path.suffix.lower() == ".csv" and array.size == np.prod(about["shape"]):
+    """Read a feature file on this machine."""
+    return _checked(path, read_array(path, about.get("position") if about else None), about)
+
+
+def open_item(store: Store, about: Metadata) -> Stored:
+    """Read an item of a folder."""
+    return _checked(store.path_of(about["file"]), store.read_array(about), about)
+
+
+def _checked(path: Path | str, array: Block, about: Metadata | None) -> Stored:
+    """Check that an array is the one that its metadata describes."""
+    if about and str(path).lower().endswith(".csv") and array.size == np.prod(about["shape"]):
         array = array.astype(about["dtype"]).reshape(about["shape"])
     if about and "subtype" in about and about["channel_axis"]:
         array = np.atleast_2d(array)  # A mono audio file cannot say that it has a channel axis.
@@ -213,11 +246,11 @@ def open_stored(path: Path, about: Metadata | None) -> Stored:
     return Stored(path, array, about)
 
 
-def _describe(header: Metadata, row: Entry, stage: str) -> Metadata:
-    """For an item of a folder, what a sidecar says."""
-    shared = header["rates"][str(row["sample_rate"])][stage]
-    own = row["outputs"][stage] if "outputs" in row else {}
-    about = {**header, "stage": stage, **shared, **row, **own}
+def _describe(header: Metadata, entry: Entry, stage: str) -> Metadata:
+    """Return what a sidecar would say of an item of a folder."""
+    shared = header["rates"][str(entry["sample_rate"])][stage]
+    own = entry["outputs"][stage] if "outputs" in entry else {}
+    about = {**header, "stage": stage, **shared, **entry, **own}
     return {key: about[key] for key in about if key not in _FOLDER_KEYS}
 
 
@@ -230,11 +263,11 @@ def described_by_folder(path: Path) -> Metadata | None:
     name = path.relative_to(folder).as_posix()
     quoted = json.dumps(name)
     matches = [
-        _describe(header, row, stage)
-        for record in read_records(folder).values()
+        _describe(header, entry, stage)
+        for record in read_records(store_at(folder)).values()
         if quoted in record
-        for row in entries_of(record)
-        for stage, output in zip(header["stages"], outputs_of(row), strict=False)
+        for entry in entries_of(record)
+        for stage, output in zip(header["stages"], outputs_of(entry), strict=False)
         if output["file"] == name
     ]
     return matches[0] if len(matches) == 1 else None

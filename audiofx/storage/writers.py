@@ -1,7 +1,7 @@
 """One item into a file, with its sidecar and index."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from contextlib import ExitStack
 from pathlib import Path
 from typing import BinaryIO
@@ -23,16 +23,16 @@ def write_item(file: BinaryIO, format: str, key: str, tensor: Tensor) -> int:
 
 
 def write_with_sidecars(
-    files: Mapping[Path, tuple[Tensor, Metadata]], format: str, key: str
+    files: Mapping[Path, tuple[Tensor, Metadata]], format: str, key: str, folder: str
 ) -> None:
-    """None of the files appears until all of them are written."""
+    """Write files, of which none appears until all are whole. `folder` is where they will lie."""
     with ExitStack() as drafts:
         for path, (tensor, metadata) in files.items():
             file = drafts.enter_context(atomic_write(path))
             is_saved = format == "npy" and _spool_becomes(file, tensor)
             position = 0 if is_saved else write_item(file, format, key, tensor)
             file.flush()
-            contents = encode(metadata), *scp_lines([(key, path, position)])
+            contents = encode(metadata), scp_line(key, f"{folder}/{path.name}", position)
             for name, content in zip(companions_of(path, format), contents, strict=False):
                 file = drafts.enter_context(atomic_write(name))
                 file.write(content)
@@ -56,6 +56,6 @@ def companions_of(path: Path, format: str) -> list[Path]:
     return [sidecar_of(path), *([path.with_suffix(".scp")] if format == "ark" else [])]
 
 
-def scp_lines(items: Iterable[tuple[str, Path, int]]) -> list[bytes]:
-    """Kaldi's index of (id, archive, position), in the byte order that its tools expect."""
-    return sorted(os.fsencode(f"{Ark.key(key)} {ark.absolute()}:{at}\n") for key, ark, at in items)
+def scp_line(item_id: str, ark: str, position: int) -> bytes:
+    """Return an item's line in Kaldi's index."""
+    return os.fsencode(f"{Ark.key(item_id)} {ark}:{position}\n")

@@ -9,10 +9,10 @@ import numpy as np
 
 from audiofx.errors import InputError, warn
 from audiofx.spec import Block
-from audiofx.storage.folder.manifest import MANIFEST, journals, read_entries
-from audiofx.storage.formats import read_into
-from audiofx.storage.metadata import Metadata, read_metadata, row_shape
-from audiofx.storage.stored import HEADER, Stored, find_folder, open_stored
+from audiofx.storage.folder.manifest import MANIFEST
+from audiofx.storage.folder.records import read_entries, unfolded_runs
+from audiofx.storage.metadata import Metadata, row_shape
+from audiofx.storage.stored import Stored, find_folder, open_item, read_header
 from audiofx.training.collation import Item, usual_time_axis
 from audiofx.training.index import Index, Indexed, Place
 
@@ -45,7 +45,8 @@ class FolderItems:
     """The finished items of a folder, by number in the manifest's order. No file stays open."""
 
     def __init__(self, path: str | PathLike[str], stage: str | None) -> None:
-        self.path, self._header, stage = find_folder(path, stage)
+        self._store, self._header, stage = find_folder(path, stage)
+        self.path = self._store.path_of()
         self.stages: tuple[str, ...] = (stage,) if stage else tuple(self._header["stages"])
         self._index, self._left_out = Index(), 0
         self._by_rate: dict[int, list[Metadata]] = {}
@@ -61,7 +62,7 @@ class FolderItems:
         return len(self._index)
 
     def ids(self) -> Iterator[str]:
-        return (entry[0] for entry in self._index)
+        return (indexed[0] for indexed in self._index)
 
     def item(self, number: int, room: Block | None = None) -> Item:
         """Read an item. If there is `room` for its only output, its features are put there."""
@@ -73,27 +74,29 @@ class FolderItems:
 
     def _read_manifest(self) -> None:
         time_axes: list[tuple[int, int]] = []
-        for entry in self._entries():
-            item_id, _, rate, places = entry
+        for indexed in self._indexed_items():
+            item_id, _, rate, places = indexed
             if rate not in self._by_rate:
                 time_axes = self._learn_rate(rate, item_id, places)
-            self._index.append(entry)
+            self._index.append(indexed)
             if time_axes:
                 self.lengths.append(max([places[output][2][axis] for output, axis in time_axes]))
 
-    def _entries(self) -> Iterator[Indexed]:
-        for row in read_entries(self.path):
-            if row["status"] != "ok":
+    def _indexed_items(self) -> Iterator[Indexed]:
+        for entry in read_entries(self._store):
+            if entry["status"] != "ok":
                 self._left_out += 1
                 continue
-            outputs = [row["outputs"][name] for name in self.stages] if "outputs" in row else [row]
+            outputs = (
+                [entry["outputs"][name] for name in self.stages] if "outputs" in entry else [entry]
+            )
             places = [(each["file"], each.get("position"), each["shape"]) for each in outputs]
-            yield row["id"], row.get("labels", {}), row["sample_rate"], places
+            yield entry["id"], entry.get("labels", {}), entry["sample_rate"], places
 
     def _learn_rate(self, rate: int, item_id: str, places: list[Place]) -> list[tuple[int, int]]:
         """Return the number of each timed output, with its time axis as it is stored."""
         if str(rate) not in self._header["rates"]:  # A run is under way, and has just met it.
-            self._header = read_metadata(self.path / HEADER) or self._header
+            self._header = read_header(self._store) or self._header
         shared = self._by_rate[rate] = [self._header["rates"][str(rate)][s] for s in self.stages]
         forms = tuple(map(_form_of, shared, places))
         self.forms.setdefault(forms, item_id)
@@ -104,11 +107,11 @@ class FolderItems:
         ]
 
     def _report_left_out(self) -> None:
-        manifest, left_out = self.path / MANIFEST, self._left_out
+        manifest, left_out = self._store.path_of(MANIFEST), self._left_out
         if not len(self):
             cause = f"Every item failed, and {manifest} says why." if left_out else ""
             raise InputError(f"{self.path} holds no features. {cause or 'Extract some first.'}")
-        if journals(self.path):
+        if unfolded_runs(self._store):
             warn(
                 f"A run into {self.path} has not finished. The dataset has the items that are done."
             )
@@ -118,8 +121,8 @@ class FolderItems:
                 f"missing. {manifest} says why."
             )
 
-    def _read_item(self, entry: Indexed, room: Block | None) -> Item:
-        item_id, labels, rate, places = entry
+    def _read_item(self, indexed: Indexed, room: Block | None) -> Item:
+        item_id, labels, rate, places = indexed
         shared = self._by_rate[rate]
         features: Block | dict[str, Block]
         if len(places) > 1:
@@ -143,16 +146,16 @@ class FolderItems:
     def _fill(self, array: Block, place: Place, about: Metadata) -> None:
         """Read an array as it is stored."""
         name, position, shape = place
-        if not read_into(array, f"{self.path}/{name}", position, name.rpartition(".")[2]):
-            described = about | {"position": position, "shape": shape}
-            array[...] = open_stored(self.path / name, described).array
+        if not self._store.read_into(array, name, position):
+            described = about | {"file": name, "position": position, "shape": shape}
+            array[...] = open_item(self._store, described).array
 
     def _follow_manifest(self) -> None:
         """Learn where the items are now, as a later run may have moved them to other shards."""
-        header = read_metadata(self.path / HEADER) or self._header
+        header = read_header(self._store) or self._header
         if header.get("generation") != self._header.get("generation"):
             raise InputError(f"{self.path} was extracted with other settings since it was opened.")
-        now = {item_id: places for item_id, _, _, places in self._entries()}
+        now = {item_id: places for item_id, _, _, places in self._indexed_items()}
         index = Index()
         for item_id, labels, rate, places in self._index:
             moved = now.get(item_id, places)

@@ -45,7 +45,7 @@ def label_lines(speech: Iterable[Speech]) -> Iterator[str]:
 
 def is_listable(recording: Recording) -> bool:
     """Return whether the recording's path would be read back from a list as it was written."""
-    return not _UNLISTABLE.search(recording.source)
+    return recording.offset is None and not _UNLISTABLE.search(recording.source)
 
 
 def _format_seconds(time: float) -> str:

@@ -7,16 +7,11 @@ from contextlib import closing
 from dataclasses import dataclass
 
 from audiofx.audio import Audio
-from audiofx.corpus.workers.job import (
-    REPORT_SECONDS,
-    Batch,
-    Report,
-    by_source,
-    open_spans,
-    weight_of,
-)
-from audiofx.errors import AudioFxError, OutputError, collected_warnings
+from audiofx.corpus.workers.batches import Batch, Report, by_source
+from audiofx.corpus.workers.job import REPORT_SECONDS, open_spans
+from audiofx.errors import AudioFxError, OutputError, StoreError, collected_warnings
 from audiofx.inputs.recording import Recording
+from audiofx.inputs.sources import Opener, opened_ahead
 from audiofx.pipeline import Pipeline
 from audiofx.running.chain import extract
 from audiofx.spec import Block
@@ -55,25 +50,25 @@ class _BatchSearch:
 
     def run(self, batch: Batch) -> None:
         try:
-            for group in by_source(batch):
-                self._search_source(group)
-        except OutputError as error:
+            for group, opener in opened_ahead(by_source(batch)):
+                self._search_source(group, opener)
+        except (OutputError, StoreError) as error:
             self._report.stop = error
         self._send(self._report)
 
-    def _search_source(self, group: Batch) -> None:
+    def _search_source(self, group: Batch, opener: Opener) -> None:
         """Search the recordings that are parts of one source, which is decoded once."""
         unread = dict(enumerate(group))
-        weight = weight_of(group) / len(group)
+        work = group[0].source_bytes / len(group)
         try:
-            with closing(open_spans(group, self._options)) as pieces:
+            with closing(open_spans(group, opener, self._options)) as pieces:
                 for index, audio in pieces:
-                    self._unreported_work = weight
+                    self._unreported_work = work
                     self._finish(group[index], self._search(group[index], audio))
                     del unread[index]
         except Exception as error:
             for recording in unread.values():
-                self._unreported_work = weight
+                self._unreported_work = work
                 self._finish(recording, _failure_entry(recording, error))
 
     def _search(self, recording: Recording, audio: Audio) -> Entry:
@@ -112,9 +107,9 @@ class _BatchSearch:
         per_sample = self._unreported_work / (audio.expected_samples or float("inf"))
 
         def advance(samples: int) -> None:
-            weight = min(self._unreported_work, samples * per_sample)
-            self._unreported_work -= weight
-            self._report.weight += weight
+            work = min(self._unreported_work, samples * per_sample)
+            self._unreported_work -= work
+            self._report.source_bytes += work
             self._report.seconds += samples / RATE
             self._send_when_due()
 
@@ -124,7 +119,7 @@ class _BatchSearch:
         self._warnings.clear()
         self._report.records[recording.id] = to_record([entry])
         self._report.files += 1
-        self._report.weight += self._unreported_work
+        self._report.source_bytes += self._unreported_work
         self._send_when_due()
 
     def _send_when_due(self) -> None:
@@ -138,7 +133,7 @@ def _failure_entry(recording: Recording, error: Exception) -> Entry:
 
     An OutputError, such as a full disk, is raised: all others would fail too.
     """
-    if isinstance(error, OutputError):
+    if isinstance(error, OutputError | StoreError):
         raise error
     is_expected = isinstance(error, AudioFxError)
     return {"error": str(error) if is_expected else f"{recording.source} caused {error!r}."}

@@ -39,18 +39,18 @@ class FileNames:
         """Return the source, and any id that it was given. A span's id does not name its file."""
         if recording.source == STDIN or (recording.listed and not recording.selection.span):
             return recording.source, recording.id
-        return recording.source, self._kaldi_ids.get(recording.source)
+        return recording.source, self._kaldi_ids.get(recording.place)
 
 
-def _kaldi_ids(inputs: Sequence[str]) -> dict[str, str | None]:
-    """Return the id that a `wav.scp` among the inputs gives each source."""
-    ids: dict[str, str | None] = {}
+def _kaldi_ids(inputs: Sequence[str]) -> dict[tuple[str, int], str | None]:
+    """Return the id that a `wav.scp` among the inputs gives each source, or each offset in one."""
+    ids: dict[tuple[str, int], str | None] = {}
     for text in inputs:
         location = wav_scp_in(text) if is_folder(text) else text
         if location and extension_of(location) == ".scp":
             # This only reads the commands and the URLs.
             scp = ListFile(location, allow_commands=True, allow_urls=True)
-            ids |= {recording.source: recording.id for recording in kaldi_recordings(scp)}
+            ids |= {(each.source, each.offset or 0): each.id for each in kaldi_recordings(scp)}
     return ids
 
 

@@ -5,18 +5,26 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from typing import NamedTuple
 
 from audiofx.corpus.ids import without_repeats
 from audiofx.corpus.progress import Progress, Watcher
-from audiofx.corpus.workers.batches import after_death, batches_of
-from audiofx.corpus.workers.job import Batch, Report, by_source, weight_of
-from audiofx.corpus.workers.local import Death, run_locally
-from audiofx.errors import InputError, UsageError
+from audiofx.corpus.workers.batches import (
+    Batch,
+    Death,
+    Queue,
+    Report,
+    after_death,
+    batches_of,
+    total_bytes,
+)
+from audiofx.corpus.workers.local import run_locally
+from audiofx.errors import UsageError
 from audiofx.inputs.finder import Finder
-from audiofx.inputs.recording import Recording, look_at
+from audiofx.inputs.recording import Recording
 from audiofx.storage.folder.manifest import Entry, Records, first_entry, to_record
+from audiofx.storage.locations import look_at
+from audiofx.storage.remote.listings import remembering
 from audiofx.vad.job import SpeechJob
 from audiofx.vad.spans import RATE
 
@@ -44,20 +52,20 @@ class Summary:
     failures: list[Entry] = field(default_factory=list)
     warnings: list[Entry] = field(default_factory=list)
 
-    def count(self, source: str, row: Entry) -> None:
-        if "error" in row:
-            self.failures.append({"source": source, "error": row["error"]})
+    def count(self, source: str, entry: Entry) -> None:
+        if "error" in entry:
+            self.failures.append({"source": source, "error": entry["error"]})
             return
         self.recordings += 1
-        self.no_speech += not row["spans"]
-        self.spans += len(row["spans"])
-        self.speech_seconds += sum(end - start for start, end, _ in row["spans"])
-        self.audio_seconds += row["duration"]
-        self.warnings += ({"source": source, "warning": text} for text in row["warnings"])
+        self.no_speech += not entry["spans"]
+        self.spans += len(entry["spans"])
+        self.speech_seconds += sum(end - start for start, end, _ in entry["spans"])
+        self.audio_seconds += entry["duration"]
+        self.warnings += ({"source": source, "warning": text} for text in entry["warnings"])
 
 
 def find_recordings(
-    inputs: Sequence[str], raw: bool, allow_commands: bool
+    inputs: Sequence[str], raw: bool, allow_commands: bool, allow_urls: bool
 ) -> tuple[list[Recording], Counter[str]]:
     """Return what the inputs name, in their order, and how much was passed over, by reason."""
     if STDIN in inputs:
@@ -65,11 +73,13 @@ def find_recordings(
             raise UsageError("Audio on stdin must be the only input. Save it to a file first.")
         return [Recording("stdin", STDIN, "")], Counter()
     # There is no output folder to keep out of.
-    finder = Finder(Path(os.devnull), raw=raw, allow_commands=allow_commands)
-    recordings = without_repeats(finder.find(inputs), finder.passed_over)
+    finder = Finder(os.devnull, raw=raw, allow_commands=allow_commands, allow_urls=allow_urls)
+    with remembering():
+        recordings = without_repeats(finder.find(inputs), finder.passed_over)
+        for recording in recordings:
+            recording.stamp = look_at(recording.source).stamp
     if not recordings:
-        passed = f" Passed over: {finder.passed_over.total()}." if finder.passed_over else ""
-        raise InputError(f"No audio was found in {', '.join(inputs)}.{passed}")
+        raise finder.nothing_found(inputs)
     return recordings, finder.passed_over
 
 
@@ -90,51 +100,51 @@ class Search:
         if not (todo := self._todo()):
             return
         job.detector.plan(RATE)  # The weights are fetched once, before any worker starts.
-        progress = Progress(len(self.recordings), sum(map(weight_of, by_source(todo))))
+        progress = Progress(len(self.recordings), total_bytes(todo))
 
         def take(report: Report) -> None:
             if report.stop:
                 raise report.stop
             self._records |= report.records
             progress.files = len(self._records)
-            progress.weight += report.weight
+            progress.done += report.source_bytes
             progress.seconds += report.seconds
             watch(progress)
 
-        if todo[0].source == todo[-1].source:
+        if todo[0].place == todo[-1].place:
             job.run(todo, take)
         else:
-            _run_on_workers(replace(job, threads=1), todo, progress.total_weight, processes, take)
+            _run_on_workers(replace(job, threads=1), todo, processes, take)
 
     def summary(self) -> Summary:
         summary = Summary()
-        for recording, row in self._rows():
-            summary.count(recording.source, row)
+        for recording, entry in self._entries():
+            summary.count(recording.source, entry)
         return summary
 
     def speech(self) -> Iterator[Speech]:
-        for recording, row in self._rows():
-            for start, end, channel in row.get("spans", ()):
+        for recording, entry in self._entries():
+            for start, end, channel in entry.get("spans", ()):
                 yield Speech(recording, start, end, channel)
 
     def _todo(self) -> Batch:
         """Number the recordings, and bring those of one source together."""
         numbered = (
-            replace(recording, id=str(place), stamp=look_at(recording.source).stamp)
+            replace(recording, id=str(place))
             for place, recording in enumerate(self.recordings)
             if str(place) not in self._records
         )
-        return sorted(numbered, key=lambda recording: recording.source)
+        return sorted(numbered, key=lambda recording: recording.place)
 
-    def _rows(self) -> Iterator[tuple[Recording, Entry]]:
+    def _entries(self) -> Iterator[tuple[Recording, Entry]]:
         for place, recording in enumerate(self.recordings):
             yield recording, first_entry(self._records[str(place)])
 
 
 def _run_on_workers(
-    job: SpeechJob, todo: Batch, weight: float, processes: int, take: Callable[[Report], None]
+    job: SpeechJob, todo: Batch, processes: int, take: Callable[[Report], None]
 ) -> None:
-    queue = batches_of(todo, weight, processes, sharded=False)
+    queue = Queue(batches_of(todo, processes, sharded=False))
     with closing(run_locally(job, queue, processes)) as events:
         for event in events:
             take(after_death(event, queue) if isinstance(event, Death) else event)

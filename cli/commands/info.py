@@ -2,7 +2,6 @@
 
 import textwrap
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 import click
@@ -16,13 +15,15 @@ _LINE_WIDTH = 64
 
 
 @click.command(epilog="Example: audiofx info talk.mel.npy")
-@click.argument("path", type=click.Path(readable=False, path_type=Path))
+@click.argument("path", type=click.Path(readable=False))
 @json_option
-def command(path: Path, as_json: bool) -> None:
+def command(path: str, as_json: bool) -> None:
     """Describe audio, features, a feature folder or a model."""
     from audiofx.analysis.info import describe
+    from audiofx.urls import admit
 
-    facts = {"path": str(path), **describe(path)}
+    path = admit(path)
+    facts = {"path": path, **describe(path)}
     if as_json:
         print_json(facts)
         return

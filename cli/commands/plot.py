@@ -9,7 +9,7 @@ from audiofx.cli.options import json_option, option, quiet_option
 
 
 @click.command(epilog="Example: audiofx plot talk.mel.npy -o talk.png")
-@click.argument("path", type=click.Path(readable=False, path_type=Path))
+@click.argument("path", type=click.Path(readable=False))
 @option(
     "-o",
     "--output",
@@ -20,14 +20,15 @@ from audiofx.cli.options import json_option, option, quiet_option
 @option("--id", "item", help="Which item, if PATH is a feature folder.")
 @json_option
 @quiet_option
-def command(path: Path, output: Path | None, item: str | None, as_json: bool, quiet: bool) -> None:
+def command(path: str, output: Path | None, item: str | None, as_json: bool, quiet: bool) -> None:
     """Draw features, with axes in seconds and Hz."""
     from audiofx.analysis.plot.figure import save_plot
     from audiofx.errors import UsageError, suggest
     from audiofx.storage import FeatureSet, load_features
+    from audiofx.storage.locations import is_folder
 
-    if item is None and not path.is_dir():
-        stored, stem = load_features(path), path.stem
+    if item is None and not is_folder(path):
+        stored, stem = load_features(path), Path(path).stem
     else:
         features = FeatureSet(path)
         if item is None or item not in features:

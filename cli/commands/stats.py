@@ -9,7 +9,7 @@ from audiofx.cli.options import json_option, quiet_option
 
 
 @click.command(epilog="Example: audiofx stats features/ -o stats.json")
-@click.argument("folder", type=click.Path(readable=False, path_type=Path))
+@click.argument("folder", type=click.Path(readable=False))
 @click.option(
     "-o",
     "--output",
@@ -20,7 +20,7 @@ from audiofx.cli.options import json_option, quiet_option
 @click.option("--stage", help="Which output to use, in a folder that has several.")
 @json_option
 @quiet_option
-def command(folder: Path, output: Path, stage: str | None, as_json: bool, quiet: bool) -> None:
+def command(folder: str, output: Path, stage: str | None, as_json: bool, quiet: bool) -> None:
     """Find a corpus's mean and deviation in each bin.
 
     A config uses them as `normalize: {stats: FILE}`.

@@ -12,7 +12,7 @@ from audiofx.errors import UsageError
 
 
 @click.command(epilog="Example: audiofx table features/ -o features.csv")
-@click.argument("folder", type=click.Path(readable=False, path_type=Path))
+@click.argument("folder", type=click.Path(readable=False))
 @click.option(
     "-o",
     "--output",
@@ -22,7 +22,7 @@ from audiofx.errors import UsageError
 )
 @json_option
 @quiet_option
-def command(folder: Path, output: Path, as_json: bool, quiet: bool) -> None:
+def command(folder: str, output: Path, as_json: bool, quiet: bool) -> None:
     """Write features as one table, for pandas, R or a spreadsheet.
 
     Pooled features give a row for each item, and others a row for each frame. FOLDER/STAGE picks

@@ -254,7 +254,7 @@ def test_stats():
 
 
 def test_the_progress_line():
-    state = Progress(total_files=4000, total_weight=100, files=1000, weight=25, seconds=7200)
+    state = Progress(total_files=4000, total=100, files=1000, done=25, seconds=7200)
     assert status(state, 60) == "1,000/4,000 files  2.0 h of audio  120x  3.0 min left"
 
 

@@ -10,7 +10,8 @@ from torch.nn.utils.rnn import pad_sequence
 from torch.utils.data import DataLoader, Subset
 
 from audiofx import Dataset, LengthBatches, collate
-from audiofx.corpus.run import CorpusRun, RunOptions
+from audiofx.corpus.options import RunOptions
+from audiofx.corpus.run import CorpusRun
 from audiofx.pipeline import Pipeline
 from audiofx.storage import FeatureSet
 from audiofx.storage.formats import FORMATS

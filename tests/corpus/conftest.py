@@ -1,5 +1,7 @@
+import io
 import json
 import os
+import tarfile
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import count
@@ -9,7 +11,8 @@ import numpy as np
 import pytest
 import soundfile
 
-from audiofx.corpus.run import CorpusRun, RunOptions
+from audiofx.corpus.options import RunOptions
+from audiofx.corpus.run import CorpusRun
 from audiofx.pipeline import Pipeline
 from audiofx.storage import FeatureSet
 from audiofx.storage.atomic import commit
@@ -47,18 +50,40 @@ class Corpus:
         """Run until `files` feature files are in place, then end as `kill -9` ends a run."""
         placed = count(1)
 
-        def commit_and_die(draft, path):
-            commit(draft, path)
-            if next(placed) == files:
+        def commit_and_die(draft, path, sync):
+            commit(draft, path, sync)
+            if not sync and next(placed) == files:
                 os._exit(1)
 
         def die(*_):
             raise Killed
 
         with pytest.MonkeyPatch.context() as patch, suppress(Killed):
-            patch.setattr("audiofx.storage.folder.item_files.commit", commit_and_die)
+            patch.setattr("audiofx.storage.stores.commit", commit_and_die)
             patch.setattr("audiofx.corpus.run.after_death", die)
             self.run(*arguments, **options)
+
+    def pack(self, archive, *names, labels=None):
+        """Put files of the audio folder in a tar file beside it, each after any JSON labels."""
+        path = self.audio.parent / archive
+        path.parent.mkdir(exist_ok=True)
+        with tarfile.open(path, "w:gz" if archive.endswith("gz") else "w") as tar:
+            for name in names:
+                if labels:
+                    content = json.dumps(labels(name)).encode()
+                    member = tarfile.TarInfo(str(Path(name).with_suffix(".json")))
+                    member.size = len(content)
+                    tar.addfile(member, io.BytesIO(content))
+                tar.add(self.audio / name, name)
+        return path
+
+    def assert_members(self, names, folder=None):
+        """The folder holds just these ids, each with the features of the loose file at its end."""
+        features, pipeline = FeatureSet(folder or self.out), self.pipeline()
+        assert sorted(features) == sorted(names)
+        for name in names:
+            expected = pipeline.run(self.audio / f"{name.rpartition('/')[2]}.wav")
+            np.testing.assert_array_equal(features[name], expected, strict=True)
 
     def manifest(self):
         lines = (self.out / "manifest.jsonl").read_text().splitlines()

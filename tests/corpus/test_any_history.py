@@ -14,8 +14,10 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, pr
 
 from audiofx.errors import InputError
 from audiofx.storage import FeatureSet
-from audiofx.storage.folder.manifest import entries_of, outputs_of, read_records, recording_of
+from audiofx.storage.folder.manifest import entries_of, outputs_of, recording_of
+from audiofx.storage.folder.records import read_records
 from audiofx.storage.formats import read_array
+from audiofx.storage.stores import store_at
 from tests.corpus.conftest import Corpus
 
 pytestmark = [
@@ -128,7 +130,7 @@ class History(RuleBasedStateMachine):
     def stored(self):
         """By recording, a row and the values that are on disk, whatever their status."""
         found = {}
-        for record in read_records(self.corpus.out).values():
+        for record in read_records(store_at(self.corpus.out)).values():
             for row in filter(outputs_of, entries_of(record)):
                 values = read_array(self.corpus.out / row["file"], row.get("position"))
                 found.setdefault(recording_of(row), []).append((row, np.array(values)))

@@ -10,7 +10,8 @@ import pytest
 import soundfile
 
 from audiofx import FeatureSet, Pipeline
-from audiofx.corpus.run import CorpusRun, RunOptions
+from audiofx.corpus.options import RunOptions
+from audiofx.corpus.run import CorpusRun
 from audiofx.errors import InputError, UsageError
 from audiofx.inputs.lists.reading import is_list, read_list
 

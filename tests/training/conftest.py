@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 import soundfile
 
-from audiofx.corpus.run import CorpusRun, RunOptions
+from audiofx.corpus.options import RunOptions
+from audiofx.corpus.run import CorpusRun
 from audiofx.pipeline import Pipeline
 from tests.support import RATE, speech
 

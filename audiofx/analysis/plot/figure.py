@@ -64,7 +64,7 @@ def draw(stored: Stored) -> "Figure":
         draw_bars(figure, parts)
     else:
         _draw_parts(figure, parts)
-    title = (stored.metadata or {}).get("id") or stored.path.name
+    title = (stored.metadata or {}).get("id") or Path(stored.path).name
     figure.suptitle(legible(title), parse_math=False)
     return figure
 

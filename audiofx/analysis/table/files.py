@@ -15,10 +15,12 @@ from audiofx.corpus.progress import Watcher
 from audiofx.errors import UsageError, import_extra
 from audiofx.quoting import quote_csv_cell
 from audiofx.storage.atomic import atomic_write
-from audiofx.storage.folder.manifest import entries_of, files_of, read_records
+from audiofx.storage.folder.manifest import files_of
+from audiofx.storage.folder.records import read_entries
 from audiofx.storage.metadata import read_metadata
 from audiofx.storage.spool import spools_in
 from audiofx.storage.stored import HEADER, sidecar_of
+from audiofx.storage.stores import store_at
 
 GROUP_ROWS, GROUP_VALUES = 1 << 16, 1 << 22
 """A parquet row group ends at whichever comes first."""
@@ -69,9 +71,8 @@ def _is_in_a_manifest(path: Path) -> bool:
     for folder in (parent for parent in path.parents if (parent / HEADER).is_file()):
         # Some file systems ignore case.
         name = path.relative_to(folder).as_posix().casefold()
-        for record in read_records(folder).values():
-            if name in map(str.casefold, files_of(entries_of(record))):
-                return True
+        if name in map(str.casefold, files_of(read_entries(store_at(folder)))):
+            return True
     return False
 
 

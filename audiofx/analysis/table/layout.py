@@ -11,8 +11,10 @@ from audiofx.corpus.progress import Progress, Watcher
 from audiofx.corpus.single import stem_of
 from audiofx.errors import InputError, UsageError, warn
 from audiofx.spec import Block
-from audiofx.storage.folder.manifest import MANIFEST, entries_of, journals, read_records
+from audiofx.storage.folder.manifest import MANIFEST
+from audiofx.storage.folder.records import read_entries, unfolded_runs
 from audiofx.storage.formats import format_of
+from audiofx.storage.locations import is_folder
 from audiofx.storage.metadata import Metadata, read_metadata, row_shape, row_times, stored_columns
 from audiofx.storage.runs import runs_of
 from audiofx.storage.scan import open_for_scan
@@ -24,7 +26,7 @@ RUN_VALUES = 1 << 16
 class Item(NamedTuple):
     """One item's file of features, and its metadata."""
 
-    path: Path
+    path: Path | str
     about: Metadata
 
 
@@ -46,8 +48,8 @@ class Table:
     features have them. The values are float32.
     """
 
-    def __init__(self, path: Path) -> None:
-        self.source = FolderSource(path) if path.is_dir() else FileSource(path)
+    def __init__(self, path: str) -> None:
+        self.source = FolderSource(path) if is_folder(path) else FileSource(Path(path))
         self.first = self.source.item(self.source.ids[0])
         about = self.first.about
         _check_is_flat(path, about)
@@ -72,16 +74,16 @@ class Table:
 
     def rows(self, watch: Watcher) -> Iterator[Rows]:
         """Yield the rows by item, then by channel, then by time."""
-        state = Progress(len(self.source.ids), total_weight=len(self.source.ids))
+        state = Progress(len(self.source.ids), total=len(self.source.ids))
         for item_id in self.source.ids:
             item = self.source.item(item_id)
             self._check_fits(item)
-            stored = open_for_scan(item.path, item.about)
+            stored = self.source.open(item)
             for rows in _rows_of(stored, item.about, self._cells(item_id)):
                 yield rows
                 self.row_count += len(rows.values)
                 fraction = rows.values.size / stored.array.size
-                state.weight += fraction
+                state.done += fraction
                 state.seconds += fraction * item.about["duration"]
                 watch(state)
             state.files += 1
@@ -105,19 +107,17 @@ class Table:
 class FolderSource:
     """The items of a feature folder that have features."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: str) -> None:
         self.path = path
         self._features = FeatureSet(path)
         self.ids = list(self._features)
-        records = read_records(self._features.path).values()
-        self.left_out = sum(
-            entry["status"] != "ok" for each in records for entry in entries_of(each)
-        )
-        manifest = self._features.path / MANIFEST
+        entries = read_entries(self._features.store)
+        self.left_out = sum(entry["status"] != "ok" for entry in entries)
+        manifest = self._features.store.path_of(MANIFEST)
         if not self.ids:
             cause = f"Every item failed, and {manifest} says why." if self.left_out else ""
             raise InputError(f"{path} holds no features. {cause or 'Extract some into it first.'}")
-        if journals(self._features.path):
+        if unfolded_runs(self._features.store):
             warn(f"A run into {path} has not finished. The table has the items that are done.")
         if self.left_out:
             warn(
@@ -128,7 +128,12 @@ class FolderSource:
     def item(self, item_id: str) -> Item:
         """Return an item's file and metadata."""
         about = self._features.metadata_of(item_id)
-        return Item(self._features.path / about["file"], about)
+        return Item(self._features.store.path_of(about["file"]), about)
+
+    def open(self, item: Item) -> Stored:
+        if isinstance(item.path, Path):
+            return open_for_scan(item.path, item.about)
+        return self._features.stored(item.about["id"])
 
     def labels(self, item_id: str) -> dict[str, Any]:
         return self._features.labels(item_id)
@@ -160,11 +165,14 @@ class FileSource:
     def item(self, item_id: str) -> Item:
         return Item(self.path, self._about)
 
+    def open(self, item: Item) -> Stored:
+        return open_for_scan(self.path, item.about)
+
     def labels(self, item_id: str) -> dict[str, Any]:
         return dict(self._about.get("labels", {}))
 
 
-def _check_is_flat(path: Path, about: Metadata) -> None:
+def _check_is_flat(path: str, about: Metadata) -> None:
     """Refuse features whose rows are not each a line of real numbers."""
     axes = len(row_shape(about))
     if np.dtype(about["dtype"]).kind == "c":

@@ -23,7 +23,10 @@ SIGNATURES = {
 
 def refuse_archive(file: BinaryIO, name: str) -> None:
     if kind := _kind(read_at(file, 0, tarfile.BLOCKSIZE)):
-        raise InputError(f"{name} is {kind}, not audio. Unpack it, and give the files in it.")
+        raise InputError(
+            f"{name} is {kind}, not audio. `audiofx run` reads an input named .tar, .tar.gz, .zip "
+            "or .parquet into a folder. Otherwise unpack it, and give the files in it."
+        )
 
 
 def _kind(head: bytes) -> str | None:

@@ -1,6 +1,5 @@
 """What `--prune` may delete. In doubt it deletes nothing, and says why."""
 
-import os
 from collections.abc import Iterable
 from functools import cache
 
@@ -8,19 +7,21 @@ from audiofx.corpus.resume.review import Backlog
 from audiofx.errors import warn
 from audiofx.inputs.recording import Recording
 from audiofx.storage.folder.manifest import Entry
+from audiofx.storage.locations import exists, folder_of, look_at, names_in
 
 
 def prunable(backlog: Backlog, inputs: Iterable[Recording]) -> set[str]:
-    """The ids whose source is gone, or whose rows have left their lists."""
-    return _without_source(backlog.missing) | _without_row(backlog.unlisted, inputs)
+    """Return the ids whose source is gone, or whose rows have left their lists."""
+    return without_source(backlog.missing) | _without_row(backlog.unlisted, inputs)
 
 
-def _without_source(missing: dict[str, Entry]) -> set[str]:
-    has_entries = cache(_has_entries)
+def without_source(missing: dict[str, Entry]) -> set[str]:
+    """Return the ids whose source is surely gone, and not on a disk that is merely unmounted."""
+    holds_anything = cache(_holds_anything)
     doubts: dict[str, str] = {}
     for key, entry in missing.items():
         for place in (entry["root"], _nearest_existing(entry["source"])):
-            if not has_entries(place):
+            if not holds_anything(place):
                 doubts.setdefault(key, place)
     if doubts:
         warn(
@@ -31,11 +32,12 @@ def _without_source(missing: dict[str, Entry]) -> set[str]:
 
 
 def _without_row(unlisted: dict[str, list[str]], inputs: Iterable[Recording]) -> set[str]:
-    """A list that names nothing that exists may be cut off, or read from the wrong folder."""
+    """Return the ids that have surely left their lists."""
+    # A list that names nothing that exists may be cut off, or read from the wrong folder.
     unproven = {name for lists in unlisted.values() for name in lists}
     for recording in inputs:
         names = unproven.intersection(recording.lists or ())
-        if names and (recording.command or os.path.exists(recording.source)):
+        if names and (recording.command or look_at(recording.source).stamp):
             unproven -= names
     doubts = {key for key, lists in unlisted.items() if unproven.intersection(lists)}
     if doubts:
@@ -43,17 +45,13 @@ def _without_row(unlisted: dict[str, list[str]], inputs: Iterable[Recording]) ->
     return unlisted.keys() - doubts
 
 
-def _nearest_existing(path: str) -> str:
-    """The path or the folder nearest above it that exists, if only as a link that leads nowhere."""
-    while not os.path.lexists(path) and path != os.path.dirname(path):
-        path = os.path.dirname(path)
-    return path
+def _nearest_existing(location: str) -> str:
+    """Return the location, or the nearest folder above it that exists, if only as a dead link."""
+    while not exists(location) and location != folder_of(location):
+        location = folder_of(location)
+    return location
 
 
-def _has_entries(folder: str) -> bool:
-    """Hidden ones do not count: a mount point may hold a `.keep` or a `.DS_Store`."""
-    try:
-        with os.scandir(folder) as entries:
-            return any(not entry.name.startswith(".") for entry in entries)
-    except OSError:
-        return False
+def _holds_anything(folder: str) -> bool:
+    # Hidden files do not count: a mount point may hold a `.keep` or a `.DS_Store`.
+    return any(not name.startswith(".") for name in names_in(folder))

@@ -3,12 +3,10 @@
 import json
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from os.path import isfile
-from pathlib import Path
 
+from audiofx.corpus.copies import Copies
 from audiofx.inputs.lists.labels import NO_LABELS, Labels
-from audiofx.inputs.recording import Inode, Recording, Stamp, look_at, part_of
-from audiofx.storage.fingerprint import fingerprint_of
+from audiofx.inputs.recording import Recording, part_of, source_fingerprint
 from audiofx.storage.folder.manifest import (
     Entry,
     Records,
@@ -17,8 +15,21 @@ from audiofx.storage.folder.manifest import (
     outputs_of,
     to_record,
 )
+from audiofx.storage.locations import NANOSECONDS, Inode, Stamp, exists, look_at, name_of
+from audiofx.storage.stores import Store
 
-NANOSECONDS = 10**9
+
+@dataclass(frozen=True)
+class Rules:
+    """What decides, beside a recording and its record, whether there is work to do."""
+
+    revision: int
+    """Entries of a lower one have results that have been corrected since."""
+    redo: bool
+    folder_has_moved: bool
+    augment: int | None
+    seed: int
+    prune: bool
 
 
 @dataclass
@@ -51,20 +62,29 @@ class Backlog:
 class Review:
     """Holds recordings against a folder's records, and fills a backlog."""
 
-    folder: Path
+    store: Store
     records: Records
-    lists: frozenset[str]
+    rules: Rules
+    lists: frozenset[str] = frozenset()
     """The lists that this run has read."""
-    revision: int
-    """Entries of a lower one have results that have been corrected since."""
-    redo: bool
-    folder_has_moved: bool
     backlog: Backlog = field(default_factory=Backlog)
+
+    def add_with_copies(self, original: Recording, copies: Copies) -> None:
+        """Sort a recording, and then its copies, which take over its labels and lists."""
+        self.add_input(original)
+        is_gone = original.id in self.backlog.missing
+        for copy in copies.asked(original):
+            if not is_gone:
+                self.add_input(copy)
+            elif copy.id in self.records:
+                self.add_spare(copy, is_gone)
+        for copy in copies.spare(original):
+            self.add_spare(copy, is_gone)
 
     def add_input(self, recording: Recording) -> None:
         """Sort one of this run's recordings."""
         gone = False
-        if not recording.command:
+        if not (recording.command or recording.archive):
             recording.stamp, recording.inode, gone = look_at(recording.source)
         key = recording.id
         entries = entries_of(self.records[key]) if key in self.records else []
@@ -80,7 +100,7 @@ class Review:
             self.backlog.missing[key] = entries[0]
             entries = self._relabel(recording, entries)
             self._update(key, entries, missing=True, lists=recording.lists)
-        elif not self.redo and (same_place or moved) and self._is_current(recording, entries):
+        elif not self.rules.redo and (same_place or moved) and self._is_current(recording, entries):
             self.backlog.up_to_date += 1
             entries = self._relabel(recording, entries)
             place = self._place_of(recording, entries[0])
@@ -132,6 +152,12 @@ class Review:
             self.backlog.outdated += 1
         self._update(key, entries, missing, lists=lists)
 
+    def add_vanished(self, key: str) -> None:
+        """Look after a member that its archive no longer holds."""
+        entries = entries_of(self.records[key])
+        self.backlog.missing[key] = entries[0]
+        self._update(key, entries, missing=True)
+
     def _relabel(self, recording: Recording, entries: list[Entry]) -> list[Entry]:
         """Give the entries the recording's labels."""
         if all(_labels_in(entry) == recording.labels for entry in entries):
@@ -144,10 +170,10 @@ class Review:
         return entries
 
     def _place_of(self, recording: Recording, entry: Entry) -> Entry:
-        """The keys that say where the source of an up-to-date entry lies from now on."""
+        """Return the keys that say where the source of an up-to-date entry lies from now on."""
         is_elsewhere = entry["source"] != recording.source
         original_stays = is_elsewhere and look_at(entry["source"]).stamp == recording.stamp
-        if original_stays and not self.folder_has_moved:
+        if original_stays and not self.rules.folder_has_moved:
             return {}  # Were the entry to follow this copy, deleting the copy would prune it.
         place: Entry = {"source": recording.source, "root": recording.root} if is_elsewhere else {}
         if fingerprint := entry.get("fingerprint") or recording.read_fingerprint():
@@ -155,13 +181,13 @@ class Review:
         return place
 
     def _lists_of(self, recording: Recording, entry: Entry, moved: bool) -> tuple[str, ...] | None:
-        """This run's lists that give the recording, and the others that did."""
+        """Return this run's lists that give the recording, and the others that did."""
         if recording.lists is None or "lists" not in entry:
             return None
         others = set(entry["lists"]) - self.lists
         if moved:  # A list of the same name that is gone has moved with it.
-            names = {Path(path).name for path in recording.lists}
-            others = {path for path in others if Path(path).name not in names or isfile(path)}
+            names = {name_of(path) for path in recording.lists}
+            others = {path for path in others if name_of(path) not in names or exists(path)}
         return tuple(sorted({*others, *recording.lists}))
 
     def _is_current(self, recording: Recording, entries: list[Entry]) -> bool:
@@ -179,7 +205,7 @@ class Review:
             and all(part_of(entry) == recording.part for entry in entries)
             and all(entry["source"] == first["source"] for entry in entries)
             and _ends_where_asked(recording, entries)
-            and all(file.has_its_size(self.folder) for file in files_of(entries).values())
+            and all(file.has_its_size(self.store) for file in files_of(entries).values())
         )
 
     def _is_finished(self, entry: Entry) -> bool:
@@ -188,7 +214,7 @@ class Review:
         )
 
     def _is_outdated(self, entry: Entry) -> bool:
-        return int(entry.get("revision", 0)) < self.revision
+        return int(entry.get("revision", 0)) < self.rules.revision
 
     def _update(self, key: str, entries: list[Entry], missing: bool, **changes: object) -> None:
         """Change keys of every entry, where None removes one, and set each entry's status."""
@@ -205,7 +231,7 @@ class Review:
 
 
 def keeping_earlier(new: list[Entry], earlier: list[Entry]) -> list[Entry]:
-    """The entries of a redo, in which each item that failed keeps the features that it had.
+    """Return the entries of a redo, in which each item that failed keeps the features that it had.
 
     Such an entry describes those features and their source, with the new error. It is `ok` again
     once that source is back.
@@ -258,16 +284,16 @@ def _has_same_audio(recording: Recording, entries: list[Entry]) -> bool:
 
 
 def _was_altered(entry: Entry, stamp: Stamp, inode: Inode) -> bool:
-    """Whether a source has other content than it had, and was not merely touched or copied."""
+    """Return whether a source has other content now, and was not merely touched or copied."""
     if not entry["stamp"] or stamp[0] != entry["stamp"][0]:
         return True
     if "fingerprint" not in entry or (list(stamp), list(inode)) == (entry["stamp"], entry["inode"]):
         return False
-    return fingerprint_of(entry["source"], stamp[0]) not in (entry["fingerprint"], None)
+    return source_fingerprint(entry["source"], stamp, inode) not in (entry["fingerprint"], None)
 
 
 def _ends_where_asked(recording: Recording, entries: Iterable[Entry]) -> bool:
-    """Whether the features end where a NeMo row's duration, or the lack of one, ends them."""
+    """Return whether the features end where a NeMo row's duration, or its lack, ends them."""
     stated = recording.selection.stated
     cut_at = [stated.seconds, stated.precision] if stated and stated.cuts else None
     *_, last = entries

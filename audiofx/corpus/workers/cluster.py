@@ -1,4 +1,4 @@
-"""Workers of a Dask cluster, which share a file system with the driver."""
+"""Workers of a Dask cluster. They read the inputs and write the features themselves."""
 
 import logging
 import os
@@ -10,11 +10,14 @@ from typing import Any
 
 from threadpoolctl import threadpool_limits
 
-from audiofx.corpus.workers.job import Batch, Job, Report
-from audiofx.corpus.workers.local import TICK_SECONDS, Death, Events, run_locally
-from audiofx.errors import AudioFxError, OutputError, UsageError, import_extra, warn
+from audiofx import urls
+from audiofx.corpus.workers.batches import Batch, Death, Report
+from audiofx.corpus.workers.job import Job
+from audiofx.corpus.workers.local import TICK_SECONDS, Events, run_locally
+from audiofx.errors import AudioFxError, OutputError, StoreError, UsageError, import_extra, warn
 from audiofx.storage.fingerprint import fingerprint_of
-from audiofx.storage.folder.manifest import WORK, first_entry
+from audiofx.storage.folder.manifest import first_entry
+from audiofx.storage.stored import HEADER
 from audiofx.version import __version__
 
 distributed: Any = import_extra("distributed", "cluster")
@@ -158,6 +161,21 @@ def _check_sources_were_seen(report: Report) -> None:
             )
 
 
+def _sight_problem(job: Job, worker: str) -> AudioFxError | None:
+    """Return why this worker cannot see the output folder, if it cannot."""
+    urls.credentials.update(job.credentials)
+    store = job.destination.store
+    try:
+        if store.exists(HEADER):
+            return None
+    except (StoreError, UsageError) as error:
+        return type(error)(f"On the worker at {worker}: {error}")
+    return UsageError(
+        f"The worker at {worker} cannot see {store}. "
+        "Use a file system or an object store that all machines share."
+    )
+
+
 class _Call:
     """A task. As an argument, its batch would be searched for further tasks."""
 
@@ -167,9 +185,8 @@ class _Call:
     def __call__(self) -> list[Report]:
         worker = distributed.get_worker()
         job: Job = worker.plugins[self._name].job
-        if not (job.destination.folder / WORK).is_dir():
-            text = f"The worker at {worker.address} cannot see {job.destination.folder}."
-            return [Report(stop=UsageError(f"{text} Use a file system that all machines share."))]
+        if problem := _sight_problem(job, worker.address):
+            return [Report(stop=problem)]
         reports: list[Report] = []
 
         def collect(report: Report) -> None:

@@ -2,58 +2,37 @@
 
 import errno
 import socket
-import subprocess
-import tempfile
 import time
-from collections.abc import Callable, Generator, Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager, nullcontext
-from dataclasses import dataclass, field
-from itertools import groupby
-from typing import BinaryIO, cast
+from collections.abc import Callable, Generator
+from contextlib import closing
+from dataclasses import dataclass
 
+from audiofx import urls
 from audiofx.audio import Audio, AudioOptions, segments, spans
 from audiofx.corpus.items import describe_outputs, extract_item
+from audiofx.corpus.resume.archives import ArchiveEnd
 from audiofx.corpus.resume.corrections import revision_of
-from audiofx.errors import (
-    AudioFxError,
-    InputError,
-    OutputError,
-    UsageError,
-    collected_warnings,
-)
-from audiofx.inputs.recording import Recording, failed_entry, source_entry
+from audiofx.corpus.resume.review import Rules
+from audiofx.corpus.workers.batches import Batch, Report, by_source
+from audiofx.corpus.workers.members import ArchivePass
+from audiofx.errors import AudioFxError, OutputError, StoreError, UsageError, collected_warnings
+from audiofx.inputs.finder import audio_extensions
+from audiofx.inputs.recording import Archive, Recording, failed_entry, source_entry
+from audiofx.inputs.sources import Group, Opener, opened_ahead
 from audiofx.pipeline import Pipeline
 from audiofx.stages.user.config import refuse_missing_stages
-from audiofx.storage.atomic import writing
 from audiofx.storage.collect import Tensor
 from audiofx.storage.folder.item_files import Destination, FileWriter
-from audiofx.storage.folder.manifest import WORK, Entry, Records, to_record
+from audiofx.storage.folder.manifest import Entry, to_record
 from audiofx.storage.folder.shards import ShardWriter
 from audiofx.storage.formats import ALL_FORMATS
 from audiofx.storage.metadata import Metadata
-from audiofx.storage.spool import spool_folder, spools_in
+from audiofx.storage.remote.listings import remembering
+from audiofx.storage.spool import spools_in
 
 REPORT_SECONDS = 0.1
-UNKNOWN_SIZE = 100_000
-"""What a command's output is taken to weigh."""
 BAD_NAME = errno.ENAMETOOLONG, errno.EINVAL, errno.EILSEQ, errno.EISDIR, errno.ENOTDIR, errno.EEXIST
 """The failures to write that are one id's fault, not the disk's."""
-
-Batch = list[Recording]
-
-
-@dataclass
-class Report:
-    """What a worker has done since its last report."""
-
-    records: Records = field(default_factory=dict)
-    files: int = 0
-    weight: float = 0
-    seconds: float = 0
-    claims: str | None = None
-    """A claims file whose items are all in this report or in earlier ones."""
-    stop: AudioFxError | None = None
-    """A failure that ends the whole run, because the other recordings would meet it too."""
 
 
 @dataclass(frozen=True)
@@ -62,9 +41,11 @@ class Job:
 
     pipeline: Pipeline
     destination: Destination
+    rules: Rules
     sample_rate: int | None
     """The rate that every recording must have, if any."""
     threads: int
+    credentials: urls.Credentials
 
     def run(self, batch: Batch, send: Callable[[Report], None]) -> None:
         try:
@@ -72,7 +53,9 @@ class Job:
         except UsageError as error:
             send(Report(stop=error))
             return
-        with collected_warnings() as warnings, spools_in(self.destination.folder / WORK):
+        urls.credentials.update(self.credentials)
+        spool_folder = self.destination.store.spool_folder
+        with collected_warnings() as warnings, spools_in(spool_folder), remembering():
             _BatchRun(self, send, warnings).run(batch)
 
 
@@ -86,68 +69,92 @@ class MixedRates(UsageError):
         )
 
 
-def by_source(recordings: Sequence[Recording]) -> Iterator[Batch]:
-    return (list(group) for _, group in groupby(recordings, lambda recording: recording.source))
-
-
-def weight_of(group: Batch) -> float:
-    """A guess at the work for spans of one source, in bytes of that source."""
-    return (group[0].stamp[0] if group[0].stamp else UNKNOWN_SIZE) + 1
-
-
-def open_spans(group: Batch, options: AudioOptions) -> Generator[tuple[int, Audio], None, None]:
-    """The audio of recordings that share a source. `options` cut each of them further."""
-    first = group[0]
-    with _output_of(first.source) if first.command else nullcontext(first.source) as source:
+def open_spans(
+    group: Group, opener: Opener, options: AudioOptions
+) -> Generator[tuple[int, Audio], None, None]:
+    """Yield the audio of recordings that share a source, with each one's index in the group."""
+    with opener() as source:
         yield from spans(source, options, [recording.selection for recording in group])
 
 
 class _BatchRun:
     def __init__(self, job: Job, send: Callable[[Report], None], warnings: list[str]) -> None:
         self._job, self._send, self._warnings = job, send, warnings
-        self._sharded = ALL_FORMATS[job.destination.format].sharded
-        self._writer = (ShardWriter if self._sharded else FileWriter)(job.destination)
+        is_sharded = ALL_FORMATS[job.destination.format].sharded
+        self._writer = (ShardWriter if is_sharded else FileWriter)(job.destination)
         self._revisions: dict[int, int] = {}
         """For each sample rate met so far."""
-        self._finished: dict[str, list[Entry]] = {}
+        self._uncommitted: dict[str, list[Entry]] = {}
+        """The entries of finished recordings, until their features are in the store."""
+        self._uncommitted_archives: dict[str, ArchiveEnd] = {}
         self._report = Report()
         self._reported_at = time.monotonic()
-        self._unweighed = 0.0
-        """The part of the current recording's weight that is not yet reported."""
-        self._per_sample = 0.0
+        self._unreported_bytes = 0.0
+        """The part of the current recording's source that progress has not counted yet."""
+        self._bytes_a_sample = 0.0
 
     def run(self, batch: Batch) -> None:
         with closing(self._writer):
             try:
-                for group in by_source(batch):
-                    self._read(group)
-                self._report.claims = self._writer.finish()
-            except (MixedRates, OutputError) as error:
+                for group, opener in opened_ahead(by_source(batch)):
+                    if isinstance(group[0], Archive):
+                        self._read_archive(group[0])
+                    else:
+                        self._read(group, opener, group[0].source_bytes)
+                claims = self._writer.finish()
+                self._report_committed()
+                self._report.claims = claims
+            except (UsageError, OutputError, StoreError) as error:
                 self._report.stop = error
-        self._flush(committed=not (self._sharded and self._report.stop))
+        self._flush()
 
-    def _read(self, group: Batch) -> None:
-        unread = dict(enumerate(group))
-        fingerprint = group[0].read_fingerprint()
-        for recording in group:
-            recording.fingerprint = fingerprint
+    def _read_archive(self, archive: Archive) -> None:
+        job = self._job
+        extensions = audio_extensions(raw=bool(job.pipeline.config.audio.raw))
+        reading = ArchivePass(archive, job.destination.store, job.rules, extensions)
+        counted_bytes = 0
         try:
-            with closing(open_spans(group, self._job.pipeline.config.audio)) as pieces:
+            for group, opener in reading.work():
+                self._announce(archive, group)
+                self._read(group, opener, reading.bytes_read - counted_bytes)
+                self._announce(archive, [])
+                counted_bytes = reading.bytes_read
+        except UsageError:
+            raise
+        except Exception as error:
+            self._uncommitted[archive.id] = [self._failure(archive, archive.id, error)]
+        self._uncommitted_archives[archive.id] = reading.end()
+        self._report.files += 1
+        self._report.source_bytes += archive.source_bytes - counted_bytes
+
+    def _announce(self, archive: Archive, in_hand: Group) -> None:
+        if archive.announces_members:
+            self._report.reading = archive.id, in_hand
+            self._flush()
+
+    def _read(self, group: Group, opener: Opener, source_bytes: int) -> None:
+        """Extract recordings that share a source."""
+        unread = dict(enumerate(group))
+        try:
+            with closing(open_spans(group, opener, self._job.pipeline.config.audio)) as pieces:
                 for index, audio in pieces:
-                    self._unweighed = weight_of(group) / len(group)
-                    self._per_sample = self._unweighed / (audio.expected_samples or float("inf"))
+                    group[index].fingerprint = group[0].fingerprint
+                    self._unreported_bytes = source_bytes / len(group)
+                    samples = audio.expected_samples or float("inf")
+                    self._bytes_a_sample = self._unreported_bytes / samples
                     self._finish(group[index], self._entries(group[index], audio))
                     del unread[index]
         except Exception as error:
             for recording in unread.values():
-                self._unweighed = weight_of(group) / len(group)
+                recording.fingerprint = group[0].fingerprint
+                self._unreported_bytes = source_bytes / len(group)
                 self._finish(recording, [self._failure(recording, recording.id, error)])
 
     def _entries(self, recording: Recording, audio: Audio) -> list[Entry]:
         pipeline, rate = self._job.pipeline, self._job.sample_rate
         if rate and audio.sample_rate != rate:
             raise MixedRates.among(
-                {rate: str(self._job.destination.folder), audio.sample_rate: audio.name}
+                {rate: str(self._job.destination.store), audio.sample_rate: audio.name}
             )
         if audio.sample_rate not in self._revisions:
             describe_outputs(pipeline, pipeline.config.output, audio.sample_rate)
@@ -164,9 +171,9 @@ class _BatchRun:
 
     def _item(self, recording: Recording, item_id: str, audio: Audio) -> Entry:
         def advance(samples: int) -> None:
-            weight = min(self._unweighed, samples * self._per_sample)
-            self._unweighed -= weight
-            self._report.weight += weight
+            source_bytes = min(self._unreported_bytes, samples * self._bytes_a_sample)
+            self._unreported_bytes -= source_bytes
+            self._report.source_bytes += source_bytes
             self._report.seconds += samples / audio.sample_rate
             self._flush_when_due()
 
@@ -186,9 +193,10 @@ class _BatchRun:
         return entry
 
     def _failure(self, recording: Recording, item_id: str, error: Exception) -> Entry:
-        """Raises an error instead, unless `error` concerns this item alone."""
+        """Return the entry of an item that failed. An error that concerns all items is raised."""
         bad_name = getattr(error.__cause__, "errno", None) in BAD_NAME
-        if isinstance(error, MixedRates) or (isinstance(error, OutputError) and not bad_name):
+        cannot_write = isinstance(error, OutputError) and not bad_name
+        if cannot_write or isinstance(error, MixedRates | StoreError):
             raise error
         if isinstance(error, ImportError):
             text = f"audiofx is not installed whole on {socket.gethostname()}: {error}."
@@ -196,24 +204,27 @@ class _BatchRun:
         self._warnings.clear()
         if isinstance(error, AudioFxError):
             return failed_entry(recording, item_id, str(error))
-        return failed_entry(recording, item_id, f"{recording.source} caused {error!r}.")
+        return failed_entry(recording, item_id, f"{recording.name} caused {error!r}.")
 
     def _finish(self, recording: Recording, entries: list[Entry]) -> None:
-        self._finished[recording.id] = entries
-        self._report.files += 1
-        self._report.weight += self._unweighed
+        self._uncommitted[recording.id] = entries
+        self._report.files += recording.member is None
+        self._report.source_bytes += self._unreported_bytes
+        if self._writer.checkpoint():
+            self._report_committed()
         self._flush_when_due()
+
+    def _report_committed(self) -> None:
+        for key, entries in self._uncommitted.items():
+            self._report.records[key] = to_record(entries)
+        self._report.archives |= self._uncommitted_archives
+        self._uncommitted, self._uncommitted_archives = {}, {}
 
     def _flush_when_due(self) -> None:
         if time.monotonic() - self._reported_at > REPORT_SECONDS:
-            self._flush(committed=not self._sharded)
+            self._flush()
 
-    def _flush(self, committed: bool) -> None:
-        if committed:
-            self._report.records = {
-                key: to_record(entries) for key, entries in self._finished.items()
-            }
-            self._finished = {}
+    def _flush(self) -> None:
         self._send(self._report)
         self._report, self._reported_at = Report(), time.monotonic()
 
@@ -229,18 +240,3 @@ def _place_outputs(
     entry["outputs"] = {name: facts for name, (_, facts) in outputs.items()}
     entry["shape"] = last_facts["shape"]
     return list(outputs.values())
-
-
-@contextmanager
-def _output_of(command: str) -> Iterator[BinaryIO]:
-    with ExitStack() as files:
-        with writing(spool_folder() or tempfile.gettempdir()):
-            file = files.enter_context(tempfile.TemporaryFile(dir=spool_folder()))
-        done = subprocess.run(
-            command, shell=True, stdin=subprocess.DEVNULL, stdout=file, stderr=subprocess.PIPE
-        )
-        if done.returncode:
-            said = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
-            raise InputError(f"{command} ended with status {done.returncode}. {said}".rstrip())
-        file.seek(0)
-        yield cast(BinaryIO, file)

@@ -13,9 +13,9 @@ from collections import deque
 from collections.abc import Callable, Generator
 from contextlib import suppress
 from multiprocessing.connection import Connection, wait
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Protocol
 
-from audiofx.corpus.workers.job import Batch, Report
+from audiofx.corpus.workers.batches import Batch, Death, Report
 
 TICK_SECONDS = 0.25
 GRACE_SECONDS = 0.5
@@ -27,14 +27,10 @@ class Work(Protocol):
     """What a worker does with each batch."""
 
     def run(self, batch: Batch, send: Callable[[Report], None]) -> None:
-        """Send reports that, between them, have one record for each recording's id."""
+        """Send reports that, between them, have a record for each recording's id.
 
-
-class Death(NamedTuple):
-    """The recordings that a worker had not reported when it died."""
-
-    batch: Batch
-    cause: str
+        An archive is done with the report that has its end.
+        """
 
 
 Events = Generator[Report | Death, None, None]
@@ -93,8 +89,8 @@ class _Worker:
             status = self.bury(GRACE_SECONDS)
             cause = signal.strsignal(-status) if status < 0 else f"exit status {status}"
             return Death(list(self.batch.values()), str(cause))
-        for key in report.records:
-            del self.batch[key]
+        for key in (*report.records, *report.archives):
+            self.batch.pop(key, None)  # An archive's members are not in the batch themselves.
         return report
 
     def bury(self, patience: float) -> int:

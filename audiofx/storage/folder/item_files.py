@@ -5,23 +5,20 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 from typing import BinaryIO
 
 from audiofx.errors import AudioFxError
-from audiofx.storage.atomic import commit, discard, open_draft, writing
+from audiofx.storage.atomic import discard, open_draft, writing
 from audiofx.storage.collect import Tensor
 from audiofx.storage.fingerprint import fingerprint
-from audiofx.storage.folder.manifest import (
-    CLAIMS_SUFFIX,
-    WORK,
-    Entry,
-    claims_files,
-    files_of,
-    read_claims,
-)
+from audiofx.storage.folder.manifest import Entry, files_of
 from audiofx.storage.folder.ownership import Written, has_same_values, is_copy, is_cut_short
+from audiofx.storage.folder.records import CLAIMS_SUFFIX, read_claims
+from audiofx.storage.stores import WORK, Store
 from audiofx.storage.writers import write_item
+
+WAITING_BYTES = 64 << 20
+"""Drafts are committed once they are this large together, however few they are."""
 
 
 class ForeignFile(AudioFxError):
@@ -32,7 +29,7 @@ class ForeignFile(AudioFxError):
 class Destination:
     """What a worker must know of the folder, and of the run that holds it."""
 
-    folder: Path
+    store: Store
     format: str
     subfolders: tuple[str, ...]
     """What begins the file names of each output."""
@@ -48,80 +45,111 @@ class FileWriter:
     """Writes each item's outputs to files of their own, and never over anyone else's file."""
 
     def __init__(self, destination: Destination) -> None:
-        self._to = destination
-        self._folder, self._work = str(destination.folder), str(destination.folder / WORK)
-        self._claims: BinaryIO | None = None
-        self._claims_pending = False
+        self._to, self._store = destination, destination.store
+        self._drafts: dict[str, BinaryIO] = {}
+        self._entries: list[Entry] = []
+        """Those of the drafts, which wait for a commit."""
+        self._waiting_bytes = 0
+        self._claims_name: str | None = None
+        self._claims: set[str] = set()
+        """The claims files that have been written to."""
+        self._has_open_claim = False
+        """A claimed file failed to take its place, so the claims must outlast the records."""
+        self._is_due = False
 
     def add(
-        self,
-        entry: Entry,
-        outputs: Sequence[tuple[Tensor, Entry]],
-        earlier: Mapping[str, Written],
+        self, entry: Entry, outputs: Sequence[tuple[Tensor, Entry]], earlier: Mapping[str, Written]
     ) -> None:
         """Write an item. Each tensor comes with the part of `entry` that is to say where it is."""
         drafts: dict[str, BinaryIO] = {}
         try:
             for subfolder, (tensor, place) in zip(self._to.subfolders, outputs, strict=True):
                 name = f"{subfolder}{entry['id']}.{self._to.format}"
-                with writing(path := f"{self._folder}/{name}"):
-                    draft = drafts[path] = open_draft(self._work)
+                with writing(self._store.locate(name)):
+                    draft = drafts[name] = open_draft(self._store.drafts)
                     write_item(draft, self._to.format, entry["id"], tensor)
                     size = draft.tell()
                     place.update(file=name, file_size=size)
                     place["file_fingerprint"] = fingerprint(draft, size)
                     draft.close()
-                    if os.path.lexists(path):
-                        self._check_is_ours(path, draft.name, Written.of(place), earlier.get(name))
-            self._put_in_place(entry, drafts)
+                    if self._store.is_taken(name):
+                        self._check_is_ours(draft.name, Written.of(place), earlier.get(name))
+                self._waiting_bytes += size
         except BaseException:
             for draft in drafts.values():
                 discard(draft)
             raise
+        self._drafts |= drafts
+        self._entries.append(entry)
+        is_full = len(self._entries) >= self._store.files_a_commit
+        if is_full or self._waiting_bytes >= WAITING_BYTES:
+            self._is_due = True
+            self._commit()
 
-    def finish(self) -> str | None:
-        """Returns the claims file, if it is of no more use once the items' entries are recorded."""
-        return self._claims.name if self._claims and not self._claims_pending else None
+    def checkpoint(self) -> bool:
+        """Between recordings, return whether every item so far is in the store."""
+        if self._is_due:  # Otherwise a commit might never fall on the end of a recording.
+            self._is_due = False
+            self._commit()
+        return not self._entries
+
+    def finish(self) -> list[str]:
+        """Commit the rest. Return the claims files that the items' records make needless."""
+        self._commit()
+        return [] if self._has_open_claim else sorted(self._claims)
 
     def close(self) -> None:
-        if self._claims:
-            self._claims.close()
+        """Remove the drafts that were not committed."""
+        for draft in self._drafts.values():
+            discard(draft)
+        self._drafts, self._entries, self._waiting_bytes = {}, [], 0
 
-    def _put_in_place(self, entry: Entry, drafts: Mapping[str, BinaryIO]) -> None:
-        with writing(self._to.folder):
-            if self._claims is None:
-                name = f"{self._to.journal}-{os.urandom(8).hex()}{CLAIMS_SUFFIX}"
-                self._claims = open(f"{self._work}/{name}", "xb", buffering=0)  # noqa: SIM115
-            line = f"{json.dumps(entry)}\n".encode()
-            while line:
-                line = line[self._claims.write(line) :]
-        was_pending, self._claims_pending = self._claims_pending, True
-        for path, draft in drafts.items():
-            with writing(path):
-                commit(draft, path)
-        self._claims_pending = was_pending
+    def _commit(self) -> None:
+        if not self._entries:
+            return
+        had_open_claim = self._has_open_claim
+        try:
+            self._claim("".join([f"{json.dumps(entry)}\n" for entry in self._entries]).encode())
+            self._has_open_claim = True
+            self._store.commit(self._drafts)
+        except BaseException:
+            self.close()
+            raise
+        self._has_open_claim = had_open_claim
+        self._drafts, self._entries, self._waiting_bytes = {}, [], 0
 
-    def _check_is_ours(self, path: str, draft: str, new: Written, recorded: Written | None) -> None:
+    def _claim(self, lines: bytes) -> None:
+        if self._claims_name is None or not self._store.can_append:
+            self._claims_name = f"{WORK}/{self._to.journal}-{os.urandom(8).hex()}{CLAIMS_SUFFIX}"
+            self._claims.add(self._claims_name)
+        with writing(self._store.location):
+            self._store.append(self._claims_name, lines)
+
+    def _check_is_ours(self, draft: str, new: Written, recorded: Written | None) -> None:
+        if recorded and recorded.is_in(self._store):
+            return
         to = self._to
-        is_ours = (
-            (recorded and recorded.is_in(to.folder))
-            or (recorded and is_cut_short(path, draft, recorded.size))
-            or is_copy(path, draft)
-            or any(claimed.is_in(to.folder) for claimed in self._claimed.get(new.name, ()))
-            or (to.after_crash and is_cut_short(path, draft, new.size))
-            or (to.has_unclaimed_files and has_same_values(path, draft, to.format))
-        )
+        with self._store.on_disk(new.name) as path:
+            is_ours = (
+                not os.path.lexists(path)  # The store's listing was out of date.
+                or (recorded and is_cut_short(path, draft, recorded.size))
+                or is_copy(path, draft)
+                or any(claimed.is_in(to.store) for claimed in self._claimed.get(new.name, ()))
+                or (to.after_crash and is_cut_short(path, draft, new.size))
+                or (to.has_unclaimed_files and has_same_values(path, draft, to.format))
+            )
         if not is_ours:
             whose = "was changed after audiofx wrote it" if recorded else "is not audiofx's"
             raise ForeignFile(
-                f"{path} {whose}, so it was not replaced. Move it away, or choose another folder."
+                f"{to.store.locate(new.name)} {whose}, so it was not replaced. "
+                "Move it away, or choose another folder."
             )
 
     @cached_property
     def _claimed(self) -> dict[str, list[Written]]:
         """By name, the files of other workers, such as one that died with this batch."""
         claimed: dict[str, list[Written]] = {}
-        for claim in read_claims(claims_files(self._to.folder)):
+        for claim in read_claims(self._store):
             for name, written in files_of([claim]).items():
                 claimed.setdefault(name, []).append(written)
         return claimed

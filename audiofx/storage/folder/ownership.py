@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from audiofx.errors import InputError
-from audiofx.storage.fingerprint import fingerprint_of
 from audiofx.storage.formats import read_array
+from audiofx.storage.stores import Store
 
 HEAD_BYTES = 128
 """Every format's first bytes hold the shape, a checksum or the first values."""
@@ -33,17 +33,14 @@ class Written(NamedTuple):
     def of(cls, output: dict[str, Any]) -> "Written":
         return cls(output["file"], output["file_size"], output.get("file_fingerprint"))
 
-    def has_its_size(self, folder: Path) -> bool:
-        """The quick check. After a power cut a file may be short."""
-        try:
-            return os.stat(f"{folder}/{self.name}").st_size == self.size
-        except OSError:
-            return False
+    def has_its_size(self, store: Store) -> bool:
+        """Make the quick check. After a power cut a file may be short."""
+        return store.size(self.name) == self.size
 
-    def is_in(self, folder: Path) -> bool:
-        if not self.has_its_size(folder):
+    def is_in(self, store: Store) -> bool:
+        if not self.has_its_size(store):
             return False
-        return self.fingerprint in (None, fingerprint_of(folder / self.name, self.size))
+        return not self.fingerprint or self.fingerprint == store.fingerprint(self.name, self.size)
 
 
 def is_copy(path: str, draft: str) -> bool:

@@ -6,8 +6,8 @@ import re
 import struct
 import warnings
 import zipfile
-from collections.abc import Collection
-from contextlib import suppress
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
 from functools import lru_cache
 from math import prod
 from pathlib import Path
@@ -159,14 +159,21 @@ def read_array(path: Path, position: int | None = None, format: str | None = Non
     """
     if not (name := format or format_of(path, ALL_FORMATS)):
         raise InputError(f"{path} is not a feature file. Those end in .{', .'.join(ALL_FORMATS)}.")
-    try:
+    with reading_features(path, name):
         array = ALL_FORMATS[name].read(path, position)
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror or error}.") from error
-    except UsageError:
-        raise
-    except (ValueError, TypeError, KeyError, EOFError, struct.error, zipfile.BadZipFile) as error:
-        raise InputError(f"{path} is damaged, or is not {name} features: {error}") from error
     if array.dtype.kind not in "fciu":
         raise InputError(f"{path} holds {array.dtype} values, not numbers.")
     return array
+
+
+@contextmanager
+def reading_features(location: Path | str, format: str) -> Iterator[None]:
+    """Turn whatever a format's reader raises into an InputError that names the file."""
+    try:
+        yield
+    except OSError as error:
+        raise InputError(f"Cannot read {location}: {error.strerror or error}.") from error
+    except UsageError:
+        raise
+    except (ValueError, TypeError, KeyError, EOFError, struct.error, zipfile.BadZipFile) as error:
+        raise InputError(f"{location} is damaged, or is not {format} features: {error}") from error

@@ -1,5 +1,7 @@
 """The formats that hold many items in one file."""
 
+import errno
+import os
 import re
 import struct
 from bisect import bisect_right
@@ -17,6 +19,7 @@ from audiofx.errors import InputError, import_extra
 from audiofx.spec import Block
 from audiofx.storage.collect import Tensor
 from audiofx.storage.formats.base import Format, mapped, write_tensor
+from audiofx.storage.locations import look_at, open_bytes
 
 
 class Ark(Format):
@@ -116,16 +119,17 @@ class Parquet(Format):
         self._group, self._grouped_values = [], 0
 
     @staticmethod
-    def read(path: Path, position: int | None) -> Block:
+    def read(path: Path | str, position: int | None) -> Block:
         shapes, parts = zip(*Parquet.parts(path, position), strict=True)
         return np.concatenate(parts).reshape(shapes[0])
 
     @staticmethod
-    def parts(path: Path, position: int | None) -> Iterator[tuple[list[int], Block]]:
+    def parts(path: Path | str, position: int | None) -> Iterator[tuple[list[int], Block]]:
         """Yield an item's shape with each part of its values."""
         import_extra("pyarrow.parquet", "parquet")
-        status = path.stat()
-        version = path, status.st_size, status.st_mtime_ns
+        if not (stamp := look_at(str(path)).stamp):
+            raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT))
+        version = str(path), *stamp
         footer, first_rows = _parquet_index(*version)
         first_group = bisect_right(first_rows, position or 0) - 1
         row = (position or 0) - first_rows[first_group]
@@ -143,24 +147,27 @@ class Parquet(Format):
 
 
 @lru_cache(maxsize=4)
-def _parquet_group(path: Path, size: int, modified: int, group: int) -> Any:
+def _parquet_group(path: str, size: int, modified: int, group: int) -> Any:
     """One row group. It is kept, because short items that are read in turn share it."""
     from pyarrow.parquet import ParquetFile
 
     footer, _ = _parquet_index(path, size, modified)
-    with ParquetFile(path, metadata=footer) as file:
-        return file.read_row_group(group, use_threads=False)
+    with open_bytes(path, size) as file:
+        return ParquetFile(file, metadata=footer, pre_buffer=False).read_row_group(
+            group, use_threads=False
+        )
 
 
 @lru_cache(maxsize=8)
-def _parquet_index(path: Path, size: int, modified: int) -> tuple[Any, list[int]]:
+def _parquet_index(path: str, size: int, modified: int) -> tuple[Any, list[int]]:
     """A file's footer, and the first row of each group. It grows with the file, so it is kept."""
     from pyarrow.parquet import read_metadata
 
-    footer = read_metadata(path)
+    with open_bytes(path, size) as file:
+        footer = read_metadata(file)
     counts = (footer.row_group(group).num_rows for group in range(footer.num_row_groups))
     return footer, [0, *accumulate(counts)]
 
 
-def _several_items(path: Path) -> InputError:
+def _several_items(path: Path | str) -> InputError:
     return InputError(f"{path} holds several items. Read its folder with audiofx.FeatureSet.")

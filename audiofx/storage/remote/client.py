@@ -5,6 +5,7 @@ a FileNotFoundError, as on a disk.
 """
 
 import contextvars
+import math
 import os
 import time
 from collections import deque
@@ -14,9 +15,10 @@ from contextlib import suppress
 from datetime import datetime
 from functools import cache
 from typing import Any, NamedTuple, TypeVar
+from urllib.parse import unquote
 
 from audiofx.errors import StoreError, UsageError, describe_exception
-from audiofx.urls import origin_of, with_credentials
+from audiofx.urls import has_query, origin_of, with_credentials
 
 PAUSES = (0.5, 1, 2, 4)
 """The seconds before each further try."""
@@ -25,6 +27,10 @@ PATIENCE_SECONDS = 20
 THREADS = 16
 """Requests under way at once, in one process."""
 
+S3_SCHEMES = ("s3", "s3a")
+
+_failed_at: dict[str, float] = {}
+"""When each host or bucket last failed for good."""
 _TIME_KEYS = ("LastModified", "last_modified", "mtime", "updated", "created")
 _VERSION_KEYS = ("ETag", "etag", "md5Hash", "blob_id")
 
@@ -83,6 +89,11 @@ def remove(url: str) -> None:
         _request(url, lambda system, path: system.rm_file(path))
 
 
+def has_just_failed(url: str) -> bool:
+    """Return whether a request to this host or bucket would likely only keep the user waiting."""
+    return time.monotonic() - _failed_at.get(origin_of(url), -math.inf) < PATIENCE_SECONDS
+
+
 def in_background(function: Callable[..., Result], *arguments: object) -> Future[Result]:
     return _threads(os.getpid()).submit(contextvars.copy_context().run, function, *arguments)
 
@@ -117,19 +128,23 @@ def _file_system(origin: str, process: int) -> Any:
     try:
         fsspec.get_filesystem_class(scheme)
     except ImportError as error:
-        is_s3 = scheme in ("s3", "s3a")
+        is_s3 = scheme in S3_SCHEMES
         remedy = 'In a clone of audiofx, run: pip install ".[s3]"' if is_s3 else f"{error}."
         raise UsageError(f"{scheme}:// needs a package that is not installed. {remedy}") from error
     except ValueError as error:
         raise UsageError(f"{scheme}:// is no kind of URL that fsspec knows.") from error
     # Other processes change the store, so fsspec must remember no listing.
-    options = {"use_listings_cache": False, "skip_instance_cache": True}
+    options: dict[str, object] = {"use_listings_cache": False, "skip_instance_cache": True}
+    if scheme in S3_SCHEMES and "@" in origin:  # s3fs would take all of it for a bucket's name.
+        key, _, secret = origin.partition("://")[2].rpartition("@")[0].partition(":")
+        return fsspec.filesystem(scheme, key=unquote(key), secret=unquote(secret), **options)
     return fsspec.url_to_fs(origin, **options)[0]
 
 
 def _request(url: str, send: Callable[[Any, str], Result]) -> Result:
     """Call `send` with the file system and the path there, until it works or patience ends."""
-    full_url = with_credentials(url)
+    # Other backends get their credentials once, with the connection.
+    full_url = with_credentials(url) if has_query(url) else url
     deadline = time.monotonic() + PATIENCE_SECONDS
     pauses = list(PAUSES)
     while True:
@@ -143,6 +158,7 @@ def _request(url: str, send: Callable[[Any, str], Result]) -> Result:
             if isinstance(cause, FileNotFoundError):
                 raise FileNotFoundError(2, "No such object", url) from None
             if _is_refusal(cause) or not pauses or time.monotonic() > deadline:
+                _failed_at[origin_of(url)] = time.monotonic()
                 raise _lasting_fault(url, cause) from None
         time.sleep(pauses.pop(0))
 
@@ -179,9 +195,8 @@ def _change(url: str, send: Callable[[Any, str], object]) -> None:
         _request(url, send)
         return
     try:
-        if url.count("/") > 3 and not url.startswith(("s3", "gs", "gcs", "az", "abfs")):
-            folder = url.rpartition("/")[0]
-            _request(folder, lambda system, path: system.makedirs(path, exist_ok=True))
+        status(origin_of(url))  # Making folders must never make a bucket.
+        _request(url.rpartition("/")[0], lambda system, path: system.makedirs(path, exist_ok=True))
         _request(url, send)
     except FileNotFoundError:
         raise StoreError(

@@ -6,7 +6,6 @@ from typing import Any
 import click
 
 from audiofx.cli.options import (
-    allow_commands_option,
     choice,
     inputs_argument,
     jobs_option,
@@ -16,6 +15,7 @@ from audiofx.cli.options import (
     quiet_option,
     raw_options,
     selection_options,
+    trust_options,
     weights_option,
 )
 
@@ -70,7 +70,7 @@ _SECONDS: dict[str, Any] = {"type": _Number(0, DAY), "metavar": "SECONDS"}
 @selection_options
 @raw_options
 @jobs_option
-@allow_commands_option
+@trust_options
 @weights_option
 @json_option
 @quiet_option

@@ -42,7 +42,9 @@ def find_speech(detector: Pipeline, inputs: Sequence[str], options: dict[str, An
     rules, (path, format) = _rules_of(options), output_of(options)
     if options["plot"]:
         check_picture(options["plot"], inputs)
-    recordings, passed_over = find_recordings(inputs, bool(audio.raw), options["allow_commands"])
+    recordings, passed_over = find_recordings(
+        inputs, bool(audio.raw), options["allow_commands"], options["allow_urls"]
+    )
     check_format(format, recordings)
     for target in filter(None, (path, options["plot"])):
         check_target(Path(target), inputs, recordings)
@@ -84,7 +86,8 @@ def _fail_unlistable(search: Search) -> None:
         if not is_listable(recording):
             search.fail(
                 place,
-                f"{recording.source} cannot be named in a list: its path is not UTF-8, holds a "
+                f"{recording.name} cannot be named in a list: it lies in a Kaldi archive, or its "
+                "path is not UTF-8, holds a "
                 "line break or ends in a space. Rename it, or write .rttm.",
             )
 

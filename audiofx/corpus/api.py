@@ -1,0 +1,63 @@
+"""`audiofx.extract`: what `audiofx run` does into a folder, as a Python call."""
+
+import os
+from collections.abc import Iterable
+from os import PathLike
+
+from audiofx.corpus.options import RunOptions
+from audiofx.corpus.run import CorpusRun
+from audiofx.corpus.summary import Summary
+from audiofx.corpus.workers.cpus import available_cpus
+from audiofx.errors import UsageError
+from audiofx.pipeline import Pipeline
+
+Location = str | PathLike[str]
+
+
+def extract(
+    config: Pipeline | Location,
+    inputs: Location | Iterable[Location],
+    output: Location,
+    *,
+    format: str | None = None,
+    jobs: int | None = None,
+    threads: int = 1,
+    force: bool = False,
+    prune: bool = False,
+    shard: tuple[int, int] = (0, 1),
+    scheduler: str | None = None,
+    dry_run: bool = False,
+    allow_commands: bool = False,
+    allow_urls: bool = False,
+    root: Location | None = None,
+    augment: int | None = None,
+    seed: int = 0,
+) -> Summary:
+    """Extract files, folders, lists or archives into a feature folder, and return what was done.
+
+    `config` is a pipeline, a preset's name or a config file. The keywords are the options of
+    `audiofx run`. A bad file raises nothing: it is in the summary's `failures`.
+    """
+    pipeline = config if isinstance(config, Pipeline) else Pipeline.load(config)
+    if format:
+        pipeline = Pipeline.from_dict(pipeline.to_dict(), {"output.format": format})
+    names = [
+        os.fspath(each) for each in ([inputs] if isinstance(inputs, str | PathLike) else inputs)
+    ]
+    if not names:
+        raise UsageError("There is no input. Name a file, a folder, a list or an archive.")
+    options = RunOptions(
+        jobs=available_cpus() if jobs is None else jobs,
+        threads=threads,
+        force=force,
+        prune=prune,
+        shard=shard,
+        scheduler=scheduler,
+        dry_run=dry_run,
+        allow_commands=allow_commands,
+        allow_urls=allow_urls,
+        root=None if root is None else os.fspath(root),
+        augment=augment,
+        seed=seed,
+    )
+    return CorpusRun(pipeline, names, output, options).run(lambda _: None)

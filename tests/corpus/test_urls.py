@@ -1,0 +1,110 @@
+"""URLs that need no object store: a plain web server, and what must never be stored or fetched."""
+
+import functools
+import http.server
+import os
+import threading
+
+import pytest
+
+import audiofx
+from audiofx import StoreError, UsageError, urls
+from audiofx.storage.remote import client
+
+
+@pytest.fixture
+def web(corpus, monkeypatch):
+    """Serves the audio, as Python's own server does: whole files, whatever range is asked for."""
+    monkeypatch.setenv("NO_PROXY", "127.0.0.1")
+    monkeypatch.setattr(client, "PAUSES", (0, 0))
+
+    class Handler(http.server.SimpleHTTPRequestHandler):
+        def send_head(self):
+            server.requests.append(self.path)
+            if status := server.status_of(self.path):
+                return self.send_error(status)
+            return super().send_head()
+
+        def log_message(self, *_):
+            pass
+
+    handler = functools.partial(Handler, directory=corpus.audio)
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        server.requests, server.status_of = [], lambda path: None
+        server.url = f"http://127.0.0.1:{server.server_port}"
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+def test_urls_in_a_list_need_the_flag(corpus, web):
+    corpus.add("a.wav", "b.wav", seconds=10)
+    listing = corpus.write_list("".join(f"{web.url}/{name}.wav\n" for name in "abc"), "list.txt")
+    with pytest.raises(UsageError, match="--allow-urls"):
+        corpus.run(None, listing)
+    assert not web.requests
+    (failure,) = corpus.run(None, listing, allow_urls=True).failures
+    assert "c.wav does not exist" in failure["error"]
+    corpus.assert_members(["a", "b"])
+    assert corpus.run(None, listing, allow_urls=True).up_to_date == 2
+
+
+def test_a_signature_is_sent_and_never_stored(corpus, web):
+    corpus.add("a.wav")
+    web.status_of = lambda path: None if "hush" in path else 403
+    source = web.url.replace("//", "//me:hush@") + "/a.wav?take=1&X-Amz-Signature=hush"
+    assert corpus.run(None, source).written == 1
+    assert corpus.manifest()["a"]["source"] == f"{web.url}/a.wav?take=1"
+    assert not any(b"hush" in (corpus.out / name).read_bytes() for name in corpus.files())
+
+
+@pytest.mark.parametrize(("status", "message"), [(503, "again and again"), (403, "credentials")])
+def test_a_failing_server_is_not_a_missing_file(corpus, web, status, message):
+    corpus.add("a.wav")
+    corpus.run(None, f"{web.url}/a.wav")
+    web.status_of = lambda path: status
+    with pytest.raises(StoreError, match=message) as raised:
+        corpus.run(None, f"{web.url}/a.wav?token=hush", prune=True)
+    assert "hush" not in str(raised.value)
+    assert len(web.requests) < 20
+    corpus.assert_members(["a"])
+
+
+def test_one_file_at_a_url(corpus, web):
+    corpus.add("a.wav")
+    remote, _ = audiofx.read_audio(f"{web.url}/a.wav")
+    local, _ = audiofx.read_audio((corpus.audio / "a.wav").as_uri())
+    assert len(remote) == 1600
+    assert (remote == local).all()
+
+
+@pytest.mark.parametrize("url", ["nosuch://bucket/x", "memory://x", "zip::memory://x"])
+def test_a_url_never_becomes_a_local_folder(corpus, url, monkeypatch):
+    corpus.add("a.wav")
+    monkeypatch.chdir(corpus.audio)
+    with pytest.raises(UsageError):
+        audiofx.extract("whisper", "a.wav", url)
+    with pytest.raises(UsageError, match="URL"):
+        audiofx.Pipeline.load("whisper").export_onnx("memory://x/model.onnx")
+    assert os.listdir() == ["a.wav"]
+
+
+@pytest.mark.parametrize(
+    ("url", "public"),
+    [
+        ("s3://key:se/cret@bucket/a", "s3://bucket/a"),
+        ("sftp://me:secret@host:22/a", "sftp://host:22/a"),
+        ("https://secret@host/a", "https://host/a"),
+        ("https://host/a?sv=1&sp=r&sig=secret", "https://host/a"),
+        ("https://host/get?id=5&access_token=secret", "https://host/get?id=5"),
+        ("https://host:80/me@home.wav", "https://host:80/me@home.wav"),
+        ("abfs://container@account/a", "abfs://container@account/a"),
+        ("s3://bucket/12:30@home.wav", "s3://bucket/12:30@home.wav"),
+        ("s3://bucket/shard-?.tar", "s3://bucket/shard-?.tar"),
+    ],
+)
+def test_public_forms(url, public, monkeypatch):
+    monkeypatch.setattr(urls, "credentials", {})
+    assert urls.admit(url) == public
+    assert urls.with_credentials(public) == url
+    assert str(audiofx.InputError(f"Cannot read '{url}' now")) == f"Cannot read '{public}' now"
