@@ -1,11 +1,12 @@
 """Options that several commands share, and how they change a config."""
 
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar, get_args
 
 import click
 
 from audiofx.errors import UsageError
+from audiofx.storage.choices import FormatName, Layout, StoredType, Subtype
 
 if TYPE_CHECKING:
     from audiofx.pipeline import Pipeline
@@ -15,9 +16,7 @@ Decorator = Callable[[Command], Command]
 
 EMBEDDING = "speaker"
 """The default of embed, similarity and export-onnx."""
-SUBTYPES = ("PCM_16", "PCM_24", "PCM_32", "FLOAT")
 
-_FORMATS = ("npy", "npz", "safetensors", "csv", "ark", "parquet", "wav", "flac")
 _AUDIO_KEYS = "sample_rate channels start duration segment segment_hop segment_tail raw input_rate"
 _OUTPUT_KEYS = "format layout dtype subtype"
 
@@ -35,6 +34,11 @@ def group(*options: Decorator[Any]) -> Decorator[Any]:
 
 def choice(*words: str) -> click.Choice[str]:
     return click.Choice(words, case_sensitive=False)
+
+
+def choice_of(literal: Any) -> click.Choice[str]:
+    """Return a choice among the words of a `Literal` type."""
+    return choice(*get_args(literal))
 
 
 def option(*names: str, help: str, shown: str | None = None, **settings: Any) -> Decorator[Any]:
@@ -67,9 +71,7 @@ quiet_option = click.option("-q", "--quiet", is_flag=True, help="Print nothing b
 inputs_argument = click.argument(
     "inputs", nargs=-1, required=True, metavar="INPUT...", type=click.Path(readable=False)
 )
-layout_option = option(
-    "--layout", type=choice("time-first", "feature-first"), shown="time-first", help="Axis order."
-)
+layout_option = option("--layout", type=choice_of(Layout), shown="time-first", help="Axis order.")
 settings_option = click.option(
     "--set",
     "settings",
@@ -125,11 +127,11 @@ _audio_options = group(
 _output_options = group(
     option("-o", "--output", type=click.Path(readable=False), shown="STEM.COMMAND.npy",
            help="A file for one input, else a folder; - is stdout."),
-    option("--format", type=choice(*_FORMATS), shown="npy",
+    option("--format", type=choice_of(FormatName), shown="npy",
            help="How to store features. wav and flac hold samples."),
     layout_option,
-    option("--dtype", type=choice("float32", "float16"), shown="float32", help="The stored type."),
-    option("--subtype", type=choice(*SUBTYPES), shown="PCM_16",
+    option("--dtype", type=choice_of(StoredType), shown="float32", help="The stored type."),
+    option("--subtype", type=choice_of(Subtype), shown="PCM_16",
            help="How wav and flac store samples."),
     option("--plot", type=click.Path(readable=False), metavar="PNG",
            help="Also draw a single file's result."),

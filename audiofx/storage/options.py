@@ -1,12 +1,11 @@
 """The `output` section of a config."""
 
-from typing import Any, Literal
+from typing import Any
 
 from pydantic import field_validator
 
 from audiofx.schema import Options
-
-Format = Literal["npy", "npz", "safetensors", "csv", "ark", "parquet", "wav", "flac"]
+from audiofx.storage.choices import FormatName, Layout, StoredType, Subtype
 
 
 class OutputOptions(Options):
@@ -14,16 +13,16 @@ class OutputOptions(Options):
 
     path: str | None = None
     """A folder or, for one input, a file whose extension gives the format."""
-    format: Format = "npy"
+    format: FormatName = "npy"
     """How features are stored. In a folder, ark and parquet put many items in one shard. wav and
     flac store samples as audio files."""
     stages: tuple[str, ...] = ()
     """The names of the stages whose results are stored. By default, the last stage's."""
-    layout: Literal["time-first", "feature-first"] = "time-first"
+    layout: Layout = "time-first"
     """feature-first moves the time axis last: [bins, frames]."""
-    dtype: Literal["float32", "float16"] = "float32"
+    dtype: StoredType = "float32"
     """The stored type of real values. A value that it cannot hold is an error."""
-    subtype: Literal["PCM_16", "PCM_24", "PCM_32", "FLOAT"] = "PCM_16"
+    subtype: Subtype = "PCM_16"
     """How wav and flac store samples; flac takes PCM_16 or PCM_24. All but FLOAT clip at full
     scale, with a warning."""
 

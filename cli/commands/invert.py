@@ -5,7 +5,8 @@ from pathlib import Path
 import click
 
 from audiofx.cli.display import print_json, say
-from audiofx.cli.options import SUBTYPES, choice, json_option, option, quiet_option
+from audiofx.cli.options import choice_of, json_option, option, quiet_option
+from audiofx.storage.choices import Subtype
 
 
 @click.command(epilog="Example: audiofx invert talk.stft.npy -o back.wav")
@@ -22,7 +23,7 @@ from audiofx.cli.options import SUBTYPES, choice, json_option, option, quiet_opt
 )
 @click.option(
     "--subtype",
-    type=choice(*SUBTYPES),
+    type=choice_of(Subtype),
     default="PCM_16",
     help="How samples are stored.",
 )

@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 from pathlib import Path
+from typing import get_args
 
 import librosa
 import numpy as np
@@ -15,6 +16,9 @@ from click.testing import CliRunner
 from audiofx import Pipeline
 from audiofx.cli.main import COMMANDS, cli
 from audiofx.storage import load_features
+from audiofx.storage.choices import FormatName, Subtype
+from audiofx.storage.formats import ALL_FORMATS
+from audiofx.storage.formats.wav import SAMPLE_BYTES
 from tests.support import RATE, assert_close, speech
 
 
@@ -168,6 +172,11 @@ assert "numpy" not in sys.modules
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
+
+
+def test_the_formats_and_subtypes_on_offer_are_those_that_can_be_written():
+    assert get_args(FormatName) == tuple(ALL_FORMATS)
+    assert get_args(Subtype) == tuple(SAMPLE_BYTES)
 
 
 def test_the_shell_completes_presets():

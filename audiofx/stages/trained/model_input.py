@@ -3,15 +3,14 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import product
-from typing import Literal
 
 import numpy as np
 
 from audiofx.errors import UsageError
 from audiofx.graph import Value
 from audiofx.spec import Block, Spec
+from audiofx.storage.choices import Layout
 
-Layout = Literal["time-first", "feature-first"]
 Shape = tuple[int | str, ...]
 """The lengths of a tensor's axes. A name stands for any length."""
 
