@@ -20,13 +20,14 @@ from audiofx.errors import (
     warn,
 )
 from audiofx.export.model import ModelOptions
-from audiofx.export.runner import Outputs, Runner, import_onnxruntime
+from audiofx.export.runner import Outputs, Runner
 from audiofx.planning.fusion import StageGroup
 from audiofx.planning.plan import Plan
 from audiofx.running.chain import extract
 from audiofx.running.results import Results
 from audiofx.spec import Block, Spec
 from audiofx.stages.base import FLOAT32_LAST_BIT
+from audiofx.weights.runtime import import_onnxruntime
 
 PEAK_FRACTION = 1e-4
 ROUNDING_MARGIN = 10

@@ -1,28 +1,21 @@
 """Runs an exported model in onnxruntime, whether it is plain, takes lengths or streams."""
 
-import os
 from collections.abc import Iterator
 from itertools import cycle
-from types import ModuleType
 from typing import Any
 
 import numpy as np
 
 from audiofx.config import Config
-from audiofx.errors import (
-    import_extra,
-)
 from audiofx.export.model import ModelOptions, lengths_name, output_name
 from audiofx.planning.plan import Plan
 from audiofx.spec import Block
 
 Outputs = dict[str, Block]
 
-
-def import_onnxruntime() -> ModuleType:
-    """Return onnxruntime, with its telemetry off. Raises UsageError if it is not installed."""
-    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
-    return import_extra("onnxruntime", "onnxruntime")
+CHUNK_SIZES = (1, 160, 97, 4000, 0, 1000)
+"""The numbers of samples that a streaming model is fed, in turn."""
+_STATE_TYPES = {"tensor(float)": np.float32, "tensor(int64)": np.int64, "tensor(bool)": bool}
 
 
 def padded_with_nan(clips: list[Block]) -> tuple[Block, Block]:
@@ -67,22 +60,24 @@ class Runner:
 
     def _chunks(self, audio: Block) -> Iterator[Outputs]:
         """Feed a streaming model chunks of uneven sizes, and yield the outputs of each call."""
-        types = {"tensor(float)": np.float32, "tensor(int64)": np.int64, "tensor(bool)": bool}
-        state = {
-            port.name: np.zeros(
-                [len(audio) if n == "batch" else n for n in port.shape], types[port.type]
-            )
-            for port in self._session.get_inputs()[1:]
-        }
-        start, sizes = 0, cycle([1, 160, 97, 4000, 0, 1000])
+        state = self._initial_state(len(audio))
+        start, sizes = 0, cycle(CHUNK_SIZES)
         while start < audio.shape[1]:
             stop = start + next(sizes)
-            chunk, start = audio[:, start:stop], stop
             if "last" in state:
-                state["last"] = np.array([start >= audio.shape[1]])
-            outputs = self._call(audio=chunk, **state)
+                state["last"] = np.array([stop >= audio.shape[1]])
+            outputs = self._call(audio=audio[:, start:stop], **state)
             state = {name: outputs.get(f"next_{name}", value) for name, value in state.items()}
+            start = stop
             yield outputs
+
+    def _initial_state(self, batch: int) -> dict[str, Block]:
+        """Return zeros for each of a streaming model's inputs but the audio."""
+        state = {}
+        for port in self._session.get_inputs()[1:]:
+            shape = [batch if size == "batch" else size for size in port.shape]
+            state[port.name] = np.zeros(shape, _STATE_TYPES[port.type])
+        return state
 
     def _rows(self, outputs: Outputs, stage: str, clip: int) -> Block:
         """Return one recording's real rows of one output, in NumPy's layout and type."""

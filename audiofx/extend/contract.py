@@ -12,10 +12,11 @@ from audiofx.config import dump_yaml, parse_yaml
 from audiofx.errors import AudioFxError, describe_exception
 from audiofx.export.check import EDGE_FRACTION, speech_like
 from audiofx.export.model import ModelOptions, build
-from audiofx.export.runner import Runner, import_onnxruntime
+from audiofx.export.runner import Runner
 from audiofx.pipeline import Pipeline
 from audiofx.planning.plan import Plan
 from audiofx.spec import Block
+from audiofx.weights.runtime import import_onnxruntime
 
 NUMPY_TOLERANCE = 1e-5
 ONNX_TOLERANCE = 1e-4

@@ -1,16 +1,16 @@
 """The part of a user's model between one input and one output, ready to run on onnxruntime."""
 
-import os
 from copy import deepcopy
 from typing import Any
 
 import numpy as np
 import onnx
 
-from audiofx.errors import InputError, ModelFailure, UsageError, import_extra
+from audiofx.errors import InputError, ModelFailure, UsageError
 from audiofx.spec import Block
 from audiofx.weights.model_file import ModelFile, opset_of
 from audiofx.weights.model_pruning import prune_graph
+from audiofx.weights.runtime import import_onnxruntime
 
 FLOATS = onnx.TensorProto.FLOAT, onnx.TensorProto.FLOAT16, onnx.TensorProto.DOUBLE
 NOT_NUMBERS = onnx.TensorProto.UNDEFINED, onnx.TensorProto.STRING
@@ -74,8 +74,8 @@ def _declared_shape(port: onnx.ValueInfoProto) -> tuple[int | str, ...] | None:
 
 
 def _open_session(model: onnx.ModelProto, source: str) -> Any:
-    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
-    onnxruntime = import_extra("onnxruntime", "onnxruntime")
+    """Return a session that runs the model on one thread. Raises InputError if it cannot load."""
+    onnxruntime = import_onnxruntime()
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 4
     # audiofx's own threads and processes fill the cores, and a fork would lose a pool's threads.
