@@ -15,6 +15,7 @@ from math import ceil, log2
 
 import numpy as np
 
+from audiofx.dsp.levels import loud_level
 from audiofx.dsp.short_time import fast_fft_size, windowed_fft
 from audiofx.dsp.viterbi import Transitions
 from audiofx.kernels import compiled
@@ -22,7 +23,6 @@ from audiofx.kernels.choice import NUMPY
 from audiofx.spec import Block
 from audiofx.stages.pitch.path import best_path, scattered, strongest
 from audiofx.stages.pitch.tracker import Search, Tracker, track
-from audiofx.stages.sequence.gate import loud_level
 from audiofx.storage.spool import Spool
 from audiofx.streams import Replay, Step
 

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import Field
 
+from audiofx.dsp.levels import loud_level
 from audiofx.dsp.short_time import CACHE_VALUES, frames_of
 from audiofx.errors import UsageError
 from audiofx.graph import Graph, Sequences, Value
@@ -172,15 +173,6 @@ def _highest(x: Sequences, values: Value, reach: int) -> Value:
 def _lowest(x: Sequences, values: Value, reach: int) -> Value:
     """Return the minimum as `_highest` does the maximum. The values must not be negative."""
     return x.graph.Abs(_highest(x, x.graph.Neg(values), reach))
-
-
-def loud_level(powers: Iterable[Block]) -> float:
-    """Return the square of the mean amplitude, weighted by amplitude. Silence has no part in it."""
-    power_sum = amplitude_sum = 0.0
-    for block in powers:
-        power_sum += block.sum(dtype=np.float64)
-        amplitude_sum += np.sqrt(block).sum(dtype=np.float64)
-    return float(power_sum / amplitude_sum) ** 2 if amplitude_sum else 0.0
 
 
 def _moving(extreme: Callable[..., Any], blocks: Iterable[Block], reach: int) -> Iterator[Block]:

@@ -11,9 +11,9 @@ from audiofx.errors import UsageError
 from audiofx.graph import Graph, Sequences, Value
 from audiofx.spec import Block, Spec
 from audiofx.stages.keys import NotNegative, Positive, Proportion, StageKeys
+from audiofx.stages.peak_floor import PeakFloor, export_peak_floor
 from audiofx.stages.spectral.descriptors import Descriptor
 from audiofx.stages.values.logarithms import DECIBELS
-from audiofx.stages.values.scaling import NearPeak, export_near_peak
 from audiofx.streams import Step
 
 
@@ -96,7 +96,8 @@ class SpectralContrast(Descriptor):
             return [_peaks_less_valleys]
         if self.keys.top_db is None:
             return [DECIBELS.apply, _peaks_less_valleys]
-        return [DECIBELS.apply, NearPeak(self.keys.top_db, apart=-2), _peaks_less_valleys]
+        floor_each_side = PeakFloor(self.keys.top_db, separate_axis=-2)
+        return [DECIBELS.apply, floor_each_side, _peaks_less_valleys]
 
     def export_apply(self, graph: Graph, x: Value) -> Value:
         """Return the valleys' columns, then the peaks'."""
@@ -116,7 +117,9 @@ class SpectralContrast(Descriptor):
             for first in (0, bands)
         )
         if self.waits and self.keys.top_db is not None:
-            valleys, peaks = (export_near_peak(side, self.keys.top_db) for side in (valleys, peaks))
+            valleys, peaks = (
+                export_peak_floor(side, self.keys.top_db) for side in (valleys, peaks)
+            )
         return peaks.with_values(peaks.values - valleys.values)
 
 

@@ -12,7 +12,7 @@ from audiofx.graph import Graph, Sequences, Value
 from audiofx.spec import Block, Spec
 from audiofx.stages.base import FEATURES, FrameStage
 from audiofx.stages.keys import NotNegative, Positive, StageKeys
-from audiofx.stages.values.scaling import NearPeak, export_near_peak
+from audiofx.stages.peak_floor import PeakFloor, export_peak_floor
 from audiofx.streams import Step
 
 
@@ -136,8 +136,10 @@ class Db(FrameStage):
 
     def steps_after_logarithm(self) -> list[Step]:
         """Return the steps for `top_db` and `ref_value: max`, which need the file's maximum."""
+        if not self.waits:
+            return []
         depth = inf if self.keys.top_db is None else self.keys.top_db
-        return [NearPeak(depth, from_peak=self.keys.ref_value == "max")] if self.waits else []
+        return [PeakFloor(depth, subtract_peak=self.keys.ref_value == "max")]
 
     def export_apply(self, graph: Graph, x: Value) -> Value:
         return self.logarithm.export(graph, x)
@@ -146,4 +148,4 @@ class Db(FrameStage):
         x = super().export(graph, x)
         if self.keys.ref_value == "max":
             x = x.with_values(x.values - x.max(x.row_axes))
-        return x if self.keys.top_db is None else export_near_peak(x, self.keys.top_db)
+        return x if self.keys.top_db is None else export_peak_floor(x, self.keys.top_db)

@@ -1,6 +1,5 @@
 """A constant gain, and limits on the range of values."""
 
-from collections.abc import Iterable, Iterator
 from typing import Annotated, Self
 
 import numpy as np
@@ -10,8 +9,8 @@ from audiofx.graph import Graph, Sequences, Value
 from audiofx.spec import Block
 from audiofx.stages.base import FrameStage
 from audiofx.stages.keys import NotNegative, Number, StageKeys
-from audiofx.storage.spool import Spool
-from audiofx.streams import Step, Stream
+from audiofx.stages.peak_floor import PeakFloor, export_peak_floor
+from audiofx.streams import Step
 
 
 class Gain(FrameStage):
@@ -34,36 +33,6 @@ class Gain(FrameStage):
 
     def export_apply(self, graph: Graph, x: Value) -> Value:
         return x * self.multiplier
-
-
-class NearPeak(Stream):
-    """Raises whatever lies more than `depth` below the maximum of all rows."""
-
-    def __init__(self, depth: float, apart: int | None = None, from_peak: bool = False) -> None:
-        """Each position along the axis `apart`, counted from the end, has its own maximum.
-
-        With `from_peak`, the maximum is also subtracted from the result.
-        """
-        self._depth, self._apart, self._from_peak = depth, apart, from_peak
-        self._peak: Block = np.array(-np.inf, np.float32)
-        self._spool = Spool()
-
-    def feed(self, blocks: Iterable[Block], final: bool) -> Iterator[Block]:
-        for block in blocks:
-            axes = tuple(axis for axis in range(-block.ndim, 0) if axis != self._apart)
-            self._peak = np.maximum(self._peak, block.max(axis=axes, keepdims=True))
-            self._spool.append(block)
-        if final:
-            lowest = self._peak - self._depth
-            for block in self._spool:
-                block.clip(lowest, np.inf, out=block)
-                yield block - self._peak if self._from_peak else block
-            self._spool.close()
-
-
-def export_near_peak(x: Sequences, depth: float) -> Sequences:
-    """Add `NearPeak` to a graph, with one maximum for each sequence."""
-    return x.with_values(x.values.at_least(x.max(x.row_axes) - depth))
 
 
 class Clamp(FrameStage):
@@ -103,11 +72,11 @@ class Clamp(FrameStage):
         steps: list[Step] = [self.apply] if self._fixed else []
         if self.keys.below_max is None:
             return steps
-        return [*steps, NearPeak(self.keys.below_max)]
+        return [*steps, PeakFloor(self.keys.below_max)]
 
     def export_apply(self, graph: Graph, x: Value) -> Value:
         return graph.Clip(x, self.keys.min, self.keys.max) if self._fixed else x
 
     def export(self, graph: Graph, x: Sequences) -> Sequences:
         x = super().export(graph, x)
-        return x if self.keys.below_max is None else export_near_peak(x, self.keys.below_max)
+        return x if self.keys.below_max is None else export_peak_floor(x, self.keys.below_max)

@@ -12,7 +12,7 @@ from audiofx.graph import Graph, Sequences, Value
 from audiofx.spec import Block, Spec
 from audiofx.stages.base import Stage
 from audiofx.stages.keys import StageKeys
-from audiofx.stages.waveform.loudness import Meter, export_gated_power, gated_power, power_at
+from audiofx.stages.waveform.meter import Meter, export_gated_power, gated_power, power_at
 from audiofx.storage.spool import Spool
 from audiofx.streams import Measured, Replay, Step
 

@@ -1,4 +1,4 @@
-"""Loudness as ITU-R BS.1770 defines it."""
+"""The `loudness` stage."""
 
 from collections.abc import Iterable
 from functools import cached_property
@@ -7,133 +7,25 @@ from typing import Literal
 
 import numpy as np
 
-from audiofx.dsp.k_weighting import KWeighting
-from audiofx.dsp.short_time import CACHE_VALUES, frames_of
-from audiofx.errors import InputError, UsageError
-from audiofx.graph import Graph, Sequences, Value
+from audiofx.graph import Graph, Sequences
 from audiofx.spec import Block, Spec
-from audiofx.spec.sliding import Sliding
 from audiofx.stages.base import Stage
 from audiofx.stages.keys import StageKeys
 from audiofx.stages.values.logarithms import Logarithm
+from audiofx.stages.waveform.meter import (
+    ABSOLUTE_GATE,
+    MOMENTARY_HOPS,
+    OFFSET_LU,
+    SHORT_TERM_HOPS,
+    Meter,
+    export_gated_power,
+    gated_power,
+    power_at,
+)
 from audiofx.storage.spool import Spool
-from audiofx.streams import Meeting, Replay, Slicer, Step
+from audiofx.streams import Replay, Step
 
-HOP_SECONDS = 0.1
-MOMENTARY_HOPS, SHORT_TERM_HOPS = 4, 30
-LEAST_SAMPLE_RATE = 4000
-OFFSET_LU = -0.691
-ABSOLUTE_GATE_LUFS = -70.0
 FLOOR_LUFS = -120.0
-RELATIVE_GATE = 0.1
-"""10 LU below the mean power of the windows that pass the absolute gate."""
-
-_SURROUND, _LFE = 1.41, 0.0
-CHANNEL_GAINS = {
-    4: [1, 1, _SURROUND, _SURROUND],
-    5: [1, 1, 1, _SURROUND, _SURROUND],
-    6: [1, 1, 1, _LFE, _SURROUND, _SURROUND],
-    8: [1, 1, 1, _LFE, 1, 1, _SURROUND, _SURROUND],
-}
-"""The factor of each channel's power, for quad, 5.0, 5.1 and 7.1 in WAV's order. In any other
-layout, each channel counts once."""
-
-
-def power_at(lufs: float) -> float:
-    """Return the K-weighted power that has this loudness."""
-    return float(10 ** ((lufs - OFFSET_LU) / 10))
-
-
-ABSOLUTE_GATE = power_at(ABSOLUTE_GATE_LUFS)
-
-
-class Meter:
-    """Measures the K-weighted power of all channels together, in windows of some hops."""
-
-    def __init__(self, sample_rate: int, hops: int = MOMENTARY_HOPS) -> None:
-        if sample_rate < LEAST_SAMPLE_RATE:
-            raise UsageError(
-                f"loudness needs a sample rate of {LEAST_SAMPLE_RATE} Hz or more, "
-                f"and this is {sample_rate} Hz. Raise audio.sample_rate."
-            )
-        self._hop = round(HOP_SECONDS * sample_rate)
-        self._filter = KWeighting.of(sample_rate, self._hop)
-        self._spare = self._filter.runs * self._filter.run - self._hop
-        self._hop_pairs = Sliding(2 * self._hop, self._hop, before=self._hop)
-        self._windows = Sliding(hops)
-
-    def timed(self, samples: Spec) -> Spec:
-        """Return the spec of the samples with the times of the windows."""
-        return Sliding(self._windows.size * self._hop, self._hop).timed(samples)
-
-    def count(self, samples: int) -> int:
-        """Return the number of whole windows in so many samples."""
-        return self._windows.count(self._hop_pairs.count(samples))
-
-    def steps(self) -> list[Step]:
-        """Return the steps from samples to `[windows, 1]` powers."""
-        return [
-            Slicer(self._hop_pairs, 2 * CACHE_VALUES // self._hop),
-            self._power_of_hops,
-            Meeting(),
-            _sum_of_channels,
-            Slicer(self._windows, CACHE_VALUES),
-            lambda powers: frames_of(powers, self._windows.size, 1).mean(axis=1),
-        ]
-
-    def _power_of_hops(self, samples: Block) -> Block:
-        """Return the K-weighted `[hops, 1]` powers. The first hop only warms up the filter."""
-        hops = samples.reshape(-1, self._hop)
-        filled = np.zeros((len(hops) - 1, self._hop + self._spare), np.float32)
-        filled[:, : self._hop] = hops[1:]
-        weighted = self._filter.filtered(filled, hops[:-1])[:, : self._hop]
-        return np.asarray(np.vecdot(weighted, weighted)[:, None] / self._hop)
-
-    def export(self, graph: Graph, x: Sequences) -> Sequences:
-        """Add `steps` to a graph, for one channel."""
-        covered = x.slide(self._hop_pairs)
-        hops = covered.values.reshape(0, -1, self._hop)
-        earlier = hops.slice(1, 0, -1).reshape(-1, self._hop)
-        filled = graph.Pad(hops.slice(1, 1).reshape(-1, self._hop), [0, 0, 0, self._spare])
-        weighted = self._filter.filtered(filled, earlier).slice(1, 0, self._hop)
-        powers = graph.reduce("Mean", weighted * weighted, [1]).reshape(hops.size(0), -1, 1)
-        covered = covered.with_values(powers, (1,)).slide(self._windows)
-        windows = graph.frames(covered.values, self._windows.size, 1, (1,))
-        return covered.with_values(graph.reduce("Mean", windows, [2], keep=False))
-
-
-def _sum_of_channels(powers: Block) -> Block:
-    gains = np.array(CHANNEL_GAINS.get(powers.shape[1], 1), np.float32)
-    return np.asarray((powers * gains).sum(axis=1, keepdims=True))
-
-
-def gated_power(powers: Spool, gain: float = 1.0) -> float:
-    """Return the mean of the powers that pass both gates once scaled by `gain`, or else 0."""
-
-    def mean_above(threshold: float) -> float:
-        total = count = 0.0
-        for block in powers:
-            passing = block[~(block <= threshold / gain)]  # An overflow passes, and so shows.
-            total, count = total + passing.sum(dtype=np.float64), count + len(passing)
-        return float(gain * total / max(count, 1))
-
-    ungated = mean_above(ABSOLUTE_GATE)
-    if not np.isfinite(ungated):
-        raise InputError("The loudness overflows float32. Check any gain before it.")
-    return mean_above(max(ABSOLUTE_GATE, RELATIVE_GATE * ungated))
-
-
-def export_gated_power(powers: Sequences) -> Value:
-    """Add `gated_power` to a graph."""
-    graph, values = powers.graph, powers.masked()
-
-    def mean_above(threshold: Value | float) -> Value:
-        passes = (values > threshold).astype(np.float32)
-        count = graph.reduce("Sum", passes, [1]).at_least(1.0)
-        return graph.reduce("Sum", values * passes, [1]) / count
-
-    relative_gate = mean_above(ABSOLUTE_GATE) * RELATIVE_GATE
-    return mean_above(relative_gate.at_least(ABSOLUTE_GATE))
 
 
 class Loudness(Stage):

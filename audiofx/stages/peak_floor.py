@@ -1,0 +1,42 @@
+"""Limits a file's dynamic range, by raising whatever lies too far below its maximum."""
+
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from audiofx.graph import Sequences
+from audiofx.spec import Block
+from audiofx.storage.spool import Spool
+from audiofx.streams import Stream
+
+
+class PeakFloor(Stream):
+    """Raises whatever lies more than `depth` below the maximum of all rows.
+
+    With `separate_axis`, counted from the end, each position along that axis has its own maximum.
+    With `subtract_peak`, the maximum becomes 0.
+    """
+
+    def __init__(
+        self, depth: float, separate_axis: int | None = None, subtract_peak: bool = False
+    ) -> None:
+        self._depth, self._separate_axis, self._subtract_peak = depth, separate_axis, subtract_peak
+        self._peak: Block = np.array(-np.inf, np.float32)
+        self._spool = Spool()
+
+    def feed(self, blocks: Iterable[Block], final: bool) -> Iterator[Block]:
+        for block in blocks:
+            axes = tuple(axis for axis in range(-block.ndim, 0) if axis != self._separate_axis)
+            self._peak = np.maximum(self._peak, block.max(axis=axes, keepdims=True))
+            self._spool.append(block)
+        if final:
+            floor = self._peak - self._depth
+            for block in self._spool:
+                block.clip(floor, np.inf, out=block)
+                yield block - self._peak if self._subtract_peak else block
+            self._spool.close()
+
+
+def export_peak_floor(x: Sequences, depth: float) -> Sequences:
+    """Add `PeakFloor` to a graph, with one maximum for each sequence."""
+    return x.with_values(x.values.at_least(x.max(x.row_axes) - depth))
