@@ -24,14 +24,20 @@ def drop_rows(rows: Spool, keep: Spool, spec: Spec) -> tuple[Iterable[Block], Cl
 def _source_times(keep: Spool, spec: Spec, times: NDArray[np.float64]) -> NDArray[np.float64]:
     """Map seconds among the kept rows to seconds among all rows."""
     offset, step = spec.time_offset, spec.time_step
-    wanted = np.maximum(np.floor((times - offset) / step + 0.25), 0).astype(np.int64)
-    frames, seen, kept = np.zeros(len(times)), 0, 0
+    # The quarter step keeps rounding from putting a row's own time into the row before it.
+    kept_rows = np.maximum(np.floor((times - offset) / step + 0.25), 0).astype(np.int64)
+    source_rows = np.zeros(len(times))
+    rows_before = kept_before = 0
     for mask in keep:
-        if len(found := np.flatnonzero(mask)):
-            later = wanted >= kept
-            frames[later] = seen + found[np.minimum(wanted[later] - kept, len(found) - 1)]
-        seen, kept = seen + len(mask), kept + len(found)
-    return times + (frames - wanted) * step
+        kept_here = np.flatnonzero(mask)
+        if len(kept_here):
+            # Times past this block get its last kept row, until a later block overwrites that.
+            is_reached = kept_rows >= kept_before
+            ranks = np.minimum(kept_rows[is_reached] - kept_before, len(kept_here) - 1)
+            source_rows[is_reached] = rows_before + kept_here[ranks]
+        rows_before += len(mask)
+        kept_before += len(kept_here)
+    return times + (source_rows - kept_rows) * step
 
 
 def export_drop_rows(x: Sequences, keep: Value) -> Sequences:

@@ -12,7 +12,8 @@ class Inside:
     """Pads each row as `sliding` would pad a whole input of that length."""
 
     def __init__(self, sliding: Sliding, source: Spec) -> None:
-        self._sliding, self._shape, length = sliding, source.shape, source.shape[0]
+        self._sliding, self._shape = sliding, source.shape
+        length = source.shape[0]
         self.windows: int = sliding.count(length)
         if not self.windows:
             kind = "frames" if source.form == "windows" else "values"
@@ -22,7 +23,7 @@ class Inside:
             )
         self._start, self._stop = sliding.start(0), sliding.stop(self.windows)
         self.length = self._stop - self._start
-        """Of a padded row."""
+        """The length of a padded row."""
         positions = np.arange(self._start, self._stop)
         self._sources = sliding.source_of(positions, length)
         self._is_padding = (positions < 0) | (positions >= length)
@@ -34,7 +35,8 @@ class Inside:
         padded = np.empty((len(block), self.length, *block.shape[2:]), block.dtype)
         first = max(self._start, 0)
         real = block[:, first : max(self._stop, 0)]
-        padded[:, first - self._start :][:, : real.shape[1]] = real
+        before = first - self._start
+        padded[:, before : before + real.shape[1]] = real
         if self._sliding.mode == "constant":
             padded[:, self._is_padding] = self._sliding.value
         else:

@@ -1,5 +1,6 @@
 """The geometry that `upsample` and `istft` share: each row spreads over several."""
 
+from math import ceil
 from typing import NamedTuple, Self
 
 from audiofx.dsp.short_time import CACHE_VALUES
@@ -33,10 +34,11 @@ class Spread(NamedTuple):
 
         `crop` is the rows cut from each end of the output, and `length` fixes their number instead.
         """
-        depth = -(-size // stride)
+        depth = ceil(size / stride)
         after = 0 if length else size - depth * stride - crop[1]
         trim = Sliding(before=-crop[0], after=after, at_least=length or 0, at_most=length)
-        return cls(size, stride, Sliding(depth, 1, depth - 1, depth - 1, mode), trim)
+        window = Sliding(depth, hop=1, before=depth - 1, after=depth - 1, mode=mode)
+        return cls(size, stride, window, trim)
 
     @property
     def margin(self) -> int:

@@ -112,14 +112,11 @@ class SpectralContrast(Descriptor):
     def export(self, graph: Graph, x: Sequences) -> Sequences:
         both, bands = self.export_apply(graph, x.values), len(self.bands)
         both = both if self.keys.linear else DECIBELS.export(graph, both)
-        valleys, peaks = (
-            x.with_values(both.slice(-1, first, first + bands), self.spec.shape)
-            for first in (0, bands)
-        )
+        valleys = x.with_values(both.slice(-1, 0, bands), self.spec.shape)
+        peaks = x.with_values(both.slice(-1, bands, 2 * bands), self.spec.shape)
         if self.waits and self.keys.top_db is not None:
-            valleys, peaks = (
-                export_peak_floor(side, self.keys.top_db) for side in (valleys, peaks)
-            )
+            valleys = export_peak_floor(valleys, self.keys.top_db)
+            peaks = export_peak_floor(peaks, self.keys.top_db)
         return peaks.with_values(peaks.values - valleys.values)
 
 

@@ -50,7 +50,7 @@ class Descriptor(FrameStage):
         return self.source.unit == "power"
 
     def infer(self) -> Spec:
-        _ = self.frequencies
+        _ = self.frequencies  # Raises now unless the input is a spectrum.
         return self.source.with_new_columns(1)
 
     def magnitudes(self, block: Block) -> Block:
@@ -60,7 +60,7 @@ class Descriptor(FrameStage):
         return graph.Sqrt(x) if self.takes_powers else x
 
 
-def _sums(block: Block, factors: Block) -> Block:
+def _row_dot(block: Block, factors: Block) -> Block:
     """Return each row's dot product with `factors`, as `[..., 1]`.
 
     Unlike a matrix product's, a row's rounding does not depend on the rows beside it.
@@ -70,7 +70,7 @@ def _sums(block: Block, factors: Block) -> Block:
 
 def _totals(magnitudes: Block) -> Block:
     """Return each row's sum as a divisor, which is 1 for silence."""
-    totals = _sums(magnitudes, np.ones(magnitudes.shape[-1], np.float32))
+    totals = _row_dot(magnitudes, np.ones(magnitudes.shape[-1], np.float32))
     return np.where(totals < LEAST_TOTAL, 1, totals)
 
 
@@ -87,7 +87,7 @@ class Energy(Descriptor):
 
     def apply(self, block: Block) -> Block:
         factors = np.ones(block.shape[-1], np.float32) if self.takes_powers else block
-        return np.sqrt(_sums(block, factors))
+        return np.sqrt(_row_dot(block, factors))
 
     def export_apply(self, graph: Graph, x: Value) -> Value:
         return graph.Sqrt(graph.reduce("Sum", x if self.takes_powers else x * x, [-1]))
@@ -98,7 +98,7 @@ class SpectralCentroid(Descriptor):
 
     def apply(self, block: Block) -> Block:
         magnitudes = self.magnitudes(block)
-        return _sums(magnitudes, self.hertz) / _totals(magnitudes)
+        return _row_dot(magnitudes, self.hertz) / _totals(magnitudes)
 
     def export_apply(self, graph: Graph, x: Value) -> Value:
         magnitudes = self.export_magnitudes(graph, x)
@@ -128,9 +128,9 @@ class SpectralBandwidth(Descriptor):
     def apply(self, block: Block) -> Block:
         magnitudes, p = self.magnitudes(block), self.keys.p
         totals = _totals(magnitudes)
-        distances = self.positions - _sums(magnitudes, self.positions) / totals
+        distances = self.positions - _row_dot(magnitudes, self.positions) / totals
         raised = np.square(distances, out=distances) if p == 2 else np.abs(distances) ** p
-        moments = _sums(magnitudes, raised)
+        moments = _row_dot(magnitudes, raised)
         if self.keys.norm:
             moments = moments / totals
         return np.asarray(moments ** (1 / p) * self.nyquist)
@@ -188,8 +188,8 @@ class SpectralFlatness(Descriptor):
         raised = block if self.exponent == 1 else block**self.exponent
         floored = raised.clip(self.keys.amin, np.inf)
         averaging = np.full(block.shape[-1], 1 / block.shape[-1], np.float32)
-        arithmetic = _sums(floored, averaging)
-        geometric = np.exp(_sums(np.log(floored, out=floored), averaging))
+        arithmetic = _row_dot(floored, averaging)
+        geometric = np.exp(_row_dot(np.log(floored, out=floored), averaging))
         return np.asarray(geometric / arithmetic)
 
     def export_apply(self, graph: Graph, x: Value) -> Value:

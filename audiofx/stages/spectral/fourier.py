@@ -145,7 +145,7 @@ class Stft(SlidingStage):
             hop = self.hop_length
             before = after = size // 2 if self.center else 0
             mode = self.pad_mode if self.center else "constant"
-            if self.snip_edges is False:
+            if self.snip_edges is False:  # Kaldi centres each frame on the middle of its hop.
                 before, mode = size // 2 - hop // 2, "symmetric"
                 after = size - hop + hop // 2 - before
             if self.drop_last:
@@ -198,6 +198,7 @@ class Stft(SlidingStage):
         return max(FFT_VALUES // max(self.keys.n_fft, self.keys.hop_length), 8)
 
     def infer(self) -> Spec:
+        """Return the spec of spectra or, inside frames, of windows of spectra."""
         if self.window.max() < 1e-9:
             raise UsageError(
                 f"a {self.keys.window} window of {self.keys.win_length} is all zeros. "
@@ -274,7 +275,8 @@ class Stft(SlidingStage):
         squares = self.squares(block)
         power: Block = squares[:, 0::2] + squares[:, 1::2]
         if self.keys.energy:
-            power = np.column_stack([np.einsum("ij,ij->i", block, block), power])
+            energy = np.einsum("ij,ij->i", block, block)
+            power = np.column_stack([energy, power])
         if self.keys.epsilon:
             power += self.keys.epsilon
         if self.keys.spectrum == "power":
@@ -292,7 +294,8 @@ class Stft(SlidingStage):
 
     def export_transform(self, graph: Graph, x: Value) -> tuple[Spectrum, Value | None]:
         """Return the padded samples' spectrum, and the frames' energy if it is asked for."""
-        size, hop, energy = self.sliding.size, self.keys.hop_length, None
+        size, hop = self.sliding.size, self.keys.hop_length
+        energy = None
         if self.keys.remove_dc_offset or self.keys.energy or self.keys.preemphasis:
             x = graph.frames(x, size, hop)
             if self.keys.remove_dc_offset:
@@ -302,7 +305,7 @@ class Stft(SlidingStage):
             if self.keys.preemphasis:
                 earlier = graph.Concat(x.slice(2, 0, 1), x.slice(2, 0, -1), axis=2)
                 x = x - earlier * self.keys.preemphasis
-            x, hop = x.reshape(0, -1), size
+            x, hop = x.reshape(0, -1), size  # The frames now lie end to end.
         if spare := self.keys.n_fft - size:
             x = graph.Pad(x, [0, 0, 0, spare])
         window = np.pad(self.window.astype(np.float64), (0, spare))

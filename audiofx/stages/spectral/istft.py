@@ -8,7 +8,7 @@ from pydantic import Field
 
 from audiofx.dsp.short_time import add_overlapping, windowed_ifft
 from audiofx.errors import UsageError
-from audiofx.graph import Graph, Sequences
+from audiofx.graph import Graph, Sequences, Value
 from audiofx.graph.dft import inverse_dft
 from audiofx.spec import Block, Spec
 from audiofx.stages.base import Stage
@@ -51,9 +51,10 @@ class Istft(Stage):
 
     def infer(self) -> Spec:
         rate, sliding = self.source.sample_rate, self._stft.sliding
-        first = self.source.time_offset - ((sliding.size - 1) / 2 - sliding.before) / rate
+        first_centre = (sliding.size - 1) / 2 - sliding.before  # in samples
+        first_time = self.source.time_offset - first_centre / rate
         samples = Spec.of_audio(rate, self.source.channel_axis)
-        return samples.but(time_offset=first, retimed_by=self.source.retimed_by)
+        return samples.but(time_offset=first_time, retimed_by=self.source.retimed_by)
 
     def count(self, rows: int) -> int:
         return self._spread.count(rows)
@@ -83,18 +84,25 @@ class Istft(Stage):
         return float(self._stft.window.max()) ** 2 * 1e-11
 
     def export(self, graph: Graph, x: Sequences) -> Sequences:
-        window, spread = self._stft.window, self._spread
+        trimmed = self._export_overlap(graph, x, self._export_frames(graph, x.values))
+        samples, envelope = trimmed.values.take(0, axis=2), trimmed.values.take(1, axis=2)
+        return trimmed.with_values(samples / envelope.at_least(self._least_envelope), ())
+
+    def _export_frames(self, graph: Graph, spectra: Value) -> Value:
+        """Add `_frames` to a graph, for `[batch, frames, bins, 2]`."""
+        n_fft, window = self._stft.keys.n_fft, self._stft.window
+        frames = inverse_dft(graph, spectra, n_fft).slice(2, 0, len(window)) * window
+        squared_windows = frames * 0 + window * window  # one for each frame
+        return graph.Concat(frames, squared_windows, axis=2).reshape(0, 0, 2, -1)
+
+    def _export_overlap(self, graph: Graph, x: Sequences, frames: Value) -> Sequences:
+        """Add `_overlap` to a graph, and trim the ends. `frames` has a row for each of `x`."""
+        spread = self._spread
         depth, hop = spread.window.size, spread.stride
-        frames = (
-            inverse_dft(graph, x.values, self._stft.keys.n_fft).slice(2, 0, len(window)) * window
-        )
-        both = graph.Concat(frames, frames * 0 + window * window, axis=2).reshape(0, 0, 2, -1)
-        both = graph.Pad(both, [0] * 7 + [depth * hop - len(window)])
-        windows = x.with_values(both, (2, depth * hop)).slide(spread.window)
-        # A frame is `depth` pieces of one hop, and piece `i` lands `i` hops later.
+        # A frame is filled up to `depth` pieces of one hop, and piece `i` lands `i` hops later.
+        filled = graph.Pad(frames, [0] * 7 + [depth * hop - spread.size])
+        windows = x.with_values(filled, (2, depth * hop)).slide(spread.window)
         pieces = windows.values.reshape(0, 0, 2 * depth, hop).transpose(0, 2, 1, 3)
         shifts = np.tile(np.eye(depth)[:, None, :, None], (2, 1, 1, 1))
         summed = graph.ConvTranspose(pieces, shifts, group=2, pads=[depth - 1, 0] * 2)
-        trimmed = spread.export_trim(windows, summed.reshape(0, 2, -1).transpose(0, 2, 1), 2)
-        samples, envelope = (trimmed.values.take(column, axis=2) for column in (0, 1))
-        return trimmed.with_values(samples / envelope.at_least(self._least_envelope), ())
+        return spread.export_trim(windows, summed.reshape(0, 2, -1).transpose(0, 2, 1), 2)

@@ -138,7 +138,7 @@ class PowerMel:
 
     @staticmethod
     def fits(stft: Stft) -> bool:
-        """Whether this `stft` stage gives plain powers, and so can be fused."""
+        """Return whether this `stft` stage gives plain powers, and so can be fused."""
         keys = stft.keys
         return keys.spectrum == "power" and not (keys.energy or keys.epsilon or stft.inside)
 

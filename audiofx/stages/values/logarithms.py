@@ -74,11 +74,8 @@ class Log(FrameStage):
 
     @cached_property
     def logarithm(self) -> Logarithm:
-        return Logarithm(
-            self.keys.offset,
-            self.keys.floor,
-            1 / log(e if self.keys.base == "e" else self.keys.base),
-        )
+        base = e if self.keys.base == "e" else self.keys.base
+        return Logarithm(self.keys.offset, self.keys.floor, factor=1 / log(base))
 
     def infer(self) -> Spec:
         _check_logarithm_input(self.source)

@@ -65,7 +65,7 @@ class Normalize(Stage):
         return not self.keys.is_fixed
 
     @cached_property
-    def _fixed(self) -> tuple[Block, Block]:
+    def _fixed_moments(self) -> tuple[Block, Block]:
         """The mean and the deviation that the keys or the statistics file give."""
         mean = np.asarray(0 if self.keys.mean is None else self.keys.mean, np.float32)
         std = np.asarray(1 if self.keys.std is None else self.keys.std, np.float32)
@@ -77,25 +77,27 @@ class Normalize(Stage):
                 raise UsageError(
                     f"{name} has {figures.size} values, but the rows have {self.source.row_size}."
                 )
-        return mean, std if self.keys.variance else np.ones((), np.float32)
+        if not self.keys.variance:
+            std = np.ones((), np.float32)
+        return mean, std
 
     def infer(self) -> Spec:
         if not self.waits:
-            _ = self._fixed
+            _ = self._fixed_moments  # Raises now if they do not suit the rows.
         elif self.keys.per_bin and self.source.form == "pooled":
             raise UsageError("one pooled vector has no deviation. Use l2_norm, or give stats.")
         return self.source.but(unit="value" if self.source.shape else "samples")
 
     def steps(self) -> list[Step]:
-        return [Replay(self._replay)] if self.waits else [self._apply]
+        return [Replay(self._by_own_moments)] if self.waits else [self._by_fixed_moments]
 
-    def _apply(self, block: Block) -> Block:
-        mean, std = self._fixed
+    def _by_fixed_moments(self, block: Block) -> Block:
+        mean, std = self._fixed_moments
         result: Block = block - mean
         result /= std
         return result
 
-    def _replay(self, spool: Spool) -> Iterator[Block]:
+    def _by_own_moments(self, spool: Spool) -> Iterator[Block]:
         """Yield a whole file's rows, normalised by their own mean and deviation."""
         moments = Moments()
         for block in spool:
@@ -111,9 +113,13 @@ class Normalize(Stage):
         return (((block - mean) * scale).astype(np.float32) for block in spool)
 
     def export(self, graph: Graph, x: Sequences) -> Sequences:
-        if not self.waits:
-            fixed_mean, fixed_std = self._fixed
-            return x.with_values((x.values - fixed_mean) / fixed_std)
+        if self.waits:
+            return self._export_by_own_moments(graph, x)
+        mean, std = self._fixed_moments
+        return x.with_values((x.values - mean) / std)
+
+    def _export_by_own_moments(self, graph: Graph, x: Sequences) -> Sequences:
+        """Add `_by_own_moments` to a graph."""
         axes = () if self.keys.per_bin else x.row_axes
 
         def mean_of(values: Value) -> Value:
@@ -127,11 +133,10 @@ class Normalize(Stage):
         # A long float32 sum leaves an offset, which would show in the lowest bins of quiet frames.
         centred = centred - mean_of(centred)
         variance = mean_of(centred * centred)
-        widest, largest = (
-            graph.reduce("Max", figures, range(1, x.rank))
-            for figures in (graph.Sqrt(variance), graph.Abs(mean))
-        )
-        varies = (widest > largest * ROUNDING).astype(np.float32)
+        deviation, mean_size = graph.Sqrt(variance), graph.Abs(mean)
+        largest_deviation = graph.reduce("Max", deviation, range(1, x.rank))
+        largest_mean = graph.reduce("Max", mean_size, range(1, x.rank))
+        varies = (largest_deviation > largest_mean * ROUNDING).astype(np.float32)
         if not self.keys.variance:
             return x.with_values(centred * varies)
         if self.keys.ddof:
@@ -168,7 +173,7 @@ class LayerNorm(FrameStage):
         return np.ones(size, np.float32), None
 
     def infer(self) -> Spec:
-        _ = self._affine
+        _ = self._affine  # Raises now if the weights do not suit the rows.
         return self.source.but(unit="value")
 
     def apply(self, block: Block) -> Block:

@@ -19,6 +19,7 @@ FORGOTTEN = 1e-30
 """A model leaves out the frames that weigh less than this in the smoothed value."""
 MAX_DOUBLINGS = 32
 SERIES_LIMIT = 0.02
+"""Below this, a model computes the compression by its Taylor series."""
 
 
 class Pcen(Stage):
@@ -78,7 +79,9 @@ class Pcen(Stage):
             return np.log1p(gained), state
         if not keys.bias:
             return gained**keys.power, state
-        return np.expm1(keys.power * np.log1p(gained / keys.bias)) * keys.bias**keys.power, state
+        # `(gained + bias)^power - bias^power`, in a form that keeps the digits of small values.
+        compressed = np.expm1(keys.power * np.log1p(gained / keys.bias))
+        return compressed * keys.bias**keys.power, state
 
     def export(self, graph: Graph, x: Sequences) -> Sequences:
         keys = self.keys
@@ -106,11 +109,12 @@ class Pcen(Stage):
             keep_seen(seen + x.real_rows())
         sums = graph.Concat(before, levels * smoothing, axis=1)
         frames = sums.size(1)
-        remembered = log(FORGOTTEN) / log1p(-smoothing) if smoothing < 1 else 1
-        for doubling in range(min(ceil(log2(max(remembered, 1))), MAX_DOUBLINGS)):
-            delay = frames.at_most(2**doubling)
-            delayed = graph.pad_time(sums, delay, 0, rank=3).slice(1, 0, frames)
-            sums = sums + delayed * (1 - smoothing) ** 2**doubling
+        remembered_frames = log(FORGOTTEN) / log1p(-smoothing) if smoothing < 1 else 1
+        doublings = min(ceil(log2(max(remembered_frames, 1))), MAX_DOUBLINGS)
+        for doubling in range(doublings):
+            delay = 2**doubling
+            delayed = graph.pad_time(sums, frames.at_most(delay), 0, rank=3).slice(1, 0, frames)
+            sums = sums + delayed * (1 - smoothing) ** delay
         if graph.streaming:
             keep_latest(sums.take(x.real_rows(), axis=1))
         return sums.slice(1, 1)

@@ -47,18 +47,22 @@ class Quantize(FrameStage):
         )
 
     def apply(self, block: Block) -> Block:
-        limits = np.iinfo(self.keys.dtype)
-        low, high = (
-            (end - self.keys.zero_point) * self.keys.scale for end in (limits.min, limits.max)
-        )
-        if not (block.min() >= low - self.keys.scale and block.max() <= high + self.keys.scale):
-            if not np.isfinite(block).all():  # integers would hide it
-                raise InputError(f"The values before stage '{self.name}' overflow float32.")
-            warn(
-                f"Stage '{self.name}' clips values outside {low:g} to {high:g}. "
-                "Raise its scale or move its zero_point."
-            )
+        self._check_range(block)
         return ops.quantize_linear(block, *self._parameters)
+
+    def _check_range(self, block: Block) -> None:
+        """Warn of values that are clipped by more than a step. Raises InputError on an overflow."""
+        limits, scale = np.iinfo(self.keys.dtype), self.keys.scale
+        low = (limits.min - self.keys.zero_point) * scale
+        high = (limits.max - self.keys.zero_point) * scale
+        if block.min() >= low - scale and block.max() <= high + scale:
+            return
+        if not np.isfinite(block).all():  # integers would hide it
+            raise InputError(f"The values before stage '{self.name}' overflow float32.")
+        warn(
+            f"Stage '{self.name}' clips values outside {low:g} to {high:g}. "
+            "Raise its scale or move its zero_point."
+        )
 
     def export_apply(self, graph: Graph, x: Value) -> Value:
         return graph.QuantizeLinear(x, *self._parameters, dtype=self.keys.dtype)

@@ -58,7 +58,7 @@ class Clamp(FrameStage):
     keys: Keys
 
     @property
-    def _fixed(self) -> bool:
+    def _has_fixed_limits(self) -> bool:
         return self.keys.min is not None or self.keys.max is not None
 
     @property
@@ -69,13 +69,13 @@ class Clamp(FrameStage):
         return np.clip(block, self.keys.min, self.keys.max)
 
     def steps(self) -> list[Step]:
-        steps: list[Step] = [self.apply] if self._fixed else []
+        steps: list[Step] = [self.apply] if self._has_fixed_limits else []
         if self.keys.below_max is None:
             return steps
         return [*steps, PeakFloor(self.keys.below_max)]
 
     def export_apply(self, graph: Graph, x: Value) -> Value:
-        return graph.Clip(x, self.keys.min, self.keys.max) if self._fixed else x
+        return graph.Clip(x, self.keys.min, self.keys.max) if self._has_fixed_limits else x
 
     def export(self, graph: Graph, x: Sequences) -> Sequences:
         x = super().export(graph, x)

@@ -16,8 +16,8 @@ class Softmax(FrameStage):
         return self.source.but(unit="value")
 
     def apply(self, block: Block) -> Block:
-        powers = np.exp(block - block.max(axis=-1, keepdims=True))
-        return np.asarray(powers / powers.sum(axis=-1, keepdims=True))
+        exponentials = np.exp(block - block.max(axis=-1, keepdims=True))
+        return np.asarray(exponentials / exponentials.sum(axis=-1, keepdims=True))
 
     def export_apply(self, graph: Graph, x: Value) -> Value:
         return graph.Softmax(x, axis=-1)
