@@ -38,12 +38,12 @@ def cqt_chroma_matrix(bins: int, bins_per_octave: int, lowest_note: float, n_chr
     return np.asarray(classes[:, None] == np.arange(n_chroma), np.float64)
 
 
-def spectral_peaks(spectra: Singles, hertz_a_bin: float) -> Singles:
+def spectral_peaks(spectra: Singles, hertz_per_bin: float) -> Singles:
     """Return the frequency and the height of each peak in `[frames, bins]`, as `[peaks, 2]`.
 
     Both are those of a parabola through three bins, as in librosa's `piptrack`.
     """
-    hertz = np.arange(spectra.shape[1] - 1) * hertz_a_bin
+    hertz = np.arange(spectra.shape[1] - 1) * hertz_per_bin
     first, stop = np.searchsorted(hertz, PEAK_HERTZ)
     below, at, above = (spectra[:, first + step : stop + step] for step in (-1, 0, 1))
     is_high = at > PEAK_FRACTION * spectra.max(axis=1, keepdims=True)
@@ -51,7 +51,7 @@ def spectral_peaks(spectra: Singles, hertz_a_bin: float) -> Singles:
     left, top, right = (values[peaks].astype(np.float64) for values in (below, at, above))
     slopes = (right - left) / 2
     shifts = slopes / (2 * top - right - left)
-    frequencies = (first + peaks[1] + shifts) * hertz_a_bin
+    frequencies = (first + peaks[1] + shifts) * hertz_per_bin
     return np.column_stack([frequencies, top + slopes * shifts / 2]).astype(np.float32)
 
 

@@ -58,9 +58,21 @@ class Chroma(FrameStage):
         return ESTIMATE_OBSTACLE if self.keys.tuning == "auto" else None
 
     def infer(self) -> Spec:
+        self._check_source()
+        n_chroma = self.keys.n_chroma
+        # librosa starts the classes of an STFT at C only if each semitone has as many.
+        starts_at_c = self._is_of_cqt or n_chroma % 12 == 0
+        notes = Notes(0, n_chroma, are_classes=True) if starts_at_c else None
+        return self.source.with_new_columns(n_chroma).but(notes=notes)
+
+    @property
+    def _is_of_cqt(self) -> bool:
+        return self.source.notes is not None and not self.source.notes.are_classes
+
+    def _check_source(self) -> None:
+        """Raise UsageError unless the input is an STFT or a CQT that suits the keys."""
         source, n_chroma = self.source, self.keys.n_chroma
-        is_cqt = source.notes is not None and not source.notes.are_classes
-        if not (is_cqt or source.stft) or source.unit not in ("power", "magnitude"):
+        if not (self._is_of_cqt or source.stft) or source.unit not in ("power", "magnitude"):
             raise UsageError(
                 f"it takes a power or magnitude spectrum, which '{self.config.inputs[0]}' does not "
                 "give. Name an stft or cqt stage as its input, as in input: stft."
@@ -77,10 +89,6 @@ class Chroma(FrameStage):
                 "it takes the bins of a one-sided spectrum alone. "
                 "Set onesided: true and energy: false in the stft stage."
             )
-        # librosa starts the classes of an STFT at C only if each semitone has as many.
-        starts_at_c = is_cqt or n_chroma % 12 == 0
-        notes = Notes(0, n_chroma, are_classes=True) if starts_at_c else None
-        return source.with_new_columns(n_chroma).but(notes=notes)
 
     def _check_cqt(self, notes: Notes) -> None:
         n_chroma = self.keys.n_chroma
@@ -117,18 +125,22 @@ class Chroma(FrameStage):
         return wanted / given
 
     def steps(self) -> list[Step]:
-        return [self._converted, Replay(self._tuned)] if self.waits else [self.apply]
+        return (
+            [self._to_wanted_unit, Replay(self._with_estimated_tuning)]
+            if self.waits
+            else [self.apply]
+        )
 
     def apply(self, block: Block) -> Block:
-        return self._normalized(self._converted(block) @ self._matrix)
+        return self._normalized(self._to_wanted_unit(block) @ self._matrix)
 
-    def _converted(self, block: Block) -> Block:
+    def _to_wanted_unit(self, block: Block) -> Block:
         return block if self._exponent == 1 else block**self._exponent
 
-    def _tuned(self, powers: Spool) -> Iterable[Block]:
+    def _with_estimated_tuning(self, powers: Spool) -> Iterable[Block]:
         """Estimate a whole file's tuning, and return its chroma at that tuning."""
-        hertz_a_bin = self.source.sample_rate / self.source.stft.keys.n_fft
-        matrix = self._stft_matrix(estimate_tuning(powers, hertz_a_bin, self.keys.n_chroma))
+        hertz_per_bin = self.source.sample_rate / self.source.stft.keys.n_fft
+        matrix = self._stft_matrix(estimate_tuning(powers, hertz_per_bin, self.keys.n_chroma))
         return (self._normalized(block @ matrix) for block in powers)
 
     def _normalized(self, classes: Block) -> Block:

@@ -20,7 +20,7 @@ from audiofx.spec.sliding import Sliding
 from audiofx.stages.base import Stage
 from audiofx.stages.keys import Norm, Positive, Size, StageConfig, StageKeys, Width
 from audiofx.stages.music.octaves import BLOCK_SAMPLES, Decimator, Halver, Octave
-from audiofx.stages.music.tuning import CANDIDATES, ESTIMATE_OBSTACLE, Tuning, estimate_tuning
+from audiofx.stages.music.tuning import ESTIMATE_OBSTACLE, MAX_ESTIMATE, Tuning, estimate_tuning
 from audiofx.stages.spectral.fourier import Stft
 from audiofx.stages.values.logarithms import DECIBELS
 from audiofx.storage.spool import Spool
@@ -122,14 +122,20 @@ class Cqt(Stage):
         )
 
     def _check_range(self) -> None:
+        """Raise UsageError if the highest filter reaches above half the sample rate."""
         keys, rate = self.keys, self.source.sample_rate
         highest_centre = rate / 2 / self._wavelets.upper_edge
-        tuning = CANDIDATES[-2] if self.waits else self._tuning
-        fitting = floor(keys.bins_per_octave * log2(highest_centre / self._f_min) - tuning) + 1
-        if keys.n_bins <= fitting:
+        tuning = MAX_ESTIMATE if self.waits else self._tuning
+        octaves_that_fit = log2(highest_centre / self._f_min)
+        bins_that_fit = floor(keys.bins_per_octave * octaves_that_fit - tuning) + 1
+        if keys.n_bins <= bins_that_fit:
             return
-        highest_f_min = highest_centre * 2 ** -((keys.n_bins - 1 + tuning) / keys.bins_per_octave)
-        remedy = f"n_bins to {fitting}" if fitting > 0 else f"f_min to {0.999 * highest_f_min:.4g}"
+        if bins_that_fit > 0:
+            remedy = f"n_bins to {bins_that_fit}"
+        else:
+            octaves = (keys.n_bins - 1 + tuning) / keys.bins_per_octave
+            highest_f_min = highest_centre * 2**-octaves
+            remedy = f"f_min to {0.999 * highest_f_min:.4g}"
         raise UsageError(
             f"{keys.n_bins} bins from {self._f_min:.6g} Hz reach above half the sample rate of "
             f"{rate} Hz. Lower {remedy}, or raise the sample rate."
@@ -165,9 +171,9 @@ class Cqt(Stage):
         keys = self.keys
         empty_octaves = ceil(-log2(self._band)) - 1
         power_of_two = keys.hop_length & -keys.hop_length  # the largest that divides the hop
-        twos = power_of_two.bit_length() - 1
+        hop_halvings = power_of_two.bit_length() - 1
         lower_octaves = ceil(keys.n_bins / keys.bins_per_octave) - 1
-        return max(min(empty_octaves - 1, twos - lower_octaves), 0)
+        return max(min(empty_octaves - 1, hop_halvings - lower_octaves), 0)
 
     @cached_property
     def _ladder(self) -> list[Rung]:
@@ -180,17 +186,21 @@ class Cqt(Stage):
         lengths = wavelets.cycles / frequencies
         gains = np.sqrt(lengths) if keys.scale else lengths
         lowpass = STEEP if self._band <= STEEP_BAND else STEEPEST
-        halver, factor, ladder = Halver(lowpass), 1 << early, []
+        halver = Halver(lowpass)
         decimator: Halver | Decimator | None = None
         if early:
             decimator = halver if early == 1 else Decimator(early, lowpass)
+        decimation = 2**early
+        ladder = []
         for stop in range(keys.n_bins, 0, -keys.bins_per_octave):
-            bins, hop = slice(max(stop - keys.bins_per_octave, 0), stop), keys.hop_length // factor
-            octave = Octave(wavelets, frequencies[bins] * factor, gains[bins], hop, keys.pad_mode)
+            bins = slice(max(stop - keys.bins_per_octave, 0), stop)
+            hop = keys.hop_length // decimation
+            decimated_frequencies = frequencies[bins] * decimation
+            octave = Octave(wavelets, decimated_frequencies, gains[bins], hop, keys.pad_mode)
             ladder.append(Rung(decimator, octave))
             decimator = None if hop % 2 else halver
             if decimator:
-                factor *= 2
+                decimation *= 2
         return ladder
 
     def count(self, rows: int) -> int:
@@ -201,7 +211,7 @@ class Cqt(Stage):
         return min(counts)
 
     def steps(self) -> list[Step]:
-        return [Replay(self._tuned)] if self.waits else self._steps_of(self._ladder)
+        return [Replay(self._with_estimated_tuning)] if self.waits else self._steps_of(self._ladder)
 
     def _steps_of(self, ladder: Sequence[Rung]) -> list[Step]:
         samples = min(BLOCK_VALUES // self.keys.n_bins * self.keys.hop_length, BLOCK_SAMPLES)
@@ -215,12 +225,12 @@ class Cqt(Stage):
             steps = [Branches(self._descending(lower), steps)]
         return [*decimator.steps(), *steps] if decimator else steps
 
-    def _tuned(self, samples: Spool) -> Iterable[Block]:
+    def _with_estimated_tuning(self, samples: Spool) -> Iterable[Block]:
         """Estimate a whole file's tuning, and return its CQT at that tuning."""
         stft = Stft(StageConfig("stft", Stft.Keys.parse(TUNING_STFT)), self.source)
-        hertz_a_bin = self.source.sample_rate / stft.keys.n_fft
+        hertz_per_bin = self.source.sample_rate / stft.keys.n_fft
         spectra = run_steps(stft.steps(), samples)
-        tuning = estimate_tuning(spectra, hertz_a_bin, self.keys.bins_per_octave)
+        tuning = estimate_tuning(spectra, hertz_per_bin, self.keys.bins_per_octave)
         return run_steps(self._steps_of(self._ladder_for(tuning)), samples)
 
     def _spectrum(self, parts: Block) -> Block:

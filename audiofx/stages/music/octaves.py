@@ -22,13 +22,15 @@ RUN = 16
 class Halver:
     """Halves the sample rate with a low-pass filter.
 
-    One filter alone is slow to apply, so it is a matrix of `RUN` shifted copies.
+    One filter alone is slow to apply, so it is a matrix of `RUN` shifted copies. With
+    `rings_on`, the result goes on after the input's end until the filter is silent.
     """
 
     def __init__(self, lowpass: Lowpass, rings_on: bool = False) -> None:
-        """With `rings_on`, the result goes on after the input's end until the filter is silent."""
-        self._lowpass, reach = lowpass, lowpass.reach
-        self.sliding = Sliding(2 * reach + 1, 2, reach, 2 * reach if rings_on else reach)
+        self._lowpass = lowpass
+        reach = lowpass.reach
+        after = 2 * reach if rings_on else reach
+        self.sliding = Sliding(2 * reach + 1, hop=2, before=reach, after=after)
 
     @cached_property
     def _matrix(self) -> Block:
@@ -44,7 +46,8 @@ class Halver:
         count = (len(block) - self.sliding.size) // 2 + 1
         runs = frame_products(block, self._matrix, 2 * RUN).ravel()
         rest = block[2 * len(runs) :]
-        return np.concatenate([runs, rest @ self._matrix[: len(rest), : count - len(runs)]])
+        partial_run = rest @ self._matrix[: len(rest), : count - len(runs)]
+        return np.concatenate([runs, partial_run])
 
     def export(self, graph: Graph, x: Sequences) -> Sequences:
         covered = x.slide(self.sliding)
@@ -64,24 +67,28 @@ class Decimator:
     def __init__(self, halvings: int, lowpass: Lowpass) -> None:
         self._halvers = [Halver(HALF_BAND, rings_on=True)] * (halvings - 1) + [Halver(lowpass)]
         self._factor = 1 << halvings
-        self._half_ways = Sliding(self._factor // 2, self._factor, after=self._factor // 2 - 1)
+        self._half_hops = Sliding(self._factor // 2, self._factor, after=self._factor // 2 - 1)
         """Each window ends just short of half way from one sample of the result to the next."""
 
     def count(self, samples: int) -> int:
-        return self._half_ways.count(samples)
+        return self._half_hops.count(samples)
 
     def steps(self) -> list[Step]:
         halved = [step for halver in self._halvers for step in halver.steps()]
-        is_given: list[Step] = [np.ones_like, Slicer(self._half_ways, BLOCK_SAMPLES), self._ends]
+        is_given: list[Step] = [
+            np.ones_like,
+            Slicer(self._half_hops, BLOCK_SAMPLES),
+            self._window_ends,
+        ]
         return [Branches([*halved, _as_column], is_given), _product_of_columns]
 
-    def _ends(self, block: Block) -> Block:
-        return block[self._half_ways.size - 1 :: self._factor, None]
+    def _window_ends(self, block: Block) -> Block:
+        return block[self._half_hops.size - 1 :: self._factor, None]
 
     def export(self, graph: Graph, x: Sequences) -> Sequences:
         ones = graph.Expand(1.0, graph.integers(x.values.size(0), x.values.size(1)))
-        covered = x.with_values(ones).slide(self._half_ways)
-        ends = graph.frames(covered.values, self._half_ways.size, self._factor).slice(2, -1)
+        covered = x.with_values(ones).slide(self._half_hops)
+        ends = graph.frames(covered.values, self._half_hops.size, self._factor).slice(2, -1)
         for halver in self._halvers:
             x = halver.export(graph, x)
         halved = x.with_values(graph.Unsqueeze(x.values, [2]), (1,))
@@ -90,12 +97,14 @@ class Decimator:
 
 
 class Octave:
-    """One octave's filters, from samples to `[frames, 2 * bins]` real and imaginary parts."""
+    """One octave's filters, from samples to `[frames, 2 * bins]` real and imaginary parts.
+
+    `frequencies` are in cycles a sample, from the lowest.
+    """
 
     def __init__(
         self, wavelets: Wavelets, frequencies: Floats, gains: Floats, hop: int, pad_mode: PadMode
     ) -> None:
-        """`frequencies` are in cycles a sample, from the lowest."""
         self._wavelets, self._frequencies, self._gains = wavelets, frequencies, gains
         size = wavelets.frame_length(frequencies[0])
         self.sliding = Sliding(size, hop, size // 2, size // 2, pad_mode)
@@ -104,10 +113,9 @@ class Octave:
     @cached_property
     def _matrix(self) -> Block:
         kernels = np.empty((self.sliding.size, len(self._frequencies)), np.complex64)
-        for column, (frequency, gain) in enumerate(
-            zip(self._frequencies, self._gains, strict=True)
-        ):
-            kernels[:, column] = gain * self._wavelets.kernel(frequency, self.sliding.size)
+        for column, frequency in enumerate(self._frequencies):
+            kernel = self._wavelets.kernel(frequency, self.sliding.size)
+            kernels[:, column] = self._gains[column] * kernel
         return kernels.view(np.float32)
 
     def steps(self) -> list[Step]:

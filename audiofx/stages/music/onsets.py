@@ -49,7 +49,7 @@ class OnsetStrength(SlidingStage):
         keys = self.keys
         n_fft = keys.n_fft or self.source.n_fft or LIBROSA_N_FFT
         shift = floor(n_fft / (2 * self.source.hop_samples)) if keys.center else 0
-        return Sliding(keys.lag + 1, 1, keys.lag + shift, -shift, value=ABOVE_ALL)
+        return Sliding(keys.lag + 1, hop=1, before=keys.lag + shift, after=-shift, value=ABOVE_ALL)
 
     @property
     def batch(self) -> int:

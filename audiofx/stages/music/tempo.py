@@ -69,18 +69,20 @@ class Tempo(Stage):
         return taper("hann", self.periods, periodic=True).astype(np.float32)
 
     @property
-    def _frames_a_minute(self) -> float:
+    def _frames_per_minute(self) -> float:
         return 60 * self.source.sample_rate / self.source.hop_samples
 
     @cached_property
     def _shortest_period(self) -> int:
         """The fewest frames from beat to beat that `max_tempo` allows."""
-        return floor(self._frames_a_minute / self.keys.max_tempo) + 1 if self.keys.max_tempo else 1
+        return (
+            floor(self._frames_per_minute / self.keys.max_tempo) + 1 if self.keys.max_tempo else 1
+        )
 
     @cached_property
     def _tempi(self) -> Block:
         """The candidates in beats a minute, from the shortest period on."""
-        return self._frames_a_minute / np.arange(self._shortest_period, self.periods)
+        return self._frames_per_minute / np.arange(self._shortest_period, self.periods)
 
     @cached_property
     def _log_prior(self) -> Block:
@@ -104,6 +106,10 @@ class Tempo(Stage):
                 f"it takes one value a frame, but '{self.config.inputs[0]}' gives "
                 f"{self.source.row_size}. Put an onset_strength stage before it."
             )
+        self._check_ac_size()
+        return self.source.with_new_columns(1).but(form="pooled", timed=False)
+
+    def _check_ac_size(self) -> None:
         step = self.source.time_step
         if self.periods <= self._shortest_period:
             enough = ceil(100 * (self._shortest_period + 2) * step) / 100
@@ -116,13 +122,12 @@ class Tempo(Stage):
                 f"ac_size is {self.periods:,} frames, and the limit is {MAX_PERIODS:,}. "
                 f"Lower it to {0.99 * MAX_PERIODS * step:.3g}, or raise the hop."
             )
-        return self.source.with_new_columns(1).but(form="pooled", timed=False)
 
     def count(self, rows: int) -> int:
         return min(rows, 1)
 
     @cached_property
-    def _padding(self) -> Sliding:
+    def _sliding(self) -> Sliding:
         """The windows, one centred on each frame. Their padding is later ramped down to 0."""
         before = self.periods // 2
         return Sliding(self.periods, 1, before, self.periods - 1 - before, "edge")
@@ -137,7 +142,7 @@ class Tempo(Stage):
         spectrum. The spectra are averaged first, so one inverse serves the whole file.
         """
         return [
-            _Ramped(self._padding.before, self._padding.after),
+            _Ramped(self._sliding.before, self._sliding.after),
             Slicer(Sliding(self.periods), BLOCK_VALUES // self.n_fft),
             partial(frames_of, size=self.periods, hop=1),
             powers,
@@ -156,7 +161,8 @@ class Tempo(Stage):
     def _best_tempo(self, sums: Spool) -> Iterable[Block]:
         """Return one `[1, 1]` block with the tempo, given the rows of `_sum_and_count`."""
         total = np.sum([block.sum(axis=0, dtype=np.float64) for block in sums], axis=0)
-        correlations = np.fft.irfft(total[:-1] / total[-1])
+        mean_powers = total[:-1] / total[-1]
+        correlations = np.fft.irfft(mean_powers)
         candidates = correlations[self._shortest_period : self.periods]
         candidates = np.where(candidates > ROUNDING * correlations[0], candidates, 0)
         best = np.argmax(np.log1p(CORRELATION_GAIN * candidates) + self._log_prior)
@@ -166,21 +172,22 @@ class Tempo(Stage):
 
     def export(self, graph: Graph, x: Sequences) -> Sequences:
         spectra = self._export_spectra(graph, x)
-        pairs = graph.Unsqueeze(spectra.mean(), [3]) * np.array([1, 0])
+        pairs = graph.Unsqueeze(spectra.mean(), [3]) * np.array([1, 0])  # no imaginary part
         correlations = inverse_dft(graph, pairs, self.n_fft)
         candidates = correlations.slice(2, self._shortest_period, self.periods)
-        is_real = candidates > correlations.slice(2, 0, 1) * ROUNDING
-        scores = graph.Log(graph.Where(is_real, candidates, 0.0) * CORRELATION_GAIN + 1)
+        is_above_rounding = candidates > correlations.slice(2, 0, 1) * ROUNDING
+        scores = graph.Log(graph.Where(is_above_rounding, candidates, 0.0) * CORRELATION_GAIN + 1)
         best = graph.ArgMax(scores + self._log_prior, axis=2, dtype=np.int64)
         tempo = spectra.with_values(graph.constant(self._tempi).take(best, axis=0), (1,))
         return tempo.with_values(tempo.masked()).with_lengths(None)  # 0 for no frames
 
     def _export_spectra(self, graph: Graph, x: Sequences) -> Sequences:
         """Return each window's power spectrum, scaled to an energy of 1."""
-        covered, before = x.slide(self._padding), self._padding.before
+        covered, before = x.slide(self._sliding), self._sliding.before
         positions = graph.arange(-before, covered.values.size(1) - before)
-        outside = (positions - (x.real_rows().reshape(-1, 1) - 1)).at_least(positions * -1)
-        ramps = graph.Clip(1 - outside.astype(np.float32) / before, 0.0, 1.0)
+        last_frame = x.real_rows().reshape(-1, 1) - 1
+        frames_outside = (positions - last_frame).at_least(positions * -1)
+        ramps = graph.Clip(1 - frames_outside.astype(np.float32) / before, 0.0, 1.0)
         spare, bins = self.n_fft - self.periods, self.n_fft // 2 + 1
         onsets = graph.pad_time(graph.Squeeze(covered.values, [2]) * ramps, 0, spare, rank=2)
         spectrum = short_time_dft(graph, onsets, np.pad(self.window, (0, spare)), hop=1)

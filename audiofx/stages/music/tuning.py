@@ -15,21 +15,22 @@ Tuning = Literal["auto"] | Annotated[float, Field(ge=-100, le=100)]
 
 ESTIMATE_OBSTACLE = "a model's filters are fixed, but tuning is auto. Set tuning to a number."
 
-CANDIDATES = np.linspace(-0.5, 0.5, 101)
-"""The edges of the histogram. An estimate is the lower edge of its fullest cell."""
+HISTOGRAM_EDGES = np.linspace(-0.5, 0.5, 101)
+"""Detunings in bins. An estimate is the lower edge of the fullest cell."""
+MAX_ESTIMATE = HISTOGRAM_EDGES[-2]
 
 
-def estimate_tuning(spectra: Iterable[Block], hertz_a_bin: float, bins_per_octave: int) -> float:
+def estimate_tuning(spectra: Iterable[Block], hertz_per_bin: float, bins_per_octave: int) -> float:
     """Return the commonest detuning of the higher half of all peaks, in bins, as librosa does."""
-    found = (spectral_peaks(block.reshape(-1, block.shape[-1]), hertz_a_bin) for block in spectra)
+    found = (spectral_peaks(block.reshape(-1, block.shape[-1]), hertz_per_bin) for block in spectra)
     peaks = Spool(block for block in found if len(block))
     if not len(peaks):
         return 0.0
     _, median_height = column_medians(peaks, len(peaks))
-    counts = np.zeros(len(CANDIDATES) - 1, np.int64)
+    counts = np.zeros(len(HISTOGRAM_EDGES) - 1, np.int64)
     for block in peaks:
         hertz, heights = block.T
         higher = hertz[heights >= median_height]
-        counts += np.histogram(detunings(higher, bins_per_octave), CANDIDATES)[0]
+        counts += np.histogram(detunings(higher, bins_per_octave), HISTOGRAM_EDGES)[0]
     peaks.close()
-    return float(CANDIDATES[counts.argmax()])
+    return float(HISTOGRAM_EDGES[counts.argmax()])

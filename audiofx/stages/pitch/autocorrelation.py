@@ -26,8 +26,8 @@ from audiofx.stages.pitch.tracker import Search, Tracker, track
 from audiofx.storage.spool import Spool
 from audiofx.streams import Replay, Step
 
-PERIODS_A_FRAME = 3
-BINS_AN_OCTAVE = 36
+PERIODS_PER_FRAME = 3
+BINS_PER_OCTAVE = 36
 CANDIDATES = 5
 
 COMPRESSION = 0.66
@@ -43,8 +43,8 @@ FINE_FRACTION, FINE_PERIODS = 0.75, (2.0, 4.6)
 
 VOICING_THRESHOLD = 0.44
 """What a peak must reach in a frame that lies `USUAL_DB` below the recording's loud level."""
-USUAL_DB, THRESHOLD_A_DB, LEAST_DB = 15.0, 0.012, 1.0
-SILENT_DB, SILENT_THRESHOLD_A_DB = 24.0, 0.025
+USUAL_DB, THRESHOLD_PER_DB, LEAST_DB = 15.0, 0.012, 1.0
+SILENT_DB, SILENT_THRESHOLD_PER_DB = 24.0, 0.025
 """From so far below, the threshold rises faster."""
 LEAST_LOUD_POWER = 1e-10
 OCTAVE_BONUS = 0.03
@@ -70,7 +70,7 @@ class _Correlator:
 
         hertz = np.arange(self._bins)[:, None] * rate / n_fft
         band_pass = _high_pass(hertz, RUMBLE_CORNER * search.f_min) / (1 + (hertz / cutoffs) ** 2)
-        cosines = np.cos(2 * np.pi * hertz / pitches) / _own_correlation(window, rate / pitches)
+        cosines = np.cos(2 * np.pi * hertz / pitches) / _window_correlation(window, rate / pitches)
         # Rumble correlates at every short lag. So the mean correlation up to the period, which is
         # 0 for a voice, is taken off.
         means = np.sinc(2 * hertz / pitches)
@@ -95,8 +95,8 @@ def _power_spectra(window: Block, n_fft: int, kernels: str) -> Callable[[Block],
     """Return a function from frames to the power spectra of those frames less their means."""
     window = window.astype(np.float32)
     if kernels != NUMPY and compiled.takes_fft_of(n_fft):
-        steps = compiled.Transform(window, n_fft, spectrum="power", remove_dc_offset=True)
-        return compiled.Spectrogram(kernels, len(window), steps)
+        transform = compiled.Transform(window, n_fft, spectrum="power", remove_dc_offset=True)
+        return compiled.Spectrogram(kernels, len(window), transform)
 
     def on_numpy(frames: Block) -> Block:
         spectra = windowed_fft(frames - frames.mean(axis=1, keepdims=True), window, n_fft)
@@ -105,7 +105,7 @@ def _power_spectra(window: Block, n_fft: int, kernels: str) -> Callable[[Block],
     return on_numpy
 
 
-def _own_correlation(window: Block, lags: Block) -> Block:
+def _window_correlation(window: Block, lags: Block) -> Block:
     """Return the fraction of a steady tone's correlation that the window leaves at these lags."""
     powers = np.abs(np.fft.rfft(window, 8 * len(window))) ** 2
     powers[powers < 1e-3 * powers[0]] = 0  # In a real spectrum, the side lobes lie under noise.
@@ -119,36 +119,30 @@ class Autocorrelation(Tracker):
 
     def __init__(self, search: Search, voicing_threshold: float, kernels: str) -> None:
         self._search, self._threshold, self._kernels = search, voicing_threshold, kernels
-        self._bins = ceil(BINS_AN_OCTAVE * log2(search.f_max / search.f_min)) + 1
+        self._bins = ceil(BINS_PER_OCTAVE * log2(search.f_max / search.f_min)) + 1
         # A peak has a neighbour on each side, so there is one more pitch at each end.
         pitches = self._pitch_at(np.arange(-1, self._bins + 1))
-        usual = PERIODS_A_FRAME * search.sample_rate / search.f_min
-        # Both windows have the same centre only if their lengths differ by an even number.
-        spare = search.frame_length - min(search.frame_length, usual) / 2
-        short = search.frame_length - 2 * int(spare / 2)
+        short_length = _short_window_length(search)
         self._long = _Correlator(search, search.frame_length, pitches, kernels)
-        self._short = _Correlator(search, short, pitches, kernels)
-        periods = pitches * short / search.sample_rate
-        self._short_fraction = np.interp(periods, SHORT_PERIODS, (0, SHORT_FRACTION)).astype(
-            np.float32
-        )
-        self._fine_fraction = np.interp(periods, FINE_PERIODS, (0, FINE_FRACTION)).astype(
-            np.float32
-        )
-        octaves_from_middle = (np.arange(self._bins) - self._bins / 2) / BINS_AN_OCTAVE
+        self._short = _Correlator(search, short_length, pitches, kernels)
+        periods_in_short = pitches * short_length / search.sample_rate
+        self._short_fraction = _ramp(periods_in_short, SHORT_PERIODS, SHORT_FRACTION)
+        self._fine_fraction = _ramp(periods_in_short, FINE_PERIODS, FINE_FRACTION)
+        octaves_from_middle = (np.arange(self._bins) - self._bins / 2) / BINS_PER_OCTAVE
         self._bonus = (OCTAVE_BONUS * octaves_from_middle).astype(np.float32)
         self._moves = _transitions(self._bins, search.hop_length / search.sample_rate)
 
     def _pitch_at(self, bins: Block) -> Block:
         """Return the pitch in Hz of these bins, which may be fractional."""
-        return np.asarray(self._search.f_min * 2 ** (bins / BINS_AN_OCTAVE))
+        return np.asarray(self._search.f_min * 2 ** (bins / BINS_PER_OCTAVE))
 
     def steps(self) -> list[Step]:
         return [self._candidates, Replay(self._decode)]
 
     def _candidates(self, frames: Block) -> Block:
         """Return the bins, scores and exact places of each frame's best peaks, and its power."""
-        (long, _), (short, power) = self._long(frames), self._short(frames)
+        long, _ = self._long(frames)
+        short, power = self._short(frames)
         difference = short - long
         correlation = long + difference * self._short_fraction
         below, middle, above = correlation[:, :-2], correlation[:, 1:-1], correlation[:, 2:]
@@ -156,14 +150,15 @@ class Autocorrelation(Tracker):
         is_peak = (middle > below) & (middle >= above)
         peaks = np.where(is_peak, heights.clip(NO_PEAK, 1) + self._bonus, np.float32(NO_PEAK))
         bins, scores = strongest(peaks, CANDIDATES, lowest=NO_PEAK)
-        places = _nearest_tops(long + difference * self._fine_fraction, bins + 1) - 1
+        fine_correlation = long + difference * self._fine_fraction
+        places = _nearest_tops(fine_correlation, bins + 1) - 1  # Its first column is bin -1.
         return np.concatenate([bins, scores, places, power[:, None]], axis=1, dtype=np.float32)
 
     def _thresholds(self, power: Block, loud: float) -> Block:
         """Return the height that a voiced frame's peak must reach. It rises for quieter frames."""
-        depth = -10 * np.log10(power / loud + 1e-12)
-        quieter = THRESHOLD_A_DB * (np.maximum(depth, LEAST_DB) - USUAL_DB)
-        silent = SILENT_THRESHOLD_A_DB * np.maximum(depth - SILENT_DB, 0)
+        db_below_loud = -10 * np.log10(power / loud + 1e-12)
+        quieter = THRESHOLD_PER_DB * (np.maximum(db_below_loud, LEAST_DB) - USUAL_DB)
+        silent = SILENT_THRESHOLD_PER_DB * np.maximum(db_below_loud - SILENT_DB, 0)
         return np.asarray(self._threshold + quieter + silent)
 
     def _scores(self, candidates: Block, loud: float) -> Block:
@@ -179,7 +174,8 @@ class Autocorrelation(Tracker):
         scores_of = partial(self._scores, loud=loud)
         for candidates, states in best_path(spool, scores_of, self._moves, self._kernels):
             bins, peaks, places = np.hsplit(candidates[:, :-1], 3)
-            rows, path, is_voiced = np.arange(len(states)), states % self._bins, states < self._bins
+            path, is_voiced = states % self._bins, states < self._bins
+            rows = np.arange(len(states))
             nearest = np.abs(bins - path[:, None]).argmin(axis=1)
             is_on_a_peak = bins[rows, nearest] == path
             f0 = self._pitch_at(np.where(is_on_a_peak, places[rows, nearest], path))
@@ -188,6 +184,19 @@ class Autocorrelation(Tracker):
             lowest, highest = np.where(is_voiced, 0.51, 0), np.where(is_voiced, 1, 0.49)
             voicing = np.clip(0.5 + margin, lowest, highest)
             yield track(f0.clip(self._search.f_min, self._search.f_max), voicing, is_voiced)
+
+
+def _short_window_length(search: Search) -> int:
+    """Return about half the frame's length, or half the usual length if the frame is longer."""
+    usual = PERIODS_PER_FRAME * search.sample_rate / search.f_min
+    spare = search.frame_length - min(search.frame_length, usual) / 2
+    # Both windows have the same centre only if their lengths differ by an even number.
+    return search.frame_length - 2 * int(spare / 2)
+
+
+def _ramp(x: Block, ends: tuple[float, float], height: float) -> Block:
+    """Return a line that rises from 0 to `height` as `x` goes from one end to the other."""
+    return np.interp(x, ends, (0, height)).astype(np.float32)
 
 
 def _vertex(below: Block, middle: Block, above: Block) -> tuple[Block, Block]:
@@ -218,13 +227,14 @@ def _transitions(bins: int, hop_seconds: float) -> Transitions:
 
     At a shorter hop more frames vote, so each costs more.
     """
-    frames_a_tuned_hop = TUNED_HOP_SECONDS / hop_seconds
-    reach = min(ceil(GLIDE_OCTAVES * BINS_AN_OCTAVE / min(frames_a_tuned_hop, 1)), bins - 1)
-    octaves = np.abs(np.arange(-reach, reach + 1)) / BINS_AN_OCTAVE
+    frames_per_tuned_hop = TUNED_HOP_SECONDS / hop_seconds
+    glide_bins = GLIDE_OCTAVES * BINS_PER_OCTAVE / min(frames_per_tuned_hop, 1)
+    reach = min(ceil(glide_bins), bins - 1)
+    octaves = np.abs(np.arange(-reach, reach + 1)) / BINS_PER_OCTAVE
     return Transitions(
-        step=(-GLIDE_COST * frames_a_tuned_hop * octaves).astype(np.float32),
+        step=(-GLIDE_COST * frames_per_tuned_hop * octaves).astype(np.float32),
         leave=np.zeros(bins, np.float32),
         stay=0.0,
-        change=-VOICING_COST * frames_a_tuned_hop,
-        jump=-JUMP_COST * frames_a_tuned_hop,
+        change=-VOICING_COST * frames_per_tuned_hop,
+        jump=-JUMP_COST * frames_per_tuned_hop,
     )

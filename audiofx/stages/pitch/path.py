@@ -19,14 +19,14 @@ def best_path(
     `scores_of` gives every state's own score in some frames. The pass forward keeps only the row
     where each section begins, and the pass back computes the section again from it.
     """
-    length = max(SECTION_VALUES // (2 * moves.bins), 16)
-    starts = range(0, max(len(frames) - 1, 1), length)
+    section_frames = max(SECTION_VALUES // (2 * moves.bins), 16)
+    starts = range(0, max(len(frames) - 1, 1), section_frames)
     first_row = scores_of(frames.read(0, 1))
     checkpoints = Spool([first_row - first_row.max()])
 
     def accumulated(section: int) -> Block:
         """Return a section's accumulated scores. Its last frame is the next one's first."""
-        scores = scores_of(frames.read(starts[section], starts[section] + length + 1))
+        scores = scores_of(frames.read(starts[section], starts[section] + section_frames + 1))
         scores[:1] = checkpoints.read(section, section + 1)
         accumulate_scores(moves, scores, kernels)
         return scores
@@ -38,7 +38,8 @@ def best_path(
     state = int(scores[-1].argmax())
     states_backwards = Spool([np.array([state])])
     for section in reversed(range(len(starts))):
-        scores = scores if section == len(starts) - 1 else accumulated(section)
+        if section < len(starts) - 1:  # The last section's scores are still at hand.
+            scores = accumulated(section)
         states = trace_back(moves, scores, state, kernels)
         states_backwards.append(states[-2::-1])
         state = int(states[0])
@@ -63,7 +64,8 @@ def strongest(values: Block, count: int, lowest: float) -> tuple[Block, Block]:
 
 def scattered(columns: Block, values: Block, width: int, elsewhere: float) -> Block:
     """Return `[rows, width]` with `values` at their `columns`, which undoes `strongest`."""
-    dense, rows = np.full((len(values), width), elsewhere, np.float32), np.arange(len(values))
+    dense = np.full((len(values), width), elsewhere, np.float32)
+    rows = np.arange(len(values))
     # Where there were too few, a column is found again. Its first value must be written last.
     for rank in reversed(range(values.shape[1])):
         dense[rows, columns[:, rank].astype(np.int64)] = values[:, rank]

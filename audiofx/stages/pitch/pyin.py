@@ -13,9 +13,9 @@ from audiofx.stages.pitch.yin import Differences, is_trough, refined
 from audiofx.storage.spool import Spool
 from audiofx.streams import Replay, Step
 
-BINS_A_SEMITONE = 10
-BINS_AN_OCTAVE = 12 * BINS_A_SEMITONE
-OCTAVES_A_SECOND = 35.92
+BINS_PER_SEMITONE = 10
+BINS_PER_OCTAVE = 12 * BINS_PER_SEMITONE
+MAX_OCTAVES_PER_SECOND = 35.92
 SWITCH_PROBABILITY = 0.01
 NO_TROUGH_PROBABILITY = 0.01
 NEXT_TROUGH = exp(-2)
@@ -35,7 +35,7 @@ class Pyin(Tracker):
 
     def __init__(self, search: Search, kernels: str) -> None:
         self._search, self._kernels, self._differences = search, kernels, Differences(search)
-        self._bins = floor(BINS_AN_OCTAVE * log2(search.f_max / search.f_min)) + 1
+        self._bins = floor(BINS_PER_OCTAVE * log2(search.f_max / search.f_min)) + 1
         self._moves = _transitions(self._bins, search.hop_length / search.sample_rate)
 
     def steps(self) -> list[Step]:
@@ -45,30 +45,32 @@ class Pyin(Tracker):
         """Return each frame's likeliest bins, their scores, and the probability of no voice."""
         differences, energy = self._differences.of(frames)
         rows, columns = np.nonzero(is_trough(differences))
-        chances = _trough_probabilities(rows, differences[rows, columns], len(frames))
-        rows, columns, chances = (each[chances > 0] for each in (rows, columns, chances))
+        probabilities = _trough_probabilities(rows, differences[rows, columns], len(frames))
+        possible = probabilities > 0
+        rows, columns, probabilities = rows[possible], columns[possible], probabilities[possible]
         periods = self._differences.shortest + refined(differences, rows, columns)
         octaves = np.log2(self._search.sample_rate / periods / self._search.f_min)
+        trough_bins = np.round(BINS_PER_OCTAVE * octaves).clip(0, self._bins).astype(int)
         by_bin = np.zeros((len(frames), self._bins + 1), np.float32)
-        by_bin[rows, np.round(BINS_AN_OCTAVE * octaves).clip(0, self._bins).astype(int)] = chances
+        by_bin[rows, trough_bins] = probabilities
         by_bin[:, -1] = 0  # above the range
         # Adding 0 times the energy passes on an overflow, which the bins would hide.
         unvoiced = (1 - by_bin.sum(axis=1, dtype=np.float64)).clip(0, 1) + 0 * energy
-        bins, chances = strongest(by_bin, CANDIDATES, lowest=0)
-        scores = np.log(chances).clip(IMPOSSIBLE, 0)
+        bins, probabilities = strongest(by_bin, CANDIDATES, lowest=0)
+        scores = np.log(probabilities).clip(IMPOSSIBLE, 0)
         return np.concatenate([bins, scores, unvoiced[:, None]], axis=1, dtype=np.float32)
 
     def _scores(self, candidates: Block) -> Block:
         """Return `[frames, 2 * bins]`: the log probability of each voiced, then unvoiced, state."""
-        bins, chances = candidates[:, :CANDIDATES], candidates[:, CANDIDATES:-1]
-        scores = scattered(bins, chances, 2 * self._bins, IMPOSSIBLE)
+        bins, bin_scores = candidates[:, :CANDIDATES], candidates[:, CANDIDATES:-1]
+        scores = scattered(bins, bin_scores, 2 * self._bins, IMPOSSIBLE)
         scores[:, self._bins :] = np.log(candidates[:, -1:] / self._bins).clip(IMPOSSIBLE, 0)
         return scores
 
     def _decode(self, spool: Spool) -> Iterator[Block]:
         """Yield the pitch track along the best path through a whole file's candidates."""
         for candidates, states in best_path(spool, self._scores, self._moves, self._kernels):
-            f0 = self._search.f_min * 2 ** (states % self._bins / BINS_AN_OCTAVE)
+            f0 = self._search.f_min * 2 ** (states % self._bins / BINS_PER_OCTAVE)
             yield track(f0, 1 - candidates[:, -1], states < self._bins)
 
 
@@ -87,9 +89,11 @@ def _trough_probabilities(rows: Block, depths: Block, frames: int) -> Block:
 
     probabilities = np.zeros(len(rows), np.float32)
     usable = np.flatnonzero(first_above < count)
-    places = np.arange(len(usable)) - np.searchsorted(rows[usable], rows[usable])
+    first_of_frame = np.searchsorted(rows[usable], rows[usable])
+    places = np.arange(len(usable)) - first_of_frame
     lies_under = np.triu(np.ones((count, count), np.float32))
     decays = np.where(lies_under, np.float32(NEXT_TROUGH), np.float32(1))
+    # Every frame's first trough takes its portions, then every frame's second, and so on.
     for place in range(places.max(initial=-1) + 1):
         troughs = usable[places == place]
         remaining, first = portions[rows[troughs]], first_above[troughs]
@@ -98,7 +102,8 @@ def _trough_probabilities(rows: Block, depths: Block, frames: int) -> Block:
 
     # The deepest trough gets a little of each threshold that has none under it.
     by_depth = np.lexsort((depths, rows))
-    deepest = by_depth[np.flatnonzero(np.diff(rows, prepend=-1))]
+    frame_starts = np.flatnonzero(np.diff(rows, prepend=-1))
+    deepest = by_depth[frame_starts]
     unclaimed = np.cumsum([0, *THRESHOLD_PROBABILITIES])[first_above[deepest]]
     probabilities[deepest] += NO_TROUGH_PROBABILITY * unclaimed
     return probabilities
@@ -109,7 +114,7 @@ def _transitions(bins: int, hop_seconds: float) -> Transitions:
 
     A step's probability falls off as a triangle, and those from one bin add up to 1.
     """
-    reach = round(OCTAVES_A_SECOND * 12 * hop_seconds) * BINS_A_SEMITONE // 2
+    reach = round(MAX_OCTAVES_PER_SECOND * 12 * hop_seconds) * BINS_PER_SEMITONE // 2
     possible = min(reach, bins - 1)
     triangle = 1 - np.abs(np.arange(-possible, possible + 1)) / (reach + 1)
     totals = np.convolve(np.ones(bins), triangle)[possible : possible + bins]

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from functools import cached_property
 from math import ceil, floor
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
 import numpy as np
 from pydantic import Field, model_validator
@@ -34,6 +34,7 @@ YIN_VOICING_THRESHOLD = 0.55
 MAX_FRAME = 1 << 16
 BLOCK_VALUES = 1 << 18
 LEAST_RANGE = 1.1
+"""The least ratio of `f_max` to `f_min`."""
 
 
 class Pitch(Stage):
@@ -91,7 +92,7 @@ class Pitch(Stage):
     def _frame_length(self) -> int:
         keys, longest_period = self.keys, self.source.sample_rate / self.keys.f_min
         if keys.method == "autocorrelation":
-            usual = 2 * round(autocorrelation.PERIODS_A_FRAME * longest_period / 2)
+            usual = 2 * round(autocorrelation.PERIODS_PER_FRAME * longest_period / 2)
         else:
             usual = LIBROSA_FRAME
         return keys.frame_length or min(usual, MAX_FRAME)
@@ -146,7 +147,7 @@ class Pitch(Stage):
         return None
 
     def infer(self) -> Spec:
-        _ = self._search
+        _ = self._search  # Raises now if the range does not fit.
         retimed_by = self.source.retimed_by
         return self.sliding.timed(self.source).but(
             form="frames",
@@ -161,9 +162,11 @@ class Pitch(Stage):
         return self.sliding.count(rows)
 
     def with_ties_moved(self, factor: float) -> Self:
-        keys: dict[str, Any] = {"trough_threshold": self.keys.trough_threshold * factor}
-        keys["voicing_threshold"] = (self.keys.voicing_threshold or YIN_VOICING_THRESHOLD) * factor
-        return type(self)(self.config.with_keys(**keys), self.source)
+        config = self.config.with_keys(
+            trough_threshold=self.keys.trough_threshold * factor,
+            voicing_threshold=(self.keys.voicing_threshold or YIN_VOICING_THRESHOLD) * factor,
+        )
+        return type(self)(config, self.source)
 
     def tracker(self, kernels: str) -> Tracker:
         """Return the method's tracker, with its constants built for these kernels."""
@@ -211,6 +214,7 @@ class Pitch(Stage):
         if not self.drops_rows:
             return rows
         voiced = covered.with_values(is_voiced.astype(np.float32), (1,))
+        # As in `frames_to_keep`, the first frame stays if none is voiced.
         is_first = (graph.arange(0, f0.size(1)) < 1).astype(np.float32).reshape(1, -1, 1)
         keep = voiced.with_values(voiced.values + is_first * (1 - voiced.max()))
         return export_drop_rows(rows, keep.masked())

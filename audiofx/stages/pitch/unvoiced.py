@@ -24,14 +24,18 @@ def zeroed(track: Block) -> Block:
 def interpolated(track: Spool) -> Iterator[Block]:
     """Yield the rows with a straight line across each gap. The ends hold the nearest pitch."""
     anchors = Spool(filter(len, _voiced_frames(track)))
-    start = passed = 0
+    start = voiced_before = 0
     for block in track:
-        rows, voiced = zeroed(block), int(np.count_nonzero(block[:, IS_VOICED]))
+        rows = zeroed(block)
+        voiced_here = int(np.count_nonzero(block[:, IS_VOICED]))
         if len(anchors):
-            frames, f0 = anchors.read(max(passed - 1, 0), passed + voiced + 1).T
+            # The block's own voiced frames, and the nearest one on each side of it.
+            first, stop = max(voiced_before - 1, 0), voiced_before + voiced_here + 1
+            frames, f0 = anchors.read(first, stop).T
             rows[:, F0] = np.interp(np.arange(start, start + len(block)), frames, f0)
         yield rows
-        start, passed = start + len(block), passed + voiced
+        start += len(block)
+        voiced_before += voiced_here
 
 
 def _voiced_frames(track: Spool) -> Iterator[Block]:

@@ -62,16 +62,19 @@ def is_trough(differences: Block) -> Block:
     """Return where the differences have fallen and do not fall further. The ends may be troughs."""
     falls = differences[:, 1:] < differences[:, :-1]
     troughs = np.empty(differences.shape, bool)
-    troughs[:, 0], troughs[:, -1] = differences[:, 0] < differences[:, 1], falls[:, -1]
+    troughs[:, 0] = differences[:, 0] < differences[:, 1]
     troughs[:, 1:-1] = falls[:, :-1] & ~falls[:, 1:]
+    troughs[:, -1] = falls[:, -1]
     return troughs
 
 
 def refined(differences: Block, frames: Block, columns: Block) -> Block:
     """Return these columns, each moved to the lowest point of a parabola through its neighbours."""
     last = differences.shape[1] - 1
-    before, after = (differences[frames, (columns + side).clip(0, last)] for side in (-1, 1))
-    curvature, slope = before + after - 2 * differences[frames, columns], (after - before) / 2
+    before = differences[frames, (columns - 1).clip(0, last)]
+    after = differences[frames, (columns + 1).clip(0, last)]
+    curvature = before + after - 2 * differences[frames, columns]
+    slope = (after - before) / 2
     is_near = (np.abs(slope) < np.abs(curvature)) & (columns > 0) & (columns < last)
     return np.asarray(columns - np.where(is_near, slope / curvature, 0))
 
@@ -108,7 +111,8 @@ class Yin(Tracker):
         deepest = graph.ArgMin(differences, axis=2, dtype=np.int64)
         chosen = graph.Where(first_deep <= last, first_deep, deepest)
         before, depth, after = at(chosen - 1), at(chosen), at(chosen + 1)
-        curvature, slope = before + after - 2 * depth, (after - before) / 2
+        curvature = before + after - 2 * depth
+        slope = (after - before) / 2
         is_near = (graph.Abs(slope) < graph.Abs(curvature)) & (chosen > 0) & (chosen < last)
         shift = graph.Where(is_near, slope / graph.Where(is_near, curvature, 1.0), 0.0)
         period = (chosen + self._differences.shortest).astype(np.float32) - shift
@@ -118,6 +122,7 @@ class Yin(Tracker):
 
 def _export_is_trough(graph: Graph, differences: Value) -> Value:
     earlier, later = differences.slice(2, 0, -1), differences.slice(2, 1)
-    falls, first_is_trough = later < earlier, (earlier < later).slice(2, 0, 1)
+    falls = later < earlier
+    first_is_trough = (earlier < later).slice(2, 0, 1)
     inside = falls.slice(2, 0, -1) & graph.Not(falls.slice(2, 1))
     return graph.Concat(first_is_trough, inside, falls.slice(2, -1), axis=2)
