@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import closing
 from functools import partial
+from math import ceil
 from typing import TYPE_CHECKING, Annotated, NamedTuple
 
 import numpy as np
@@ -61,7 +62,8 @@ class Noise(MixingStage):
             drawn.update(file=name, start=start)
         else:
             noise = Spool(rng.standard_normal(len(block), np.float32) for block in samples)
-        gain = (energy(samples) / energy(noise) / 10 ** (snr / 10)) ** 0.5
+        power_ratio = 10 ** (snr / 10)
+        gain = (energy(samples) / energy(noise) / power_ratio) ** 0.5
         with closing(noise):
             for block, noise_block in zip(samples, noise, strict=True):
                 yield block + gain * noise_block
@@ -71,7 +73,7 @@ class Noise(MixingStage):
         with closing(open_decoder(path, AudioOptions())) as decoder:
             rate = decoder.info.sample_rate
             available = decoder.info.samples or probe(path, count=True).samples or 0
-            needed = -(-length * rate // self.sample_rate)
+            needed = -(-length * rate // self.sample_rate)  # at the file's rate, rounded up
             first = int(rng.integers(max(available - needed, 0), endpoint=True))
             options = AudioOptions(
                 sample_rate=self.sample_rate, start=first / rate, duration=needed / rate
@@ -93,8 +95,10 @@ def _is_silent(samples: Spool) -> bool:
 def _looped(samples: Spool, offset: int, length: int) -> Iterator[Block]:
     """Yield `length` samples from `offset` on, going back to the first after the last."""
     for done in range(0, length, BLOCK_SAMPLES):
-        start, count = (offset + done) % len(samples), min(BLOCK_SAMPLES, length - done)
+        start = (offset + done) % len(samples)
+        count = min(BLOCK_SAMPLES, length - done)
         to_the_end = samples.read(start, start + count)
         from_the_start = samples.read(0, min(start, count - len(to_the_end)))
         one_round = np.concatenate([to_the_end, from_the_start])
-        yield np.tile(one_round, -(-count // len(one_round)))[:count]
+        rounds = ceil(count / len(one_round))
+        yield np.tile(one_round, rounds)[:count]

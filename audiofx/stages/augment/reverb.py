@@ -103,7 +103,8 @@ def _convolved(samples: Spool, response: Block) -> Iterator[Block]:
     size = fft.next_fast_len(hop + overlap, real=True)
     spectrum = fft.rfft(response, size)
     for start in range(0, length, hop):
-        count, first = min(hop, length - start), start + peak - overlap
+        count = min(hop, length - start)
+        first = start + peak - overlap
         dry = samples.read(max(first, 0), first + overlap + count)
         dry = np.pad(dry, (max(-first, 0), 0))
         yield fft.irfft(fft.rfft(dry, size) * spectrum, size)[overlap : overlap + count]

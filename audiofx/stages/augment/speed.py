@@ -65,5 +65,7 @@ class _Resampling(Stream):
         for block in blocks:
             if len(samples := self._resampler.resample_chunk(np.ascontiguousarray(block))):
                 yield samples
-        if final and len(samples := self._resampler.resample_chunk(np.empty(0, np.float32), True)):
-            yield samples
+        if final:
+            tail = self._resampler.resample_chunk(np.empty(0, np.float32), last=True)
+            if len(tail):
+                yield tail

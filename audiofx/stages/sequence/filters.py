@@ -66,7 +66,8 @@ class Deltas(SlidingStage):
     def _filters(self) -> Block:
         """`[order + 1, window]`: the filter that passes a frame on, then one for each order."""
         ramp = np.arange(self.keys.width) - self.keys.width // 2
-        filters = [np.eye(self.sliding.size)[self.sliding.before]]
+        identity = np.eye(self.sliding.size)[self.sliding.before]
+        filters = [identity]
         for _ in range(self.keys.order):
             filters.append(np.convolve(filters[-1], ramp / (ramp @ ramp), "same"))
         return np.array(filters, np.float32)

@@ -23,10 +23,11 @@ Reach = Annotated[int, Field(ge=0, le=1000)]
 
 _ABOVE_NOISE = 4.0
 """Sound has 6 dB more than the noise around it."""
-_TICKS_A_SAMPLE = 1 << 12
-_DECIDED_FRAMES = 1 << 12
 _ALWAYS_SOUND = 0.5
 """Within 3 dB of the loud level, even a steady sound is kept."""
+_TICKS_PER_SAMPLE = 1 << 12
+_DECIDED_FRAMES = 1 << 12
+"""How many frames look up their decisions at once."""
 
 
 class Gate(Stage):
@@ -99,10 +100,10 @@ class Gate(Stage):
         Times are whole ticks here, so that both round a tie the same way.
         """
         assert self.guide
-        ticks_a_second = _TICKS_A_SAMPLE * self.source.sample_rate
+        ticks_per_second = _TICKS_PER_SAMPLE * self.source.sample_rate
         lead = self.source.time_offset - self.guide.time_offset + self.guide.time_step / 2
         start, step, guide_step = (
-            round(seconds * ticks_a_second)
+            round(seconds * ticks_per_second)
             for seconds in (lead, self.source.time_step, self.guide.time_step)
         )
         return larger(frames * step + start, 0) // guide_step
@@ -110,7 +111,7 @@ class Gate(Stage):
     def steps(self) -> list[Step]:
         if self.guide:
             return [Measured([lambda rows: rows[:, -1]], self._follow_decisions)]
-        return [Retime(self._retime)]
+        return [Retime(self._follow_energy)]
 
     def _follow_decisions(self, spool: Spool, decisions: Spool) -> tuple[Iterable[Block], Clock]:
         """Return the frames that the `decision` stage calls sound, and their clock."""
@@ -126,7 +127,7 @@ class Gate(Stage):
         keep = _moving(np.max, lasting, self.keys.margin)
         return drop_rows(spool, Spool(keep), self.source)
 
-    def _retime(self, spool: Spool) -> tuple[Iterable[Block], Clock]:
+    def _follow_energy(self, spool: Spool) -> tuple[Iterable[Block], Clock]:
         """Return the frames that their energy shows to be sound, and their clock."""
         keep = self._frames_to_keep(Spool(block.sum(axis=1) for block in spool))
         return drop_rows(spool, keep, self.source)
@@ -137,42 +138,50 @@ class Gate(Stage):
         loud = loud_level(held)
         peaks = _moving(np.max, energy, self.keys.hold)
         noise = Spool(_moving(np.min, peaks, self.keys.noise_reach))
-        limits = loud * self._least_fraction, loud * _ALWAYS_SOUND
+        lowest, highest = loud * self._least_fraction, loud * _ALWAYS_SOUND
+        has_sound = loud > self.keys.silence
         sound = (
-            (block > np.clip(_ABOVE_NOISE * floor, *limits)) & (loud > self.keys.silence)
+            (block > np.clip(_ABOVE_NOISE * floor, lowest, highest)) & has_sound
             for block, floor in zip_with_spool(held, noise)
         )
         return Spool(_moving(np.max, sound, self.keys.margin))
 
     def export(self, graph: Graph, x: Sequences) -> Sequences:
         energy, hold = graph.reduce("Sum", x.values, [2]), self.keys.hold
-        held = _lowest(x, energy, hold)
-        noise = _lowest(x, _highest(x, energy, hold), self.keys.noise_reach)
-        amplitude_sum = graph.Max(graph.reduce("Sum", graph.Sqrt(held), [1]), 1e-30)
-        amplitude = graph.reduce("Sum", held, [1]) / amplitude_sum
-        loud = amplitude * amplitude
+        held = _export_moving_min(x, energy, hold)
+        noise = _export_moving_min(x, _export_moving_max(x, energy, hold), self.keys.noise_reach)
+        loud = _export_loud_level(graph, held)
         least = graph.Max(noise * _ABOVE_NOISE, loud * self._least_fraction)
-        sound = (held > graph.Min(least, loud * _ALWAYS_SOUND)) & (loud > self.keys.silence)
-        return export_drop_rows(x, _highest(x, sound.astype(np.float32), self.keys.margin))
+        threshold = graph.Min(least, loud * _ALWAYS_SOUND)
+        sound = (held > threshold) & (loud > self.keys.silence)
+        keep = _export_moving_max(x, sound.astype(np.float32), self.keys.margin)
+        return export_drop_rows(x, keep)
 
     def export_guided(self, graph: Graph, x: Sequences, guide: Sequences) -> Sequences:
         last_row = (guide.real_rows() - 1).at_least(0).reshape(-1, 1)
         rows = self._nearest_decisions(graph.arange(0, x.values.size(1))).at_most(last_row)
         sound = graph.rows_at(guide.values.slice(2, -1), rows) > self.keys.threshold
-        held = _lowest(x, sound.astype(np.float32), self.keys.hold)
-        return export_drop_rows(x, _highest(x, held, self.keys.margin))
+        held = _export_moving_min(x, sound.astype(np.float32), self.keys.hold)
+        return export_drop_rows(x, _export_moving_max(x, held, self.keys.margin))
 
 
-def _highest(x: Sequences, values: Value, reach: int) -> Value:
+def _export_loud_level(graph: Graph, powers: Value) -> Value:
+    """Add `loud_level` to a graph, for `[batch, time, 1]` with zeros past each length."""
+    amplitude_sum = graph.Max(graph.reduce("Sum", graph.Sqrt(powers), [1]), 1e-30)
+    amplitude = graph.reduce("Sum", powers, [1]) / amplitude_sum
+    return amplitude * amplitude
+
+
+def _export_moving_max(x: Sequences, values: Value, reach: int) -> Value:
     """Return the maximum of `[batch, time, 1]` within `reach` of each of the real rows of `x`."""
     values = x.with_values(values, (1,)).masked(-LARGEST).transpose(0, 2, 1)
     pooled = x.graph.MaxPool(values, kernel_shape=[2 * reach + 1], pads=[reach] * 2)
     return x.with_values(pooled.transpose(0, 2, 1), (1,)).masked()
 
 
-def _lowest(x: Sequences, values: Value, reach: int) -> Value:
-    """Return the minimum as `_highest` does the maximum. The values must not be negative."""
-    return x.graph.Abs(_highest(x, x.graph.Neg(values), reach))
+def _export_moving_min(x: Sequences, values: Value, reach: int) -> Value:
+    """Return the minimum within `reach` of each row. The values must not be negative."""
+    return x.graph.Abs(_export_moving_max(x, x.graph.Neg(values), reach))
 
 
 def _moving(extreme: Callable[..., Any], blocks: Iterable[Block], reach: int) -> Iterator[Block]:

@@ -82,7 +82,7 @@ class Pad(Stage):
     def waits(self) -> bool:
         return not self.keys.inside and any(sliding.waits for sliding in self._slidings)
 
-    def infer(self) -> Spec:
+    def _check_keys(self) -> None:
         rows = max(*map(abs, self.keys.pads), self.keys.length or self.keys.multiple_of)
         if self.keys.inside and rows > MAX_INSIDE:
             raise UsageError(
@@ -92,6 +92,9 @@ class Pad(Stage):
             raise UsageError(f"{rows:,} rows pass the limit of {MAX_PADDED_VALUES:,} values.")
         if self.keys.value and self.source.form == "complex":
             raise UsageError("a complex STFT can only be padded with the value 0.")
+
+    def infer(self) -> Spec:
+        self._check_keys()
         if not self.keys.inside:
             return Sliding(before=self.keys.pads[0]).timed(self.source)
         if not self._insides:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from functools import cached_property
+from math import prod
 from typing import Any, Literal, get_args
 
 import numpy as np
@@ -62,19 +63,27 @@ class Pool(Stage):
     def waits(self) -> bool:
         return self.source.form == "frames"
 
-    def infer(self) -> Spec:
+    def _warn_of_unvoiced_zeros(self) -> None:
         if self.source.has_unvoiced_zeros and set(self.statistics) - {"max", "last"}:
             warn(
                 f"Stage '{self.name}' counts unvoiced frames as a pitch of 0 Hz. For the voiced "
                 "frames alone, set unvoiced: drop in the pitch stage, and pool it by itself."
             )
+
+    def infer(self) -> Spec:
+        self._warn_of_unvoiced_zeros()
         width = self.source.shape[-1]
-        form = "pooled" if self.waits else "frames"
-        spec = self.source.but(form=form, shape=(width,), timed=not self.waits, backward_columns=0)
-        spec = spec.but(has_unvoiced_zeros=False)
+        spec = self.source.but(
+            form="pooled" if self.waits else "frames",
+            shape=(width,),
+            timed=not self.waits,
+            backward_columns=0,
+            has_unvoiced_zeros=False,
+        )
         if len(self.statistics) > 1:
             spec = spec.regrouped(len(self.statistics) * width)
-        if self.keys.mode not in self.statistics:  # a list, even of one, or mean_std
+        is_list = self.keys.mode not in self.statistics  # even of one, or mean_std
+        if is_list:
             suffixes = [f"_{statistic}" for statistic in self.statistics]
             spec = spec.but(columns=suffixed(self.source.columns, suffixes))
         return spec.but(unit="value") if "var" in self.statistics else spec
@@ -111,6 +120,7 @@ class Pool(Stage):
         """
         first = x.values.slice(1, 0, 1)
         last = graph.rows_at(x.values, (x.real_rows() - 1).at_least(0).reshape(-1, 1))
+        # Measured from the first row, a large mean costs no precision, as in `Moments`.
         mean_offset = x.with_values(x.values - first).mean()
         centred = x.values - first - mean_offset
         variance = x.with_values(centred * centred).mean()
@@ -121,10 +131,10 @@ class Pool(Stage):
             "min": x.min(),
             "max": x.max(),
             "median": x.median(),
-            "last": graph.Where(self.ran_backward, first, last)
-            if self.source.backward_columns
-            else last,
+            "last": last,
         }
+        if self.source.backward_columns:
+            values["last"] = graph.Where(self.ran_backward, first, last)
         chosen = [values[statistic] for statistic in self.statistics]
         return chosen[0] if len(chosen) == 1 else graph.Concat(*chosen, axis=2)
 
@@ -136,23 +146,23 @@ class _Summary(Stream):
         self._pool = pool
         self._moments, self._spool = Moments(), Spool()
         self._values: dict[Statistic, Block] = {}
-        self._is_empty = True
+        self._row_shape: tuple[int, ...] | None = None
+        """None until the first block."""
 
     def feed(self, blocks: Iterable[Block], final: bool) -> Iterator[Block]:
         for block in blocks:
             self._add(block)
-        if final and not self._is_empty:
+        if final and self._row_shape is not None:
             values = [self._value_of(statistic) for statistic in self._pool.statistics]
             yield np.concatenate(values, axis=-1, dtype=np.float32)[None]
 
     def _add(self, block: Block) -> None:
         wanted, values = self._pool.statistics, self._values
-        self._is_empty = False
+        self._row_shape = block.shape[1:]
         if "mean" in wanted or "std" in wanted or "var" in wanted:
             self._moments.add(block)
         if "median" in wanted:
             self._spool.append(block.reshape(len(block), -1))
-            values["median"] = block[0]  # for its shape
         if "min" in wanted:
             values["min"] = np.minimum(values.get("min", block[0]), block.min(axis=0))
         if "max" in wanted:
@@ -170,12 +180,13 @@ class _Summary(Stream):
             case "var":
                 return np.square(self._moments.deviation())
             case "median":
-                return self._median().reshape(self._values["median"].shape)
+                return self._median()
         return self._values[statistic]
 
     def _median(self) -> Block:
+        assert self._row_shape is not None
         rows = len(self._spool)
         # The median's histograms take as much memory as 512 rows do.
-        if rows * self._values["median"].size > SORTED_VALUES and rows > 512:
-            return column_medians(self._spool, rows)
-        return np.asarray(np.median(self._spool.read(0, rows), axis=0))
+        if rows * prod(self._row_shape) > SORTED_VALUES and rows > 512:
+            return column_medians(self._spool, rows).reshape(self._row_shape)
+        return np.asarray(np.median(self._spool.read(0, rows), axis=0)).reshape(self._row_shape)

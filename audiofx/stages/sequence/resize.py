@@ -98,7 +98,8 @@ class Resize(FrameStage):
     def _stretch(self, spool: Spool) -> tuple[Iterator[Block], Clock]:
         """Return a whole file's rows resized to `frames`, and their clock."""
         frames, step = self.count(len(spool)), self.source.time_step
-        ratio, origin = len(spool) / frames, self.source.time_offset - step / 2
+        ratio = len(spool) / frames
+        origin = self.source.time_offset - step / 2
         rows = max(1, CACHE_VALUES // self.spec.row_size)
         batch = max(1, int(rows / max(ratio, 1)))
 
@@ -109,9 +110,10 @@ class Resize(FrameStage):
                 total = np.zeros((len(outputs), *self.spec.shape))
                 # One output row may span minutes, so its taps are read a part at a time.
                 for tap in range(0, indices.shape[1], rows):
-                    near, part = indices[:, tap : tap + rows], coefficients[:, tap : tap + rows]
-                    read = spool.read(near.min(), near.max() + 1)
-                    total += apply_taps(read, 0, near - near.min(), part)
+                    part = slice(tap, tap + rows)
+                    start, stop = indices[:, part].min(), indices[:, part].max() + 1
+                    inputs = spool.read(start, stop)
+                    total += apply_taps(inputs, 0, indices[:, part] - start, coefficients[:, part])
                 yield total.astype(np.float32)
 
         return blocks(), Clock(lambda times: origin + (times - origin) * ratio, ratio)
@@ -128,7 +130,8 @@ class Resize(FrameStage):
         if not (frames and self.waits):
             return x
         stretched = self._export_stretch(graph, x.values, x.real_rows(), frames)
-        return x.with_values(stretched).with_lengths(x.lengths and x.lengths.at_most(1) * frames)
+        lengths = x.lengths and x.lengths.at_most(1) * frames  # No rows stay no rows.
+        return x.with_values(stretched).with_lengths(lengths)
 
     def _export_stretch(self, graph: Graph, x: Value, lengths: Value, frames: int) -> Value:
         """Add `_stretch` to a graph, by computing its taps there.
@@ -148,9 +151,11 @@ class Resize(FrameStage):
         coefficients = self._export_kernel(graph, offsets / (2 * width).astype(np.float32))
         if self.keys.exclude_outside:
             coefficients = graph.Where((indices >= 0) & (indices < rows), coefficients, 0.0)
-        near = graph.rows_at(x, graph.Min(graph.Max(indices, 0), rows - 1).reshape(0, -1))
-        coefficients = graph.Unsqueeze(coefficients / graph.reduce("Sum", coefficients, [2]), [2])
-        return graph.Squeeze(coefficients @ near.reshape(0, frames, -1, *self.spec.shape), [2])
+        clipped = graph.Min(graph.Max(indices, 0), rows - 1)
+        tapped_rows = graph.rows_at(x, clipped.reshape(0, -1))
+        normalized = graph.Unsqueeze(coefficients / graph.reduce("Sum", coefficients, [2]), [2])
+        by_output = tapped_rows.reshape(0, frames, -1, *self.spec.shape)
+        return graph.Squeeze(normalized @ by_output, [2])
 
     def _export_kernel(self, graph: Graph, d: Value) -> Value:
         """Return the interpolation kernel at the distances `d`."""

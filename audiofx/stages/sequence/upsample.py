@@ -68,12 +68,10 @@ class Upsample(Stage):
             groups = self.keys.groups
             crop = self.keys.padding, self.keys.padding - self.keys.output_padding
         else:
-            taps, crop = np.ones(stride), (0, 0)
-            if self.keys.mode == "linear":
-                size, crop = 2 * stride - stride % 2, (stride // 2, stride // 2)
-                taps = 1 - np.abs(np.arange(size) - (size - 1) / 2) / stride
+            taps, crop = _interpolation_taps(self.keys.mode, stride)
             kernel, bias, groups = np.tile(taps, (channels, 1, 1)), None, channels
-        outputs, size = kernel.shape[1] * groups, (kernel.shape[2] - 1) * self.keys.dilation + 1
+        outputs = kernel.shape[1] * groups
+        size = (kernel.shape[2] - 1) * self.keys.dilation + 1
         if channels % groups or (bias is not None and len(bias) != outputs):
             raise UsageError(f"groups is {groups}, which does not suit the kernel {kernel.shape}.")
         spread = Spread.of(size, stride, crop, "constant" if self.keys.weights else "edge")
@@ -108,8 +106,16 @@ class Upsample(Stage):
     def export(self, graph: Graph, x: Sequences) -> Sequences:
         kernel, bias, _, spread = self._layer
         windows = x.slide(spread.window)
-        spread_out = graph.ConvTranspose(
-            windows.values.transpose(0, 2, 1), kernel, **self._attributes()
-        )
+        channels_first = windows.values.transpose(0, 2, 1)
+        spread_out = graph.ConvTranspose(channels_first, kernel, **self._attributes())
         trimmed = spread.export_trim(windows, spread_out.transpose(0, 2, 1), len(bias))
         return trimmed.with_values(trimmed.values + bias)
+
+
+def _interpolation_taps(mode: str, stride: int) -> tuple[Block, tuple[int, int]]:
+    """Return the kernel that interpolates one column, and the rows to cut from each end."""
+    if mode == "nearest":
+        return np.ones(stride), (0, 0)
+    size = 2 * stride - stride % 2
+    triangle = 1 - np.abs(np.arange(size) - (size - 1) / 2) / stride
+    return triangle, (stride // 2, stride // 2)

@@ -11,7 +11,8 @@ from audiofx.spec.sliding import PadMode, Sliding
 from audiofx.stages.base import SlidingStage
 from audiofx.stages.keys import Size, StageKeys, Width
 
-WINDOW_BATCH = 64
+MAX_BATCH_WINDOWS = 64
+MAX_BATCH_FRAMES = 160 * MAX_BATCH_WINDOWS
 
 
 class Window(SlidingStage):
@@ -49,9 +50,8 @@ class Window(SlidingStage):
     @property
     def batch(self) -> int:
         """How many windows to take at once. An LSTM gains more from many than from the cache."""
-        return min(
-            WINDOW_BATCH, WINDOW_BATCH * 160 // max(self.keys.frame_length, self.keys.hop_length)
-        )
+        frames = max(self.keys.frame_length, self.keys.hop_length)
+        return min(MAX_BATCH_WINDOWS, MAX_BATCH_FRAMES // frames)
 
     def infer(self) -> Spec:
         shape = self.keys.frame_length, *self.source.shape
@@ -81,9 +81,8 @@ class Stack(Window):
 
     @property
     def batch(self) -> int:
-        return CACHE_VALUES // (
-            max(self.keys.frame_length, self.keys.hop_length) * self.source.row_size
-        )
+        frames = max(self.keys.frame_length, self.keys.hop_length)
+        return CACHE_VALUES // (frames * self.source.row_size)
 
     def infer(self) -> Spec:
         spec = self.sliding.timed(self.source).but(window=self.source.window and self._extent)

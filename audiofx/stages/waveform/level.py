@@ -41,9 +41,8 @@ class Level(Stage):
         @model_validator(mode="after")
         def _one_target(self) -> Self:
             fields = type(self).model_fields
-            if self.lufs is not None and any(
-                getattr(self, key) != fields[key].default for key in ("dbfs", "measure")
-            ):
+            defaults = fields["dbfs"].default, fields["measure"].default
+            if self.lufs is not None and (self.dbfs, self.measure) != defaults:
                 raise ValueError("give either lufs, or dbfs and measure.")
             return self
 
@@ -97,8 +96,10 @@ class Level(Stage):
         elif self.keys.measure == "mean":
             level = sum(block.sum(dtype=np.float64) for block in amplitudes) / values
         else:
-            level = (sum(np.square(x, dtype=np.float64).sum() for x in amplitudes) / values) ** 0.5
-        return self._scaled(spool, self._target / float(level) if level > SILENCE else 1.0)
+            energy = sum(np.square(block, dtype=np.float64).sum() for block in amplitudes)
+            level = (energy / values) ** 0.5
+        gain = self._target / float(level) if level > SILENCE else 1.0
+        return self._scaled(spool, gain)
 
     def _scaled(self, spool: Spool, gain: float) -> Iterator[Block]:
         gain = max(gain, 1.0) if self.keys.increase_only else gain

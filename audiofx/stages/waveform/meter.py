@@ -105,7 +105,8 @@ def gated_power(powers: Spool, gain: float = 1.0) -> float:
         total = count = 0.0
         for block in powers:
             passing = block[~(block <= threshold / gain)]  # An overflow passes, and so shows.
-            total, count = total + passing.sum(dtype=np.float64), count + len(passing)
+            total += passing.sum(dtype=np.float64)
+            count += len(passing)
         return float(gain * total / max(count, 1))
 
     ungated = mean_above(ABSOLUTE_GATE)

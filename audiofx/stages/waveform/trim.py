@@ -68,8 +68,9 @@ class Trim(Stage):
         threshold = max(block.max() for block in rms) * self._least_fraction
         if not np.isfinite(threshold):
             raise InputError(f"The values before stage '{self.name}' overflow float32.")
-        start = _leading_frames_up_to(threshold, rms) * self.keys.hop_length
-        stop = (len(rms) - _leading_frames_up_to(threshold, reversed(rms))) * self.keys.hop_length
+        leading = _leading_silent_frames(threshold, rms)
+        trailing = _leading_silent_frames(threshold, reversed(rms))
+        start, stop = leading * self.keys.hop_length, (len(rms) - trailing) * self.keys.hop_length
         seconds = start * self.source.time_step
         return samples.blocks(start, stop), Clock(lambda times: times + seconds)
 
@@ -83,11 +84,11 @@ class Trim(Stage):
         stop = graph.reduce("Max", graph.Where(is_sound, numbers + 1, 0), [1]) * hop
         lengths = (stop.reshape(-1).at_most(x.real_rows()) - start.reshape(-1)).at_least(0)
         longest = graph.longest(lengths, samples)
-        kept = graph.rows_at(x.values, (start + graph.arange(0, longest)).at_most(samples - 1))
-        return x.with_values(kept).with_lengths(lengths)
+        positions = (start + graph.arange(0, longest)).at_most(samples - 1)
+        return x.with_values(graph.rows_at(x.values, positions)).with_lengths(lengths)
 
 
-def _leading_frames_up_to(threshold: float, blocks: Iterable[Block]) -> int:
+def _leading_silent_frames(threshold: float, blocks: Iterable[Block]) -> int:
     """Return how many frames come before the first one above `threshold`."""
     frames = 0
     for block in blocks:
