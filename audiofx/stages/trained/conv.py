@@ -1,6 +1,7 @@
 """A trained convolution."""
 
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,6 +15,12 @@ from audiofx.stages.inside import Inside
 from audiofx.stages.keys import File, Padding, StageKeys, Width
 from audiofx.streams import Step
 from audiofx.weights import conv_weights
+
+
+class _Layer(NamedTuple):
+    kernel: Block
+    """`[outputs, channels / groups, taps]`."""
+    bias: Block
 
 
 class Conv(SlidingStage):
@@ -40,22 +47,24 @@ class Conv(SlidingStage):
     keys: Keys
 
     @cached_property
-    def _layer(self) -> tuple[Block, Block]:
-        """The kernel, `[outputs, channels / groups, taps]`, and the bias."""
+    def _layer(self) -> _Layer:
         keys, channels = self.keys, self.source.shape[-1]
         kernel, bias = conv_weights(self.weights_file, keys.prefix, channels, keys.groups)
         if len(kernel) % keys.groups:
             raise UsageError(
                 f"groups is {keys.groups}, which does not suit the kernel {kernel.shape}."
             )
-        return kernel, np.zeros(len(kernel), np.float32) if bias is None else bias
+        if bias is None:
+            bias = np.zeros(len(kernel), np.float32)
+        return _Layer(kernel, bias)
 
     @cached_property
     def _filters(self) -> Filters:
-        return Filters(self._layer[0], self.keys.groups, [self.keys.stride], [self.keys.dilation])
+        keys = self.keys
+        return Filters(self._layer.kernel, keys.groups, [keys.stride], [keys.dilation])
 
     def geometry(self) -> Sliding:
-        keys, taps = self.keys, self._layer[0].shape[2]
+        keys, taps = self.keys, self._layer.kernel.shape[2]
         before, after = keys.padding if isinstance(keys.padding, tuple) else [keys.padding] * 2
         return Sliding((taps - 1) * keys.dilation + 1, keys.stride, before, after)
 
@@ -68,7 +77,7 @@ class Conv(SlidingStage):
         return max(super().batch, 64)  # Fewer rows would not pay for reading the weights.
 
     def infer(self) -> Spec:
-        outputs = len(self._layer[0])
+        outputs = len(self._layer.kernel)
         if self._inside:
             return self.source.with_new_columns(outputs).but(shape=(self._inside.windows, outputs))
         return super().infer().with_new_columns(outputs)
@@ -85,7 +94,7 @@ class Conv(SlidingStage):
     def _convolve(self, sequences: Block) -> Block:
         """Return `[sequences, time, outputs]` for padded `[sequences, time, channels]`."""
         result = self._filters.applied(sequences)
-        result += self._layer[1]
+        result += self._layer.bias
         return result
 
     def export(self, graph: Graph, x: Sequences) -> Sequences:

@@ -34,10 +34,13 @@ class Linear(FrameStage):
         """The `[inputs, outputs]` matrix, and the bias."""
         inputs = self.source.shape[-1]
         matrix, bias = linear_weights(self.weights_file, self.keys.prefix, inputs, self.keys.layout)
-        return matrix, np.zeros(matrix.shape[1], np.float32) if bias is None else bias
+        if bias is None:
+            bias = np.zeros(matrix.shape[1], np.float32)
+        return matrix, bias
 
     def infer(self) -> Spec:
-        return self.source.with_new_columns(len(self._affine[1]))
+        _, bias = self._affine
+        return self.source.with_new_columns(len(bias))
 
     def apply(self, block: Block) -> Block:
         matrix, bias = self._affine

@@ -10,7 +10,7 @@ from pydantic import Field, model_validator
 from audiofx.errors import UsageError
 from audiofx.graph import Graph, Sequences, Value
 from audiofx.kernels.choice import NUMPY
-from audiofx.ops.recurrent import RUNS_BACKWARD, AnyRecurrence, recurrence_on
+from audiofx.ops.recurrent import RUNS_BACKWARD, AnyRecurrence, State, recurrence_on
 from audiofx.schema import Options
 from audiofx.spec import Block, Spec
 from audiofx.stages.base import Stage
@@ -91,7 +91,8 @@ class Lstm(Stage):
 
     @property
     def waits(self) -> bool:
-        return self.source.form == "frames" and any(x.direction != "forward" for x in self.layers)
+        runs_backward = any(layer.direction != "forward" for layer in self.layers)
+        return self.source.form == "frames" and runs_backward
 
     def infer(self) -> Spec:
         directions, _, hidden = self.layers[-1].R.shape
@@ -107,38 +108,40 @@ class Lstm(Stage):
             return [partial(_inside_windows, passes)]
         if self.waits:
             return [Replay(partial(_over_the_file, passes))]
-        return [_scan(recurrence) for ((recurrence, _),) in passes]
+        # Each layer has one direction, which runs forwards.
+        return [_scan(recurrence) for layer in passes for recurrence, _ in layer]
 
     def export(self, graph: Graph, x: Sequences) -> Sequences:
         if self.source.form == "frames":
-            states = self._export_layers(graph, x.values, x.lengths, graph.streaming)
-            return x.with_values(states, self.spec.shape)
-        states = self._export_layers(graph, x.values.reshape(-1, *self.source.shape), None, False)
-        return x.with_flat_rows(states, self.spec.shape)
+            outputs = self._export_layers(graph, x.values, x.lengths, carry=graph.streaming)
+            return x.with_values(outputs, self.spec.shape)
+        windows = x.values.reshape(-1, *self.source.shape)
+        outputs = self._export_layers(graph, windows, lengths=None, carry=False)
+        return x.with_flat_rows(outputs, self.spec.shape)
 
     def _export_layers(self, graph: Graph, x: Value, lengths: Value | None, carry: bool) -> Value:
         """Add all layers, for `[batch, time, inputs]`. With `carry`, the state crosses chunks."""
-        steps = lengths and graph.Expand(graph.Max(lengths, 1), x.size(0)).astype(np.int32)
+        sequence_lens = lengths and graph.Expand(graph.Max(lengths, 1), x.size(0)).astype(np.int32)
         x = x.transpose(1, 0, 2)
         for layer in self.layers:
-            if steps and layer.direction != "forward":
-                x = _export_ragged(graph, x, layer, steps.astype(np.int64))
+            if sequence_lens and layer.direction != "forward":
+                x = _export_ragged(graph, x, layer, sequence_lens.astype(np.int64))
                 continue
             hidden = layer.R.shape[2]
             states = [graph.state(name, ("batch", hidden)) for name in ("h", "c")] if carry else []
             initial = [graph.Unsqueeze(state, [0]) for state, _ in states]
-            inputs = x, layer.W, layer.R, layer.B, steps, *initial
+            inputs = x, layer.W, layer.R, layer.B, sequence_lens, *initial
             x, *final = graph.outputs(
                 3, "LSTM", *inputs, hidden_size=hidden, direction=layer.direction
             )
             for (state, keep), latest in zip(states, final, strict=False):
                 has_frames = (lengths or x.size(0)) > 0  # A chunk without any leaves the state.
                 keep(graph.Where(has_frames, graph.Squeeze(latest, [0]), state))
-            x = x.transpose(0, 2, 1, 3).reshape(0, 0, -1)
+            x = x.transpose(0, 2, 1, 3).reshape(0, 0, -1)  # the directions side by side
         return x.transpose(1, 0, 2)
 
 
-def _export_ragged(graph: Graph, x: Value, layer: LstmLayer, steps: Value) -> Value:
+def _export_ragged(graph: Graph, x: Value, layer: LstmLayer, lengths: Value) -> Value:
     """Add a layer with a backward pass, for sequences of different lengths.
 
     OpenVINO starts a reverse pass in the padding, so each sequence is reversed instead.
@@ -146,9 +149,9 @@ def _export_ragged(graph: Graph, x: Value, layer: LstmLayer, steps: Value) -> Va
     passes = []
     for index, backward in enumerate(RUNS_BACKWARD[layer.direction]):
         weights = layer.W[[index]], layer.R[[index]], layer.B[[index]]
-        rows = graph.ReverseSequence(x, steps) if backward else x
+        rows = graph.ReverseSequence(x, lengths) if backward else x
         rows = graph.Squeeze(graph.LSTM(rows, *weights, hidden_size=layer.R.shape[2]), [1])
-        passes.append(graph.ReverseSequence(rows, steps) if backward else rows)
+        passes.append(graph.ReverseSequence(rows, lengths) if backward else rows)
     return graph.Concat(*passes, axis=2)
 
 
@@ -167,16 +170,15 @@ def _inside_windows(passes: Passes, block: Block) -> Block:
 def _over_the_file(passes: Passes, spool: Spool) -> Iterable[Block]:
     """Run all layers over a whole file, one after another."""
     for layer in passes:
-        spool = Spool(_side_by_side([_run_direction(spool, *direction) for direction in layer]))
+        outputs = [_run_direction(spool, recurrence, backward) for recurrence, backward in layer]
+        spool = Spool(_side_by_side(outputs))
     return spool
 
 
-def _scan(recurrence: AnyRecurrence) -> Scan[tuple[Block, Block] | None]:
+def _scan(recurrence: AnyRecurrence) -> Scan[State | None]:
     """Return a step that runs one direction forwards, and carries its state from block to block."""
 
-    def advance(
-        block: Block, state: tuple[Block, Block] | None
-    ) -> tuple[Block, tuple[Block, Block] | None]:
+    def advance(block: Block, state: State | None) -> tuple[Block, State | None]:
         outputs, state = recurrence(block[:, None], state)
         return outputs[:, 0], state
 

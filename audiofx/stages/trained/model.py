@@ -70,8 +70,8 @@ class Model(Stage):
 
     @cached_property
     def _probe(self) -> Probe:
-        rows_a_second = 1 / self.source.time_step if self._input.is_whole_file else 0
-        return Probe(self._session, self._input, rows_a_second)
+        rows_per_second = 1 / self.source.time_step if self._input.is_whole_file else 0
+        return Probe(self._session, self._input, rows_per_second)
 
     @cached_property
     def _output(self) -> ModelOutput:

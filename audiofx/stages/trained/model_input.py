@@ -55,7 +55,7 @@ class ModelInput:
         return examples
 
     def fits(self, declared: Shape) -> bool:
-        """Whether a model that declares this shape takes a batch of one such example."""
+        """Return whether a model that declares this shape takes a batch of one such example."""
         if len(declared) != len(self.shape):
             return False
         pairs = zip(declared, (1, *self.shape[1:]), strict=True)

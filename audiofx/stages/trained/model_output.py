@@ -12,15 +12,15 @@ from audiofx.spec.sliding import Count, larger, smaller
 class RowCount:
     """How many rows a model gives for an input's length.
 
-    It gives `rows` for exactly `length`, and `gain` more for each `stride` more. It takes no input
-    shorter than `shortest`.
+    It gives `rows` for exactly `length`, and `rows_per_stride` more for each `stride` more. It
+    takes no input shorter than `shortest`.
     """
 
     shortest: int
     length: int = 1
     rows: int = 1
     stride: int = 1
-    gain: int = 0
+    rows_per_stride: int = 0
 
     def __call__(self, length: Count) -> Count:
         """Return the rows for any length; 0 if it is too short."""
@@ -28,13 +28,13 @@ class RowCount:
         phase = -self.length % self.stride
         strides = (length + phase) // self.stride - (self.length + phase) // self.stride
         is_long_enough = smaller(larger(length - (self.shortest - 1), 0), 1)
-        rows: Count = larger(strides * self.gain + self.rows, 0) * is_long_enough
+        rows: Count = larger(strides * self.rows_per_stride + self.rows, 0) * is_long_enough
         return rows
 
     @property
     def step(self) -> float:
         """The input's rows from one row of the output to the next."""
-        return self.stride / self.gain
+        return self.stride / self.rows_per_stride
 
     @property
     def offset(self) -> float:

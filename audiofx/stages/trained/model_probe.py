@@ -28,19 +28,21 @@ LEAST_SHIFT = 0.2
 class Probe:
     """Runs a model on noise, to describe its output."""
 
-    def __init__(self, session: "ModelSession", feed: ModelInput, rows_a_second: float) -> None:
-        self._session, self._feed = session, feed
-        self._usual_length = max(LEAST_PROBE_ROWS, round(rows_a_second))
+    def __init__(
+        self, session: "ModelSession", model_input: ModelInput, rows_per_second: float
+    ) -> None:
+        self._session, self._input = session, model_input
+        self._usual_length = max(LEAST_PROBE_ROWS, round(rows_per_second))
         self._shapes: dict[int, tuple[int, ...] | None] = {}
         self._failure = ""
 
     def output(self) -> ModelOutput:
         """Describe the output. Raises UsageError if the model cannot take the input."""
-        length = self._feed.length
+        length = self._input.length
         if length is None:
             return self._of_any_length()
         shape = self._checked_shape(length)
-        if not self._feed.has_time:
+        if not self._input.has_time:
             return ModelOutput(shape, None, RowCount(length))
         return self._of_one_length(length, shape)
 
@@ -49,7 +51,7 @@ class Probe:
 
         None means that the model takes no batch.
         """
-        length = self._feed.length or max(n for n, shape in self._shapes.items() if shape)
+        length = self._input.length or max(n for n, shape in self._shapes.items() if shape)
         quiet, loud = self._noise(length), 3 * self._noise(length, seed=1)
         try:
             together = self._run(np.concatenate([quiet, loud]))
@@ -63,7 +65,7 @@ class Probe:
     def _of_any_length(self) -> ModelOutput:
         """Describe the output by comparing inputs of several lengths."""
         limit = MOST_PROBE_SECONDS * self._usual_length
-        shortest = _first(lambda length: bool(self._shape(length)), 1, limit)
+        shortest = _first_length(lambda length: bool(self._shape(length)), 1, limit)
         if shortest is None:
             raise self._refusal()
         longer = self._longer_than(shortest)
@@ -81,7 +83,7 @@ class Probe:
 
     def _of_one_length(self, length: int, shape: tuple[int, ...]) -> ModelOutput:
         """Describe the output of a model whose inputs all have this length."""
-        if len(shape) <= 2 and not self._feed.is_whole_file:
+        if len(shape) <= 2 and not self._input.is_whole_file:
             return ModelOutput(shape, None, RowCount(length))
         if (open_ended := self._if_any_length()) and open_ended.shape_for(length) == shape:
             return open_ended
@@ -95,7 +97,7 @@ class Probe:
         A model that takes other lengths too shows its time axis and its stride for certain.
         """
         declared = self._session.input_shape
-        open_ended = replace(self._feed, example=("time", *self._feed.example[1:]))
+        open_ended = replace(self._input, example=("time", *self._input.example[1:]))
         if declared and not open_ended.fits(declared):
             return None
         try:
@@ -118,13 +120,19 @@ class Probe:
             return shape[axis] if shape and axis < len(shape) else 0
 
         def next_growth(length: int) -> int | None:
-            return _first(lambda more: rows(more) > rows(length), length + 1, 2 * longer)
+            return _first_length(lambda more: rows(more) > rows(length), length + 1, 2 * longer)
 
         if not (first := next_growth(shortest)) or not (second := next_growth(first)):
             return None
-        count = RowCount(shortest, first, rows(first), second - first, rows(second) - rows(first))
+        count = RowCount(
+            shortest,
+            length=first,
+            rows=rows(first),
+            stride=second - first,
+            rows_per_stride=rows(second) - rows(first),
+        )
         # onnxruntime pools an input that is shorter than the kernel, against the rule.
-        shortest = _first(lambda length: count(length) > 0, shortest, first) or first
+        shortest = _first_length(lambda length: count(length) > 0, shortest, first) or first
         tested = shortest, shortest + 1, second + 1, longer - 1, longer
         if any(count(length) != rows(length) for length in tested):
             return None
@@ -136,14 +144,19 @@ class Probe:
         if len(shape) <= 2 or not axes:
             return None
         quarter, noise = max(length // 4, 1), self._noise(length)
-        unchanged, changes = self._run(noise), []
-        for part in (slice(quarter), slice(-quarter, None)):
+        unchanged = self._run(noise)
+
+        def effect_of_changing(part: slice) -> Block:
             changed = noise.copy()
             changed[:, part] = 2 * self._noise(quarter, seed=1)
-            changes.append(np.nan_to_num(np.abs(self._run(changed) - unchanged)))
-        early, late = changes
+            return np.asarray(np.nan_to_num(np.abs(self._run(changed) - unchanged)))
+
+        early = effect_of_changing(slice(quarter))
+        late = effect_of_changing(slice(-quarter, None))
         # Along a short axis, chance alone moves the centre by up to one place.
-        shifts = {x: _centre(late, x) - _centre(early, x) - 1 / shape[x] for x in axes}
+        shifts = {
+            axis: _centre(late, axis) - _centre(early, axis) - 1 / shape[axis] for axis in axes
+        }
         likeliest = max(axes, key=shifts.__getitem__)
         if shifts[likeliest] > LEAST_SHIFT:
             return likeliest
@@ -180,20 +193,20 @@ class Probe:
     def _refusal(self) -> UsageError:
         declared = self._session.input_shape
         remedy = "Check layout, and give it the front end that it was trained on."
-        if self._feed.length is None:
+        if self._input.length is None:
             remedy += " If it was traced at one length, put pad: {length: N} before it."
         return UsageError(
             f"{self._session.source} declares {shown(declared) if declared else 'no shape'}, but "
-            f"fails on {shown(self._feed.shape)}. {remedy} {self._failure}"
+            f"fails on {shown(self._input.shape)}. {remedy} {self._failure}"
         )
 
     def _noise(self, length: int, seed: int = 0) -> Block:
         """Return one example of random values. They are positive, in case of a logarithm."""
-        rest: Any = self._feed.example[1:]
+        rest: Any = self._input.example[1:]
         return np.random.default_rng(seed).uniform(0.1, 1, (1, length, *rest)).astype(np.float32)
 
     def _run(self, examples: Block) -> Block:
-        return self._session.run(self._feed.arrange(examples))
+        return self._session.run(self._input.arrange(examples))
 
 
 def _assumed_count(length: int, rows: int) -> RowCount:
@@ -202,17 +215,18 @@ def _assumed_count(length: int, rows: int) -> RowCount:
     if stride and (rows - 1) * stride < length:
         # Several kernels give these rows. This is the narrowest, as a padded convolution's is.
         exact_length = max(length - stride, (rows - 1) * stride) + 1
-        return RowCount(length, exact_length, rows, stride, 1)
-    return RowCount(length, length, rows, length, rows)
+        return RowCount(length, exact_length, rows, stride, rows_per_stride=1)
+    return RowCount(length, length, rows, stride=length, rows_per_stride=rows)
 
 
-def _first(holds: Callable[[int], bool], start: int, limit: int) -> int | None:
+def _first_length(holds: Callable[[int], bool], start: int, limit: int) -> int | None:
     """Return the first length from `start` on for which something holds, trying few long ones."""
     failed, length = start - 1, start
     while not holds(length):
         if length >= limit:
             return None
-        failed, length = length, min(limit, 2 * length - start + 1)
+        failed = length
+        length = min(limit, 2 * length - start + 1)  # twice as far from the start
     between = range(failed + 1, length)
     return between.start + bisect_left(between, True, key=holds)
 
