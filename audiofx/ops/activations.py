@@ -48,8 +48,9 @@ def named_activations(
     activations = []
     for given in names:
         name = choice("activation", given.lower(), _FUNCTIONS)
+        _, defaults = _FUNCTIONS[name]
         parameters = []
-        for (key, supply), default in zip(supplies.items(), _FUNCTIONS[name][1], strict=False):
+        for (key, supply), default in zip(supplies.items(), defaults, strict=False):
             if (value := next(supply, default)) is None:
                 raise UsageError(f"The activation {name} has no default: add its value to {key}.")
             parameters.append(float(value))

@@ -30,13 +30,16 @@ def conv(
             f"{w.shape[1] * group} channels, and the group must divide W's first axis."
         )
     rank, dtype = x.ndim - 2, working_type(x)
-    steps, gaps = per_axis("strides", strides, rank, 1), per_axis("dilations", dilations, rank, 1)
-    spans = [(taps - 1) * gap + 1 for taps, gap in zip(w.shape[2:], gaps, strict=True)]
-    margins = _margins(auto_pad, per_axis("pads", pads, 2 * rank, 0), x.shape[2:], spans, steps)
-    padded = np.pad(np.moveaxis(x, 1, -1).astype(dtype, copy=False), [(0, 0), *margins, (0, 0)])
+    strides = per_axis("strides", strides, rank, 1)
+    dilations = per_axis("dilations", dilations, rank, 1)
+    pads = per_axis("pads", pads, 2 * rank, 0)
+    spans = _kernel_spans(w, dilations)
+    margins = _margins(auto_pad, pads, x.shape[2:], spans, strides)
+    channels_last = np.moveaxis(x, 1, -1).astype(dtype, copy=False)
+    padded = np.pad(channels_last, [(0, 0), *margins, (0, 0)])
     if any(length < span for length, span in zip(padded.shape[1:], spans, strict=False)):
         raise UsageError(f"X has shape {x.shape}, but with its pads must hold a kernel of {spans}.")
-    y = Filters(w.astype(dtype, copy=False), group, steps, gaps).applied(padded)
+    y = Filters(w.astype(dtype, copy=False), group, strides, dilations).applied(padded)
     if b is not None:
         y += shaped("B", b, y.shape[-1:], "[output channels]")
     return np.moveaxis(y, -1, 1).astype(x.dtype, copy=False)
@@ -47,9 +50,7 @@ class Filters:
 
     def __init__(self, w: Array, group: int, strides: list[int], dilations: list[int]) -> None:
         self._group, self._strides, self._dilations = group, strides, dilations
-        self._spans = [
-            (taps - 1) * gap + 1 for taps, gap in zip(w.shape[2:], dilations, strict=True)
-        ]
+        self._spans = _kernel_spans(w, dilations)
         taps_first = np.moveaxis(w, 1, -1).reshape(group, len(w) // group, -1)
         self._matrices = np.ascontiguousarray(taps_first.swapaxes(1, 2))
 
@@ -57,8 +58,9 @@ class Filters:
         """Return `[N, *spatial, M]` for `[N, *spatial, C]` that is padded already."""
         rank = x.ndim - 2
         windows = sliding_window_view(x, self._spans, axis=tuple(range(1, rank + 1)))
-        every = [slice(None, None, step) for step in (1, *self._strides, 1, *self._dilations)]
-        taps = np.moveaxis(windows[*every], rank + 1, -1)
+        # `windows` is `[N, *spatial, C, *span]`, and `taps` is `[N, *spatial, *kernel, C]`.
+        thinning = [slice(None, None, step) for step in (1, *self._strides, 1, *self._dilations)]
+        taps = np.moveaxis(windows[*thinning], rank + 1, -1)
         by_group = taps.reshape(*taps.shape[:-1], self._group, x.shape[-1] // self._group)
         inputs = np.ascontiguousarray(np.moveaxis(by_group, -2, 0))
         products = inputs.reshape(self._group, -1, self._matrices.shape[1]) @ self._matrices
@@ -66,16 +68,23 @@ class Filters:
         return np.asarray(products.swapaxes(0, 1).reshape(*taps.shape[: rank + 1], outputs))
 
 
+def _kernel_spans(w: Array, dilations: list[int]) -> list[int]:
+    """Return how many inputs the dilated kernel reaches across, along each spatial axis."""
+    kernel = w.shape[2:]
+    return [(taps - 1) * dilation + 1 for taps, dilation in zip(kernel, dilations, strict=True)]
+
+
 def _margins(
-    auto_pad: str, pads: list[int], lengths: tuple[int, ...], spans: list[int], steps: list[int]
+    auto_pad: str, pads: list[int], lengths: tuple[int, ...], spans: list[int], strides: list[int]
 ) -> list[tuple[int, int]]:
     """Return the zeros before and after each spatial axis."""
     auto_pad = checked_auto_pad(auto_pad, pads)
     if not auto_pad.startswith("SAME"):
         return list(zip(pads[: len(spans)], pads[len(spans) :], strict=True))
     margins = []
-    for length, span, step in zip(lengths, spans, steps, strict=True):
-        total = max((length - 1) // step * step + span - length, 0)
+    for length, span, stride in zip(lengths, spans, strides, strict=True):
+        last_start = (length - 1) // stride * stride
+        total = max(last_start + span - length, 0)
         before = (total + 1) // 2 if auto_pad == "SAME_LOWER" else total // 2
         margins.append((before, total - before))
     return margins

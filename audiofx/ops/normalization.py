@@ -34,18 +34,19 @@ def layer_normalization(
     # Summed in float64, the mean of a constant float32 row is exact, and the row becomes 0.
     mean = (rows.sum(axis=1, dtype=np.float64, keepdims=True) / size).astype(dtype)
     centred = rows - mean
-    inverse = 1 / np.sqrt(np.vecdot(centred, centred)[:, np.newaxis] / size + float(epsilon))
-    centred *= inverse
+    variance = np.vecdot(centred, centred)[:, np.newaxis] / size
+    inverse_std = 1 / np.sqrt(variance + float(epsilon))
+    centred *= inverse_std
     y = centred.reshape(x.shape)
     if scale is not None:
         y *= _broadcastable("Scale", scale, x)
     if b is not None:
         y += _broadcastable("B", b, x)
-    reduced = x.shape[:axis] + (1,) * (x.ndim - axis)
+    statistics_shape = x.shape[:axis] + (1,) * (x.ndim - axis)
     return (
         y.astype(x.dtype, copy=False),
-        mean.reshape(reduced).astype(statistics_type, copy=False),
-        inverse.reshape(reduced).astype(statistics_type, copy=False),
+        mean.reshape(statistics_shape).astype(statistics_type, copy=False),
+        inverse_std.reshape(statistics_shape).astype(statistics_type, copy=False),
     )
 
 
@@ -67,9 +68,9 @@ def quantized_layer_norm(
     """
     x = np.asarray(x)
     real = dequantize_linear(x, x_scale, x_zero_point)
-    normal, _, _ = layer_normalization(real, scale, b, axis=axis, epsilon=epsilon)
+    normalized, _, _ = layer_normalization(real, scale, b, axis=axis, epsilon=epsilon)
     zero = zero_points("y_zero_point", y_zero_point, getattr(y_zero_point, "dtype", x.dtype))
-    return quantize_linear(normal, y_scale, zero)
+    return quantize_linear(normalized, y_scale, zero)
 
 
 def _broadcastable(name: str, value: ArrayLike, x: Array) -> Array:

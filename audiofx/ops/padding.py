@@ -20,16 +20,17 @@ def pad(
 ) -> Array:
     """ONNX Pad. `pads` holds every axis's start, then every axis's end; negative ones crop."""
     data = np.asarray(data)
-    how: Any = choice("mode", mode, ("constant", "reflect", "edge", "wrap"))
-    chosen = axis_indices(axes, data.ndim)
-    amounts = integers("pads", pads, 2 * len(chosen))
+    np_mode: Any = choice("mode", mode, ("constant", "reflect", "edge", "wrap"))
+    padded_axes = axis_indices(axes, data.ndim)
+    amounts = integers("pads", pads, 2 * len(padded_axes))
     kept, widths = [slice(None)] * data.ndim, [(0, 0)] * data.ndim
-    for axis, before, after in zip(chosen, amounts, amounts[len(chosen) :], strict=False):
-        kept[axis], widths[axis] = _crop_and_widths(data.shape[axis], before, after, how, axis)
+    befores, afters = amounts[: len(padded_axes)], amounts[len(padded_axes) :]
+    for axis, before, after in zip(padded_axes, befores, afters, strict=True):
+        kept[axis], widths[axis] = _crop_and_widths(data.shape[axis], before, after, np_mode, axis)
     if not data.ndim:
         return data.copy()
-    options = {"constant_values": _fill(constant_value, data)} if how == "constant" else {}
-    padded: Array = np.pad(data[*kept], widths, how, **options)
+    options = {"constant_values": _fill(constant_value, data)} if np_mode == "constant" else {}
+    padded: Array = np.pad(data[*kept], widths, np_mode, **options)
     return padded
 
 

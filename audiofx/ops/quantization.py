@@ -36,8 +36,8 @@ def quantize_linear(
     integers saturate whatever `saturate` says.
     """
     x = np.asarray(x)
-    implied = getattr(y_zero_point, "dtype", np.dtype(np.uint8))
-    dtype = element_type("output_dtype", output_dtype) if output_dtype else implied
+    implied_type = getattr(y_zero_point, "dtype", np.dtype(np.uint8))
+    dtype = element_type("output_dtype", output_dtype) if output_dtype else implied_type
     if dtype not in _CODE_TYPES:
         raise UsageError(
             f"y_zero_point or output_dtype is {dtype}, but must be int8, uint8, int16 or uint16."
@@ -45,9 +45,9 @@ def quantize_linear(
     scale, zero = _parameters("y", x, y_scale, y_zero_point, dtype, axis, block_size)
     if not scale.all():
         raise UsageError("y_scale holds 0, but must not: x is divided by it.")
-    division = float_type("precision", precision) if precision else scale.dtype
+    division_type = float_type("precision", precision) if precision else scale.dtype
     with np.errstate(over="ignore"):
-        quotient = np.divide(x, scale, dtype=division)
+        quotient = np.divide(x, scale, dtype=division_type)
     codes = np.asarray(quotient, working_type(quotient))
     np.rint(codes, out=codes)
     codes += zero
@@ -109,12 +109,12 @@ def _parameters(
         shaped(f"{side}_zero_point", zero, scale.shape, "the scale's shape")
     block_size = integer("block_size", block_size, least=0)
     return (
-        _spread(f"{side}_scale", scale, x, axis, block_size),
-        _spread(f"{side}_zero_point", zero, x, axis, block_size),
+        _to_broadcast(f"{side}_scale", scale, x, axis, block_size),
+        _to_broadcast(f"{side}_zero_point", zero, x, axis, block_size),
     )
 
 
-def _spread(name: str, values: Array, x: Array, axis: int, block_size: int) -> Array:
+def _to_broadcast(name: str, values: Array, x: Array, axis: int, block_size: int) -> Array:
     """Return `values` shaped to broadcast against `x`.
 
     They are one for the tensor, one for each slice along `axis`, or one for each block of it.

@@ -100,7 +100,8 @@ class Recurrence:
         projected = _aligned((4, 1, chunk * batch, self.hidden_size), self.dtype)
         by_step = projected.reshape(4, chunk, batch, -1).swapaxes(0, 1)
         work = _aligned((5, batch, self.hidden_size), self.dtype)
-        gates, work[4] = work[:4], c
+        gates, cell = work[:4], work[4]
+        cell[...] = c
         panels = self._panels
         gate_panels = gates.reshape(4, batch, -1, panels.shape[-1]).swapaxes(1, 2)
         update = _standard_cell(work) if self._standard else self._general_cell(work)
@@ -116,7 +117,7 @@ class Recurrence:
                 gates += from_input
                 update(output)
                 previous = output
-        h[...], c[...] = previous, work[4]
+        h[...], c[...] = previous, cell
 
     def _general_cell(self, work: Array) -> Callable[[Array], None]:
         """Return a step's update with every option of ONNX's.
@@ -124,17 +125,20 @@ class Recurrence:
         Only the gates' inputs are clipped.
         """
         o, i, f, candidate, state = work
-        gate, squash_input, squash_output = self._activations
+        gate_activation, input_activation, output_activation = self._activations
         peep_i, peep_o, peep_f = (0, 0, 0) if self._peepholes is None else self._peepholes
         limit = math.inf if self._clip is None else self._clip
 
         def update(output: Array) -> None:
-            admit = gate((i + peep_i * state).clip(-limit, limit))
-            keep = (
-                1 - admit if self._input_forget else gate((f + peep_f * state).clip(-limit, limit))
-            )
-            state[...] = keep * state + admit * squash_input(candidate.clip(-limit, limit))
-            output[...] = gate((o + peep_o * state).clip(-limit, limit)) * squash_output(state)
+            input_gate = gate_activation((i + peep_i * state).clip(-limit, limit))
+            if self._input_forget:
+                forget_gate = 1 - input_gate
+            else:
+                forget_gate = gate_activation((f + peep_f * state).clip(-limit, limit))
+            cell_input = input_activation(candidate.clip(-limit, limit))
+            state[...] = forget_gate * state + input_gate * cell_input
+            output_gate = gate_activation((o + peep_o * state).clip(-limit, limit))
+            output[...] = output_gate * output_activation(state)
 
         return update
 
@@ -169,9 +173,9 @@ def _standard_cell(work: Array) -> Callable[[Array], None]:
         np.tanh(gates, gates)
         np.multiply(sigmoids, half, sigmoids)
         np.add(sigmoids, half, sigmoids)
-        np.multiply(factors, terms, factors)
+        np.multiply(factors, terms, factors)  # i *= candidate, and f *= state
         np.add(i, f, state)
-        np.tanh(state, candidate)
+        np.tanh(state, candidate)  # The candidate's room is free by now.
         np.multiply(o, candidate, output)
 
     return update

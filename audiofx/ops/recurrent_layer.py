@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from audiofx.dsp.short_time import Array
 from audiofx.errors import UsageError
 from audiofx.kernels.choice import chosen_kernels
-from audiofx.ops.activations import named_activations
+from audiofx.ops.activations import Activation, named_activations
 from audiofx.ops.arguments import choice, floats, integer, integers, shaped
 from audiofx.ops.recurrent import (
     RUNS_BACKWARD,
@@ -44,25 +44,21 @@ def lstm(
 
     `x` is `[steps, batch, input]`. With `layout=1` the batch axis comes first everywhere.
     """
-    backward = RUNS_BACKWARD[choice("direction", direction, RUNS_BACKWARD)]
-    x, count = _time_first(x, layout), len(backward)
-    w, r, b, p = _weights(x, w, r, b, p, count, hidden_size)
-    hidden = r.shape[-1]
-    h = _initial("initial_h", initial_h, (count, x.shape[1], hidden), layout)
-    c = _initial("initial_c", initial_c, (count, x.shape[1], hidden), layout)
-    lengths = _lengths(sequence_lens, *x.shape[:2])
+    runs_backward = RUNS_BACKWARD[choice("direction", direction, RUNS_BACKWARD)]
+    directions = len(runs_backward)
+    x = _time_first(x, layout)
+    steps, batch, _ = x.shape
+    w, r, b, p = _checked_weights(x, w, r, b, p, directions, hidden_size)
+    state_shape = directions, batch, r.shape[-1]
+    h = _initial_state("initial_h", initial_h, state_shape, layout)
+    c = _initial_state("initial_c", initial_c, state_shape, layout)
+    lengths = _checked_lengths(sequence_lens, steps, batch)
     if clip is not None and not clip > 0:
         raise UsageError(f"clip is {clip}, but must be above 0.")
-    names = ["Sigmoid", "Tanh", "Tanh"] * count if activations is None else activations
-    if len(names) != 3 * count:
-        raise UsageError(f"activations is {names}, but must name {3 * count}: three a direction.")
-    alphas, betas = (
-        () if given is None else given for given in (activation_alpha, activation_beta)
-    )
-    functions = named_activations(names, alphas, betas)
+    functions = _checked_activations(activations, activation_alpha, activation_beta, directions)
 
     passes = []
-    for index, reverse in enumerate(backward):
+    for index, backward in enumerate(runs_backward):
         weights = w[index], r[index], None if b is None else b[index]
         own_functions = tuple(functions[3 * index : 3 * index + 3])
         recurrence: AnyRecurrence
@@ -76,9 +72,9 @@ def lstm(
                 input_forget=bool(input_forget),
                 activations=own_functions,
             )
-        sequence = _reversed(x, lengths) if reverse else x
+        sequence = _reversed(x, lengths) if backward else x
         y, state = _run_to_lengths(recurrence, sequence, (h[index], c[index]), lengths)
-        passes.append((_reversed(y, lengths) if reverse else y, *state))
+        passes.append((_reversed(y, lengths) if backward else y, *state))
     y, h, c = (_stacked(parts).astype(x.dtype, copy=False) for parts in zip(*passes, strict=True))
     if layout:
         return y.transpose(2, 1, 0, 3), h.swapaxes(0, 1), c.swapaxes(0, 1)
@@ -98,13 +94,13 @@ def _time_first(x: ArrayLike, layout: int) -> Array:
     return x.swapaxes(0, 1) if layout else x
 
 
-def _weights(
+def _checked_weights(
     x: Array,
     w: ArrayLike,
     r: ArrayLike,
     b: ArrayLike | None,
     p: ArrayLike | None,
-    count: int,
+    directions: int,
     hidden_size: int | None,
 ) -> tuple[Array, Array, Array | None, Array | None]:
     """Return W, R, B and P, checked against each other and in the type of `x`."""
@@ -112,7 +108,7 @@ def _weights(
     hidden = integer("hidden_size", hidden, least=1)
 
     def checked(name: str, value: ArrayLike, shape: tuple[int, ...], meaning: str) -> Array:
-        array = shaped(name, value, (count, *shape), f"[directions, {meaning}]")
+        array = shaped(name, value, (directions, *shape), f"[directions, {meaning}]")
         return array.astype(x.dtype, copy=False)
 
     return (
@@ -123,18 +119,38 @@ def _weights(
     )
 
 
-def _initial(name: str, value: ArrayLike | None, shape: tuple[int, int, int], layout: int) -> Array:
+def _checked_activations(
+    names: Sequence[str] | None,
+    alphas: Sequence[float] | None,
+    betas: Sequence[float] | None,
+    directions: int,
+) -> tuple[Activation, ...]:
+    """Return three activations for each direction; the usual ones unless they are named."""
+    if names is None:
+        return STANDARD_ACTIVATIONS * directions
+    if len(names) != 3 * directions:
+        raise UsageError(
+            f"activations is {names}, but must name {3 * directions}: three a direction."
+        )
+    return named_activations(
+        names, () if alphas is None else alphas, () if betas is None else betas
+    )
+
+
+def _initial_state(
+    name: str, value: ArrayLike | None, shape: tuple[int, int, int], layout: int
+) -> Array:
     """Return an initial state as `[directions, batch, hidden]`; zeros unless given."""
     if value is None:
         return np.zeros(shape)
     if not layout:
         return shaped(name, value, shape, "[directions, batch, hidden_size]")
-    count, batch, hidden = shape
-    state = shaped(name, value, (batch, count, hidden), "[batch, directions, hidden_size]")
+    directions, batch, hidden = shape
+    state = shaped(name, value, (batch, directions, hidden), "[batch, directions, hidden_size]")
     return state.swapaxes(0, 1)
 
 
-def _lengths(sequence_lens: ArrayLike | None, steps: int, batch: int) -> Array | None:
+def _checked_lengths(sequence_lens: ArrayLike | None, steps: int, batch: int) -> Array | None:
     if sequence_lens is None:
         return None
     lengths = integers("sequence_lens", sequence_lens, batch, least=0)
@@ -163,8 +179,7 @@ def _run_to_lengths(
     y = np.zeros((*x.shape[:2], recurrence.hidden_size), recurrence.dtype)
     h, c = (np.where(lengths[:, np.newaxis] > 0, part, 0).astype(y.dtype) for part in state)
     for start, stop in pairwise(np.union1d([0], lengths)):
-        rows = lengths >= stop
-        y[start:stop, rows], (h[rows], c[rows]) = recurrence(
-            x[start:stop, rows], (h[rows], c[rows])
-        )
+        going = lengths >= stop
+        outputs, (h[going], c[going]) = recurrence(x[start:stop, going], (h[going], c[going]))
+        y[start:stop, going] = outputs
     return y, (h, c)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from fractions import Fraction
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -30,6 +31,13 @@ _ROUNDINGS: dict[str, Callable[[Array], Array]] = {
 _WHOLE = (0.0, 1.0)
 
 
+class _Target(NamedTuple):
+    """What one axis is resized to."""
+
+    size: int
+    scale: Fraction
+
+
 def resize(
     x: ArrayLike,
     roi: ArrayLike | None = None,
@@ -53,15 +61,16 @@ def resize(
     transform = choice(
         "coordinate_transformation_mode", coordinate_transformation_mode, _TRANSFORMS
     )
-    chosen = axis_indices(axes, x.ndim)
-    lengths = [x.shape[axis] for axis in chosen]
+    resized_axes = axis_indices(axes, x.ndim)
+    lengths = [x.shape[axis] for axis in resized_axes]
     targets = _targets(lengths, scales, sizes, keep_aspect_ratio_policy)
-    regions = _regions(roi, len(chosen), transform)
+    regions = _regions(roi, len(resized_axes), transform)
 
     y, outside = x, []
     # Shrinking first leaves the least work for the other axes.
-    plans = sorted(zip(targets, chosen, lengths, regions, strict=True), key=lambda plan: plan[0][1])
-    for (size, scale), axis, length, region in plans:
+    for index in sorted(range(len(targets)), key=lambda index: targets[index].scale):
+        axis, length, region = resized_axes[index], lengths[index], regions[index]
+        size, scale = targets[index]
         if size == length and scale == 1 and region == _WHOLE:
             continue
         outputs = np.arange(size)
@@ -118,16 +127,17 @@ def axis_taps(
     reach = math.ceil((1 if mode == "linear" else 2) / narrowing)
     indices = np.floor(positions).astype(np.intp) + np.arange(1 - reach, reach + 1)
     distances = np.abs(indices - positions) * float(narrowing)
-    coefficients = (
-        np.maximum(1 - distances, 0) if mode == "linear" else cubic(distances, cubic_coeff_a)
-    )
-    inside = indices.clip(0, length - 1)
+    if mode == "linear":
+        coefficients = np.maximum(1 - distances, 0)
+    else:
+        coefficients = cubic_kernel(distances, cubic_coeff_a)
+    clipped = indices.clip(0, length - 1)
     if exclude_outside:
-        coefficients *= inside == indices
+        coefficients *= clipped == indices
     if exclude_outside or narrowing < 1:
         totals = coefficients.sum(axis=1, keepdims=True)
         coefficients /= np.where(totals == 0, 1, totals)
-    return inside, coefficients
+    return clipped, coefficients
 
 
 def apply_taps(x: Array, axis: int, indices: Array, coefficients: Array) -> Array:
@@ -149,7 +159,7 @@ def apply_taps(x: Array, axis: int, indices: Array, coefficients: Array) -> Arra
     return y.reshape(size, *others).swapaxes(0, axis)
 
 
-def cubic(distance: Array, a: float) -> Array:
+def cubic_kernel(distance: Array, a: float) -> Array:
     """Return Keys' cubic convolution kernel at distances of 0 and more."""
     near = ((a + 2) * distance - (a + 3)) * distance * distance + 1
     far = a * (distance - 1) * np.square(np.minimum(distance, 2) - 2)
@@ -180,19 +190,19 @@ def _positions(
             return np.full_like(outputs, 0 if transform == "align_corners" else (first + last) / 2)
         between = first + outputs * (last - first) / (size - 1)
         return np.where(outputs == size - 1, last, between)
-    old, new = float(scale.denominator), float(scale.numerator)
+    denominator, numerator = float(scale.denominator), float(scale.numerator)
     if transform == "asymmetric":
-        return np.asarray(outputs * old / new)
+        return np.asarray(outputs * denominator / numerator)
     if transform == "pytorch_half_pixel" and size == 1:
         return np.zeros_like(outputs)
     if transform == "half_pixel_symmetric":
-        return (outputs + 0.5 - size / 2) * old / new + (length - 1) / 2
-    return (outputs + 0.5) * old / new - 0.5
+        return (outputs + 0.5 - size / 2) * denominator / numerator + (length - 1) / 2
+    return (outputs + 0.5) * denominator / numerator - 0.5
 
 
 def _targets(
     lengths: list[int], scales: ArrayLike | None, sizes: ArrayLike | None, policy: str
-) -> list[tuple[int, Fraction]]:
+) -> list[_Target]:
     """Return the size and the scale of each axis. As in ONNX, an empty tensor is omitted."""
     policy = choice("keep_aspect_ratio_policy", policy, ("stretch", "not_larger", "not_smaller"))
     scales, sizes = (np.asarray([] if value is None else value) for value in (scales, sizes))
@@ -208,22 +218,20 @@ def _targets(
         raise UsageError(f"scales is {scales.tolist()}, but each must be finite and above 0.")
     # The product is rounded to float32 like the scale, so that 10 x 0.7 is 7 and not 6.99999988.
     return [
-        (length if factor == 1 else int(np.float32(length * factor)), Fraction(factor))
+        _Target(length if factor == 1 else int(np.float32(length * factor)), Fraction(factor))
         for length, factor in zip(lengths, factors.tolist(), strict=True)
     ]
 
 
-def _targets_by_size(
-    lengths: list[int], sizes: list[int], policy: str
-) -> list[tuple[int, Fraction]]:
+def _targets_by_size(lengths: list[int], sizes: list[int], policy: str) -> list[_Target]:
     pairs = list(zip(lengths, sizes, strict=True))
     if any(size and not length for length, size in pairs):
         raise UsageError(f"sizes is {sizes}, but an empty axis of {lengths} must stay empty.")
     scales = [Fraction(size, length) if length else Fraction(1) for length, size in pairs]
     if policy == "stretch":
-        return list(zip(sizes, scales, strict=True))
+        return list(map(_Target, sizes, scales))
     scale = min(scales) if policy == "not_larger" else max(scales)
-    return [(math.floor(length * scale + Fraction(1, 2)), scale) for length in lengths]
+    return [_Target(math.floor(length * scale + Fraction(1, 2)), scale) for length in lengths]
 
 
 def _regions(roi: ArrayLike | None, count: int, transform: str) -> list[tuple[float, float]]:

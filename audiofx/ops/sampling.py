@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from audiofx.dsp.short_time import CACHE_VALUES, Array
 from audiofx.errors import UsageError
 from audiofx.ops.arguments import choice, floats, working_type
-from audiofx.ops.resizing import INTERPOLATIONS, cast_saturating, cubic
+from audiofx.ops.resizing import INTERPOLATIONS, cast_saturating, cubic_kernel
 
 _OPSET_16_MODES = {"bilinear": "linear", "bicubic": "cubic"}
 
@@ -35,16 +35,18 @@ def grid_sample(
     mode = choice("mode", mode, (*INTERPOLATIONS, *_OPSET_16_MODES))
     mode = _OPSET_16_MODES.get(mode, mode)
     padding_mode = choice("padding_mode", padding_mode, ("zeros", "border", "reflection"))
-    _check(x, grid)
+    _check_inputs(x, grid)
     batch, channels, *spatial = x.shape
-    corners, reflect = bool(align_corners), padding_mode == "reflection"
+    align_corners = bool(align_corners)
+    reflect = padding_mode == "reflection"
 
     # With a margin that holds the padding, every tap is a plain read at a fixed offset.
     margin = 2 * _REACH[mode]
-    source = _with_margin(x, margin, padding_mode, corners)
+    source = _with_margin(x, margin, padding_mode, align_corners)
     strides = [math.prod(source.shape[axis + 1 : -1]) for axis in range(x.ndim - 1)]
     values = source.reshape(batch * strides[0], channels)
     points = grid.reshape(-1, len(spatial)).astype(working_type(grid), copy=False)
+    # The row of `values` at which each point's own example begins, past its margin.
     origins = np.arange(batch) * strides[0] + margin * sum(strides[1:])
     bases = np.repeat(origins, math.prod(grid.shape[1:-1]))
 
@@ -53,17 +55,19 @@ def grid_sample(
     step = max(64, _BLOCK_VALUES // max(1, channels))
     for start in range(0, len(points), step):
         block = slice(start, start + step)
-        first, axes = bases[block], []
-        for length, stride, along in zip(spatial, strides[1:], points[block].T[::-1], strict=True):
-            positions = _positions(along, length, mode, corners, reflect)
+        first_taps, axes = bases[block], []
+        by_axis = points[block].T[::-1]
+        for length, stride, coordinates in zip(spatial, strides[1:], by_axis, strict=True):
+            positions = _positions(coordinates, length, mode, align_corners, reflect)
             index, coefficients = _taps(positions, mode)
-            first += index * stride
+            first_taps += index * stride
             axes.append((stride, coefficients))
-        y[block] = _interpolate(values, first, [] if mode == "nearest" else axes)
-    return cast_saturating(np.moveaxis(y.reshape(*grid.shape[:-1], channels), -1, 1), x.dtype)
+        y[block] = _interpolate(values, first_taps, [] if mode == "nearest" else axes)
+    channels_last = y.reshape(*grid.shape[:-1], channels)
+    return cast_saturating(np.moveaxis(channels_last, -1, 1), x.dtype)
 
 
-def _check(x: Array, grid: Array) -> None:
+def _check_inputs(x: Array, grid: Array) -> None:
     if x.ndim < 3 or 0 in x.shape[2:]:
         raise UsageError(
             f"X has shape {x.shape}, but must be [batch, channels] and then at least one "
@@ -78,20 +82,22 @@ def _check(x: Array, grid: Array) -> None:
         raise UsageError(f"grid holds {grid[~finite][0]}, but must be finite.")
 
 
-def _with_margin(x: Array, margin: int, padding_mode: str, corners: bool) -> Array:
+def _with_margin(x: Array, margin: int, padding_mode: str, align_corners: bool) -> Array:
     """Return `x` as `[batch, *spatial, channels]`, continued `margin` values past each edge."""
-    mirror = "reflect" if corners else "symmetric"
-    how: Any = {"zeros": "constant", "border": "edge", "reflection": mirror}[padding_mode]
+    mirror = "reflect" if align_corners else "symmetric"
+    np_mode: Any = {"zeros": "constant", "border": "edge", "reflection": mirror}[padding_mode]
     widths = [(0, 0), *[(margin, margin)] * (x.ndim - 2), (0, 0)]
-    padded: Array = np.pad(np.moveaxis(x, 1, -1), widths, how)
+    padded: Array = np.pad(np.moveaxis(x, 1, -1), widths, np_mode)
     return padded
 
 
-def _positions(along: Array, length: int, mode: str, corners: bool, reflect: bool) -> Array:
+def _positions(
+    coordinates: Array, length: int, mode: str, align_corners: bool, reflect: bool
+) -> Array:
     """Return coordinates as fractional indices, brought to within the margin."""
-    span = length - 1 if corners else length
-    edge = 0.0 if corners else -0.5
-    positions = along + 1
+    span = length - 1 if align_corners else length
+    edge = 0.0 if align_corners else -0.5
+    positions = coordinates + 1
     positions *= span / 2
     positions += edge
     if mode == "nearest":
@@ -110,7 +116,7 @@ def _taps(positions: Array, mode: str) -> tuple[Array, list[Array]]:
     fraction = (positions - whole)[:, np.newaxis]
     if mode == "cubic":
         distances = (1 + fraction, fraction, 1 - fraction, 2 - fraction)
-        return whole.astype(np.intp) - 1, [cubic(distance, -0.75) for distance in distances]
+        return whole.astype(np.intp) - 1, [cubic_kernel(distance, -0.75) for distance in distances]
     return whole.astype(np.intp), [1 - fraction, fraction]
 
 

@@ -56,7 +56,9 @@ def dft(
     """ONNX DFT of `[..., 1 or 2]`. `axis` is -2 by default, and 1 before opset 20."""
     pairs = floats("input", input)
     x = _from_pairs("input", pairs)
-    index = axis_index((-2 if opset >= 20 else 1) if axis is None else axis, pairs.ndim)
+    if axis is None:
+        axis = -2 if opset >= 20 else 1
+    index = axis_index(axis, pairs.ndim)
     if index == x.ndim:
         raise UsageError(f"axis is {index}, but that last axis holds the real and imaginary parts.")
     if onesided and np.iscomplexobj(x) != bool(inverse):
@@ -67,9 +69,7 @@ def dft(
     length = integer("dft_length", dft_length, least=1)
     is_batch = x.size >= _LEAST_COMPILED_DFTS * x.shape[index] > 0
     if not inverse and is_batch and x.shape[index] == length and _is_compiled(x, length):
-        rows = np.moveaxis(x, index, -1)
-        one_by_one = spectra(rows.reshape(1, -1), np.ones(length, x.dtype), length, bool(onesided))
-        spectrum = np.moveaxis(one_by_one.reshape(*rows.shape[:-1], -1), -1, index)
+        spectrum = _compiled_dft(x, index, bool(onesided))
         return as_pairs(spectrum).astype(pairs.dtype, copy=False)
 
     import scipy.fft
@@ -81,6 +81,14 @@ def dft(
         function = scipy.fft.ifft if inverse else forward
         y = as_pairs(function(x, length, index))
     return y.astype(pairs.dtype, copy=False)
+
+
+def _compiled_dft(x: Array, axis: int, onesided: bool) -> Array:
+    """Return the DFT along `axis`, as the STFT of all the signals laid end to end."""
+    length = x.shape[axis]
+    signals = np.moveaxis(x, axis, -1)
+    by_signal = spectra(signals.reshape(1, -1), np.ones(length, x.dtype), length, onesided)
+    return np.moveaxis(by_signal.reshape(*signals.shape[:-1], -1), -1, axis)
 
 
 def hann_window(size: ArrayLike, *, output_datatype: int = 1, periodic: int = 1) -> Array:
@@ -147,8 +155,8 @@ def spectra(x: Array, window: Array, hop: int, onesided: bool) -> Array:
     bins = size // 2 + 1 if onesided else size
     y = np.empty((*frames.shape[:2], bins), np.result_type(x, window, np.complex64))
     if window.dtype == np.float32 and _is_compiled(x, size):
-        steps = compiled.Transform(window, size, onesided)
-        kernel = compiled.Spectrogram(chosen_kernels(), size, steps)
+        transform = compiled.Transform(window, size, onesided)
+        kernel = compiled.Spectrogram(chosen_kernels(), size, transform)
         for row, result in zip(np.require(x, requirements=["C", "A"]), y, strict=True):
             kernel.fill(result, frames_of(row, size, hop))
         return y
@@ -162,7 +170,7 @@ def _is_compiled(x: Array, n_fft: int) -> bool:
 
 
 def frame_blocks(batch: int, count: int, size: int) -> Iterator[tuple[slice, slice]]:
-    """Cut `[batch, count]` frames of `size` values into blocks that fit in the cache."""
+    """Yield slices of `[batch, count]` frames of `size` values, each within the cache's size."""
     frames = max(1, CACHE_VALUES // size)
     rows = max(1, frames // count)
     for row in range(0, batch, rows):

@@ -93,8 +93,10 @@ def _geometry(
     pads: ArrayLike | None,
     strides: ArrayLike | None,
 ) -> list[_Axis]:
+    """Return each spatial axis's geometry, from the attributes. Raises UsageError."""
     rank = x.ndim - 2
-    steps, gaps = per_axis("strides", strides, rank, 1), per_axis("dilations", dilations, rank, 1)
+    strides = per_axis("strides", strides, rank, 1)
+    dilations = per_axis("dilations", dilations, rank, 1)
     extras = per_axis("output_padding", output_padding, rank, 0)
     crops = per_axis("pads", pads, 2 * rank, 0)
     auto_pad = checked_auto_pad(auto_pad, crops)
@@ -102,16 +104,17 @@ def _geometry(
     if wanted and auto_pad == "VALID":
         raise UsageError(f"output_shape is {wanted}, but cannot go with auto_pad 'VALID'.")
     if not wanted and auto_pad.startswith("SAME"):
-        wanted = [length * step for length, step in zip(x.shape[2:], steps, strict=True)]
+        wanted = [length * stride for length, stride in zip(x.shape[2:], strides, strict=True)]
 
     axes = []
-    for axis, (step, gap, extra) in enumerate(zip(steps, gaps, extras, strict=True)):
-        if extra >= max(step, gap):
+    for axis, (stride, dilation, extra) in enumerate(zip(strides, dilations, extras, strict=True)):
+        if extra >= max(stride, dilation):
             raise UsageError(
                 f"output_padding is {extras}, but each must be less than its axis's stride "
-                f"({steps}) or dilation ({gaps})."
+                f"({strides}) or dilation ({dilations})."
             )
-        full = step * (x.shape[2 + axis] - 1) + extra + (w.shape[2 + axis] - 1) * gap + 1
+        kernel_span = (w.shape[2 + axis] - 1) * dilation + 1
+        full = stride * (x.shape[2 + axis] - 1) + kernel_span + extra
         if wanted:
             size = wanted[axis]
             excess = full - size if output_shape is None else max(0, full - size)
@@ -120,7 +123,7 @@ def _geometry(
             start, size = crops[axis], full - crops[axis] - crops[rank + axis]
         if size < 1:
             raise UsageError(f"pads is {crops}, but must leave some of an axis of {full} values.")
-        axes.append(_Axis(step, gap, max(0, -start), max(0, start), size))
+        axes.append(_Axis(stride, dilation, lead=max(0, -start), start=max(0, start), size=size))
     return axes
 
 
@@ -141,13 +144,14 @@ def _scatter(x: Array, w: Array, group: int, axes: list[_Axis]) -> Array:
         for axis, run in zip(axes, runs, strict=True)
     ]
     y = np.zeros((batch, *itertools.chain(*folds), group, outputs), x.dtype)
-    by_phase = y.transpose(0, *range(1, 2 * rank, 2), *range(2, 2 * rank + 1, 2), -2, -1)
+    row_axes, phase_axes = range(1, 2 * rank, 2), range(2, 2 * rank + 1, 2)
+    by_phase = y.transpose(0, *row_axes, *phase_axes, -2, -1)
     inputs = x.transpose(0, *range(2, x.ndim), 1).reshape(-1, group, channels // group)
     filters = w.reshape(group, -1, *w.shape[1:]).transpose(0, 1, *range(3, rank + 3), 2)
     for combination in itertools.product(*runs):
         taps, rows, phases = zip(*combination, strict=True)
         target = by_phase[:, *rows, *phases]
-        target += _mix(inputs, filters[:, :, *taps]).reshape(target.shape)
+        target += _tap_products(inputs, filters[:, :, *taps]).reshape(target.shape)
     unfolded = y.reshape(batch, *map(math.prod, folds), group * outputs)
     return unfolded[:, *(slice(axis.start, axis.start + axis.size) for axis in axes)]
 
@@ -161,6 +165,7 @@ class _Run(NamedTuple):
 
 
 def _tap_runs(axis: _Axis, length: int, kernel: int) -> list[_Run]:
+    """Return a kernel's taps along one axis, in runs that each land in one folded row."""
     runs, tap = [], 0
     while tap < kernel:
         row, phase = divmod(axis.lead + tap * axis.dilation, axis.stride)
@@ -171,7 +176,7 @@ def _tap_runs(axis: _Axis, length: int, kernel: int) -> list[_Run]:
     return runs
 
 
-def _mix(inputs: Array, filters: Array) -> Array:
+def _tap_products(inputs: Array, filters: Array) -> Array:
     """Multiply `[points, group, in]` by `[group, in, *taps, out]`: `[points, taps, group, out]`."""
     group, channels, *taps, outputs = filters.shape
     filters = filters.reshape(group, channels, -1, outputs)
