@@ -35,7 +35,7 @@ def frame(x: ArrayLike, frame_length: int, hop_length: int, axis: int = -1) -> A
     Axis -1 gives `[..., frame_length, frames]` and axis 0 `[frames, frame_length, ...]`.
     """
     x = np.asarray(x)
-    size, hop = _framing(x.shape, frame_length, hop_length, axis)
+    size, hop = _checked_framing(x.shape, frame_length, hop_length, axis)
     frames = frames_of(x, size, hop, axis).copy()
     return frames if axis == 0 else frames.swapaxes(-1, -2)
 
@@ -44,7 +44,7 @@ def frame_grad(grad: ArrayLike, x_shape: Sequence[int], hop_length: int, axis: i
     """Return the gradient of `frame`: `grad` added into `x_shape`, and 0 where no frame reaches."""
     grad, shape = np.asarray(grad), tuple(integers("x_shape", x_shape, least=0))
     frames = _frames_last("grad", grad, axis)
-    size, hop = _framing(shape, frames.shape[-1], hop_length, axis)
+    size, hop = _checked_framing(shape, frames.shape[-1], hop_length, axis)
     count = 1 + (shape[axis] - size) // hop
     expected = (count, size, *shape[1:]) if axis == 0 else (*shape[:-1], size, count)
     shaped("grad", grad, expected, f"the shape of the frames of {shape}")
@@ -84,7 +84,7 @@ def stft(
         raise UsageError(f"x has shape {x.shape}, but must be [samples] or [batch, samples].")
     dtype = working_type(x) if x.dtype.kind in "fc" else np.float32
     rows = np.atleast_2d(x).astype(dtype, copy=False)
-    n_fft, hop, _, taper = _analysis(n_fft, hop_length, win_length, window, rows)
+    n_fft, hop, _, taper = _checked_stft_arguments(n_fft, hop_length, win_length, window, rows)
     if n_fft > x.shape[-1]:
         raise UsageError(f"n_fft is {n_fft}, but x has only {x.shape[-1]} samples.")
     is_complex = np.iscomplexobj(x) or np.iscomplexobj(taper)
@@ -95,7 +95,9 @@ def stft(
         rows = pad(rows, [0, n_fft // 2] * 2, mode=mode)
     if normalized:
         taper /= math.sqrt(n_fft)
-    y = spectra(rows, taper, hop, not is_complex if onesided is None else onesided).swapaxes(1, 2)
+    if onesided is None:
+        onesided = not is_complex
+    y = spectra(rows, taper, hop, onesided).swapaxes(1, 2)
     y = y[0] if x.ndim == 1 else y
     return y if return_complex else as_pairs(y)
 
@@ -121,7 +123,9 @@ def istft(
         raise UsageError(f"x is {x.dtype}, but must be complex64 or complex128.")
     if x.ndim not in (2, 3) or not x.size:
         raise UsageError(f"x has shape {x.shape}, but must be a non-empty [(batch,) bins, frames].")
-    n_fft, hop, win_length, taper = _analysis(n_fft, hop_length, win_length, window, x)
+    n_fft, hop, win_length, taper = _checked_stft_arguments(
+        n_fft, hop_length, win_length, window, x
+    )
     if hop > win_length:
         raise UsageError(f"hop_length is {hop}, but must be at most win_length, {win_length}.")
     if x.shape[-2] != (bins := n_fft // 2 + 1 if onesided else n_fft):
@@ -134,9 +138,8 @@ def istft(
         raise UsageError("window is complex, which needs return_complex=True.")
 
     spectrum = x.reshape(-1, *x.shape[-2:]).swapaxes(1, 2)
-    total = _synthesis(
-        spectrum, taper * math.sqrt(n_fft) if normalized else taper, hop, return_complex
-    )
+    synthesis_window = taper * math.sqrt(n_fft) if normalized else taper
+    total = _overlap_add_inverse(spectrum, synthesis_window, hop, return_complex)
     envelope = add_overlapping(np.broadcast_to(taper * taper, (x.shape[-1], n_fft)), hop)
     start = n_fft // 2 if center else 0
     length = len(envelope) - 2 * start if length is None else integer("length", length, least=1)
@@ -201,7 +204,7 @@ def _check_axis(axis: int) -> None:
         raise UsageError(f"axis is {axis}, but must be 0 or -1.")
 
 
-def _framing(shape: tuple[int, ...], size: int, hop: int, axis: int) -> tuple[int, int]:
+def _checked_framing(shape: tuple[int, ...], size: int, hop: int, axis: int) -> tuple[int, int]:
     """Return the frame length and the hop, checked against a signal's shape."""
     _check_axis(axis)
     size, hop = integer("frame_length", size, least=1), integer("hop_length", hop, least=1)
@@ -226,7 +229,7 @@ def _to_length(x: Array, length: int) -> Array:
     return x if x.shape[-1] == length else pad(x, [0, length - x.shape[-1]], axes=[-1])
 
 
-def _analysis(
+def _checked_stft_arguments(
     n_fft: int, hop: int | None, win_length: int | None, window: ArrayLike | None, x: Array
 ) -> tuple[int, int, int, Array]:
     """Return `n_fft`, the hop and `win_length` with their defaults, and the window.
@@ -244,7 +247,7 @@ def _analysis(
     return n_fft, hop, size, pad(given.astype(dtype), [left, n_fft - size - left])
 
 
-def _synthesis(spectrum: Array, window: Array, hop: int, is_complex: bool) -> Array:
+def _overlap_add_inverse(spectrum: Array, window: Array, hop: int, is_complex: bool) -> Array:
     """Overlap-add the windowed inverse of `[batch, frames, bins]`, a block of frames at a time."""
     (batch, count, _), size = spectrum.shape, len(window)
     dtype = spectrum.dtype if is_complex else window.dtype
@@ -252,5 +255,6 @@ def _synthesis(spectrum: Array, window: Array, hop: int, is_complex: bool) -> Ar
     for rows, frames in frame_blocks(batch, count, size):
         windowed = windowed_ifft(spectrum[rows, frames], window, size, onesided=not is_complex)
         part = add_overlapping(windowed, hop)
-        total[rows, frames.start * hop :][:, : part.shape[-1]] += part
+        start = frames.start * hop
+        total[rows, start : start + part.shape[-1]] += part
     return total

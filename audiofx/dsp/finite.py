@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 
 def all_finite(x: NDArray[Any]) -> bool:
-    """Whether the array holds no NaN and no infinity."""
+    """Return whether the array holds no NaN and no infinity."""
     # A finite sum of squares settles it in one BLAS pass, with no array of booleans.
     if x.flags.c_contiguous and cmath.isfinite(np.vdot(x, x)):
         return True

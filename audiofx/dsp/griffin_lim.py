@@ -51,7 +51,8 @@ def _refine(
     envelope = np.maximum(envelope, envelope.max() / 100)
     rebuilt = np.zeros_like(guess)
     for _ in range(rounds):
-        spectra[len(settled) :] = guess * (wanted / np.maximum(np.abs(guess), wanted / 1e9 + _TINY))
+        magnitudes = np.maximum(np.abs(guess), wanted / 1e9 + _TINY)
+        spectra[len(settled) :] = guess * (wanted / magnitudes)
         signal = add_overlapping(windowed_ifft(spectra, window, n_fft), hop) / envelope
         frames = frames_of(signal, len(window), hop)[len(settled) :]
         previous, rebuilt = rebuilt, windowed_fft(frames, window, n_fft)

@@ -29,7 +29,8 @@ def _select(blocks: Iterable[Floats], rank: int) -> Floats:
         for block in blocks:
             leading = _ordered_bits(block) >> shift
             cells = columns * _DIGITS + leading % _DIGITS
-            counts += np.bincount(cells[leading >> DIGIT_BITS == found], minlength=len(counts))
+            has_found_digits = leading >> DIGIT_BITS == found
+            counts += np.bincount(cells[has_found_digits], minlength=len(counts))
         counts = counts.reshape(width, _DIGITS)
         is_below = counts.cumsum(axis=1) <= ranks[:, None]
         ranks -= (counts * is_below).sum(axis=1)

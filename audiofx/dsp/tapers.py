@@ -33,9 +33,8 @@ def taper(name: Taper, length: int, periodic: bool) -> NDArray[np.float64]:
 
     A periodic window is the symmetric one of `length + 1` without its last value.
     """
-    return taper_at(
-        name, 2 * np.pi * np.arange(length) / max(1, length if periodic else length - 1)
-    )
+    period = max(1, length if periodic else length - 1)
+    return taper_at(name, 2 * np.pi * np.arange(length) / period)
 
 
 def taper_at(name: Taper, phases: NDArray[np.float64]) -> NDArray[np.float64]:

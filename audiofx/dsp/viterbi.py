@@ -44,9 +44,12 @@ def accumulate_scores(moves: Transitions, scores: Floats, kernels: str = NUMPY) 
     if kernels != NUMPY:
         compiled.accumulate_scores(kernels, moves, scores)
         return
-    reach, layers = len(moves.step) // 2, scores.reshape(len(scores), 2, moves.bins)
+    reach = len(moves.step) // 2
+    layers = scores.reshape(len(scores), 2, moves.bins)
     padded = np.full((2, moves.bins + 2 * reach), -np.inf, np.float32)
-    departures, by_step = padded[:, reach : reach + moves.bins], frames_of(padded, moves.bins, 1, 1)
+    # Two views of `padded`: what is written to the first shows in the second at every shift.
+    departures = padded[:, reach : reach + moves.bins]
+    by_step = frames_of(padded, moves.bins, hop=1, axis=1)
     for earlier, row in pairwise(layers):
         departures[:] = np.maximum(earlier + moves.stay, earlier[::-1] + moves.change) + moves.leave
         row += (by_step + moves.step[:, None]).max(axis=1, initial=moves.jump)
@@ -67,7 +70,8 @@ def trace_back(
 
 def _best_origin(moves: Transitions, earlier: Floats, state: int) -> int:
     """Return the state of the `earlier` frame from which `state` is best reached."""
-    (layer, target), reach = divmod(state, moves.bins), len(moves.step) // 2
+    layer, target = divmod(state, moves.bins)
+    reach = len(moves.step) // 2
     first, stop = max(target - reach, 0), min(target + reach + 1, moves.bins)
     from_voiced, from_unvoiced = (moves.change, moves.stay) if layer else (moves.stay, moves.change)
     of_layer = np.array([[from_voiced], [from_unvoiced]], np.float32)

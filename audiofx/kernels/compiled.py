@@ -16,12 +16,12 @@ _DESCRIPTORS = (None, "centroid", "bandwidth", "rolloff", "flatness", "contrast"
 
 
 def takes_rows_of(width: int) -> bool:
-    """Whether the kernels take rows of so many values."""
+    """Return whether the kernels take rows of so many values."""
     return 0 < width <= _native.MAX_WIDTH
 
 
 def takes_fft_of(n_fft: int) -> bool:
-    """Whether the kernels have an FFT of this size: even, made of 2, 3 and 5, and up to 131,072."""
+    """Return whether the kernels have this FFT: even, made of 2, 3 and 5, and up to 131,072."""
     return _native.is_fft_size(n_fft)
 
 
@@ -40,7 +40,7 @@ class Transform(NamedTuple):
 
 
 def takes_extremes_of(bins: int) -> bool:
-    """Whether a contrast's peak may be the mean of so many bins."""
+    """Return whether a contrast's peak may be the mean of so many bins."""
     return bins <= _native.MAX_EXTREMES
 
 
