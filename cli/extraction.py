@@ -1,4 +1,4 @@
-"""The one road from a pipeline to stored features, taken by `run` and by each shorthand."""
+"""Runs a pipeline and stores its features, for `run` and for each shorthand command."""
 
 import os
 import re
@@ -36,6 +36,7 @@ USEFUL_THREADS = 4
 def extract(
     pipeline: Pipeline, inputs: Sequence[str], command: str, options: dict[str, Any]
 ) -> None:
+    """Extract the inputs to a file, a pipe or a feature folder, as `-o` says."""
     before_long_work()
     inputs = list(map(admit, inputs or pipeline.config.input))
     if not inputs:
@@ -67,6 +68,7 @@ def _is_given(options: dict[str, Any], name: str) -> bool:
 
 
 def _is_folder(output: str, one_item: bool) -> bool:
+    """Return whether `-o` names a folder. Refuses a device, and what looks like a wrong format."""
     path = Path(output)
     if output.endswith(("/", os.sep)) or path.is_dir():
         return True
@@ -102,6 +104,7 @@ def _check_subtype(format: str, options: dict[str, Any]) -> None:
 def _to_file(
     pipeline: Pipeline, source: str, path: str, threads: int, options: dict[str, Any]
 ) -> None:
+    """Extract one source to a file, then report, preview and plot it as the options ask."""
     output = _output_for(pipeline, path, options)
     if options["plot"]:
         from audiofx.analysis.plot.figure import check_plot
@@ -159,6 +162,7 @@ def _dry_run_one(pipeline: Pipeline, source: str, output: str, options: dict[str
 
 
 def _to_folder(pipeline: Pipeline, inputs: list[str], path: str, options: dict[str, Any]) -> None:
+    """Extract a corpus to a feature folder, and report on it. Exits with 1 if any item failed."""
     from audiofx.corpus.options import RunOptions
     from audiofx.corpus.run import CorpusRun
 

@@ -22,7 +22,7 @@ _OUTPUT_KEYS = "format layout dtype subtype"
 
 
 def group(*options: Decorator[Any]) -> Decorator[Any]:
-    """One decorator for several options, which --help lists in this order."""
+    """Return one decorator for several options, which --help lists in this order."""
 
     def decorate(command: Command) -> Command:
         for option in reversed(options):
@@ -42,7 +42,10 @@ def choice_of(literal: Any) -> click.Choice[str]:
 
 
 def option(*names: str, help: str, shown: str | None = None, **settings: Any) -> Decorator[Any]:
-    """An option that leaves the config's value alone unless given. `shown` is that default."""
+    """Return an option that leaves the config's value alone unless given.
+
+    `shown` is the default that --help states.
+    """
     text = f"{help}  [default: {shown}]" if shown else help
     return click.option(*names, **{"default": None, **settings}, help=text)
 
@@ -156,7 +159,7 @@ extraction_options = group(
 
 
 def load_pipeline(config: str | Mapping[str, Any], options: Mapping[str, Any]) -> "Pipeline":
-    """A preset, a file or a command's own config, with the command line's changes."""
+    """Load a preset, a file or a command's own config, with the command line's changes."""
     from audiofx.config import Draft, parse_yaml
     from audiofx.pipeline import Pipeline
 
@@ -174,5 +177,5 @@ def load_pipeline(config: str | Mapping[str, Any], options: Mapping[str, Any]) -
 
 
 def given(options: Mapping[str, Any], keys: str) -> dict[str, Any]:
-    """Those of the space-separated `keys` that the command line has a value for."""
+    """Return those of the space-separated `keys` that the command line has a value for."""
     return {key: options[key] for key in keys.split() if options.get(key) is not None}

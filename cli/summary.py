@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from audiofx.corpus.summary import Summary
 
 SHOWN_CAUSES = 10
-SHOWN_OF_A_CAUSE = 3
+SHOWN_PER_CAUSE = 3
 
 
 def tell_problems(summary: "Summary", folder: str) -> None:
@@ -33,7 +33,7 @@ def tell_result(summary: "Summary", folder: str, seconds: float) -> None:
         )
     else:
         say(f"Wrote nothing new to {folder}.")
-    _tell_rest(summary, "")
+    _tell_other_counts(summary, "")
 
 
 def tell_dry_run(summary: "Summary", output: str) -> None:
@@ -43,10 +43,11 @@ def tell_dry_run(summary: "Summary", output: str) -> None:
         archives = counted(summary.archives, "archive")
         work = f"{work} and {archives}" if summary.todo else archives
     say(f"Would extract {work} to {output}{size}.")
-    _tell_rest(summary, "would be ")
+    _tell_other_counts(summary, "would be ")
 
 
-def _tell_rest(summary: "Summary", tense: str) -> None:
+def _tell_other_counts(summary: "Summary", tense: str) -> None:
+    """Tell how many items were not extracted, and why. `tense` is "would be " in a dry run."""
     counts = {
         "up to date": summary.up_to_date,
         f"{tense}relabelled": summary.relabelled,
@@ -74,9 +75,9 @@ def tell_by_cause(entries: list[Entry], key: str, tell: Callable[[str], None]) -
         causes[re.sub(r"\d[\d,.]*", "#", cause)].append(text)
     commonest = sorted(map(sorted, causes.values()), key=lambda texts: (-len(texts), texts[0]))
     for texts in commonest[:SHOWN_CAUSES]:
-        for text in texts[:SHOWN_OF_A_CAUSE]:
+        for text in texts[:SHOWN_PER_CAUSE]:
             tell(text)
-        if len(texts) > SHOWN_OF_A_CAUSE:
-            tell(f"... and {len(texts) - SHOWN_OF_A_CAUSE:,} more like these.")
+        if len(texts) > SHOWN_PER_CAUSE:
+            tell(f"... and {len(texts) - SHOWN_PER_CAUSE:,} more like these.")
     if rest := commonest[SHOWN_CAUSES:]:
         tell(f"... and {sum(map(len, rest)):,} with other causes.")

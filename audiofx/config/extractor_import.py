@@ -43,6 +43,7 @@ def import_extractor(saved: Mapping[str, Any], label: str) -> Imported:
 
 
 def _extractor_name(saved: Mapping[str, Any]) -> str:
+    """Return the extractor's name in `EXTRACTORS`. Raises UsageError if it has none there."""
     classes = saved.get("auto_map")
     if isinstance(classes, Mapping) and (own := classes.get("AutoFeatureExtractor")):
         raise UsageError(

@@ -99,6 +99,7 @@ def _from_model(find: Callable[[str], Path | None], label: str) -> FoundConfig:
 
 
 def _from_hub(name: str) -> FoundConfig:
+    """Download and return the extractor's config that an `hf://` name points to."""
     hub = import_extra("huggingface_hub", "hub")
     refusal = UsageError(f"Cannot fetch {name}. Write {HUB}owner/repo or {HUB}owner/repo@revision.")
     try:

@@ -88,6 +88,7 @@ def targets_of(stored: Stored, clip: Clip) -> list[Target]:
 
 
 def _checked_values(stored: Stored) -> Block:
+    """Return the stored values, restored. Raises InputError if they cannot show any settings."""
     if not 0 < stored.array.size <= MAX_VALUES:
         raise InputError(
             f"{stored.path} holds {stored.array.size:,} values, and match takes from 1 to "

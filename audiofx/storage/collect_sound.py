@@ -35,7 +35,7 @@ class _Clipping:
 class SoundCollector(Collector):
     """The sink for one item that is stored as audio.
 
-    It clips as the samples come, so that the warning is known before the item's row is written.
+    It clips as the samples come, so that the warning is known before the item's entry is written.
     """
 
     def __init__(self, specs: Mapping[str, Spec], options: OutputOptions, source: str) -> None:

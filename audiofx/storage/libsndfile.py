@@ -12,7 +12,7 @@ UNKNOWN_LENGTH = (1 << 63) - 1
 
 
 def lent(descriptor: int) -> dict[str, Any]:
-    """The keywords with which a `SoundFile` uses a descriptor, and leaves it open."""
+    """Return the keywords with which a `SoundFile` uses a descriptor, and leaves it open."""
     if sys.platform == "win32":
         # There libsndfile closes a descriptor's handle, but never frees its number.
         return {"file": descriptor, "closefd": False}

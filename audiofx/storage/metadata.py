@@ -26,7 +26,7 @@ class DamagedMetadata(InputError):
 
 
 def describe_output(stage: str, spec: Spec, options: OutputOptions) -> Metadata:
-    """What every item of an output shares. Refuses an output that `options` cannot store."""
+    """Return what every item of an output shares. Refuses one that `options` cannot store."""
     if sound_format := SOUND_FORMATS.get(options.format):
         sound_format.check_output(stage, spec, options)
     dtype = stored_dtype(spec, options)
@@ -53,7 +53,10 @@ def describe_output(stage: str, spec: Spec, options: OutputOptions) -> Metadata:
 
 
 def describe_timing(timing: Timing | None) -> Metadata:
-    """Irregular times are regular between their gaps, so only the row after each gap is kept."""
+    """Return the metadata that gives the rows' times.
+
+    Irregular times are regular between their gaps, so only the row after each gap is kept.
+    """
     if timing is None:
         return {"time_offset": None, "time_step": None}
     fields: Metadata = {"time_offset": timing.offset, "time_step": timing.step}
@@ -67,7 +70,7 @@ def describe_timing(timing: Timing | None) -> Metadata:
 
 
 def row_shape(metadata: Metadata) -> tuple[int, ...]:
-    """The stored shape without its channel and time axes."""
+    """Return the stored shape without its channel and time axes."""
     shape = tuple(metadata["shape"][metadata["channel_axis"] :])
     if not metadata["timed"]:
         return shape
@@ -75,7 +78,7 @@ def row_shape(metadata: Metadata) -> tuple[int, ...]:
 
 
 def stored_columns(metadata: Metadata) -> list[str]:
-    """The names along a row's last axis. Where none are stored, they come from the stage's."""
+    """Return the names along a row's last axis. If none are stored, they come from the stage's."""
     if names := metadata.get("columns"):
         return list(names)
     shape = row_shape(metadata)
@@ -83,10 +86,12 @@ def stored_columns(metadata: Metadata) -> list[str]:
 
 
 def row_times(metadata: Metadata, count: int, first: int = 0) -> NDArray[np.float64]:
-    firsts, times = np.array([[0, metadata["time_offset"]], *metadata.get("time_jumps", [])]).T
+    """Return the centres of `count` rows from `first` on, in the source's seconds."""
+    jumps = [[0, metadata["time_offset"]], *metadata.get("time_jumps", [])]
+    jump_rows, jump_times = np.array(jumps).T
     rows = np.arange(first, first + count)
-    run = np.searchsorted(firsts, rows, side="right") - 1
-    return np.asarray(times[run] + (rows - firsts[run]) * metadata["time_step"])
+    latest = np.searchsorted(jump_rows, rows, side="right") - 1
+    return np.asarray(jump_times[latest] + (rows - jump_rows[latest]) * metadata["time_step"])
 
 
 def row_spans(metadata: Metadata, count: int) -> NDArray[np.float64] | None:
@@ -101,7 +106,7 @@ def row_spans(metadata: Metadata, count: int) -> NDArray[np.float64] | None:
 
 
 def encode(metadata: Metadata) -> bytes:
-    """JSON with one key a line, so that long lists stay out of a reader's way."""
+    """Return JSON with one key a line, so that long lists stay out of a reader's way."""
     lines = (f"  {json.dumps(key)}: {json.dumps(value)}" for key, value in metadata.items())
     return ("{\n" + ",\n".join(lines) + "\n}\n").encode()
 
@@ -117,7 +122,7 @@ def read_metadata(path: Path) -> Metadata | None:
 
 
 def parse_metadata(content: bytes, path: Path | str) -> Metadata | None:
-    """Return None for JSON that is not audiofx's. `path` names the file in errors."""
+    """Return the metadata, or None for JSON that is not audiofx's. `path` is for errors."""
     try:
         metadata = json.loads(content)
     except ValueError as error:

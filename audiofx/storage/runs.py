@@ -11,7 +11,7 @@ RUN_VALUES = 1 << 18
 
 
 def runs_of(rows: Block, bounds: Iterable[int] | None = None) -> Iterator[Block]:
-    """The rows from each bound to the next; by default, runs of a convenient size."""
+    """Yield the rows from each bound to the next; by default, runs of a convenient size."""
     if bounds is None:
         step = max(1, RUN_VALUES // max(1, rows[:1].size))
         bounds = range(0, len(rows) + step, step)
@@ -25,7 +25,7 @@ def runs_of(rows: Block, bounds: Iterable[int] | None = None) -> Iterator[Block]
 
 
 def _release(array: Block) -> None:
-    """The pages of a mapped file count as resident from when they are read until this."""
+    """Give back the pages of a mapped file, which count as resident once they have been read."""
     owner: object = array
     while (base := getattr(owner, "base", None)) is not None:
         owner = base

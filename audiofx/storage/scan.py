@@ -50,7 +50,7 @@ def _unpacked(path: Path, about: Metadata, unpack: Unpacker) -> Block:
 
 
 def _pieces(path: Path, about: Metadata, unpack: Unpacker) -> Iterator[bytes]:
-    """Unpack, and name the file in what goes wrong."""
+    """Yield what `unpack` does, and name the file in what goes wrong."""
     try:
         yield from unpack(path, about)
     except OSError as error:

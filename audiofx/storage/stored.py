@@ -37,31 +37,31 @@ class Stored:
     """The keys of a sidecar. None for a file that audiofx did not write."""
 
     def time_first(self) -> Block:
-        """A view as `[time, ...]`, behind the channel axis if there is one."""
+        """Return a view as `[time, ...]`, behind the channel axis if there is one."""
         about = self.metadata
         if about and about["timed"] and about["layout"] == "feature-first":
             return np.moveaxis(self.array, -1, int(about["channel_axis"]))
         return self.array
 
     def restore(self, values: Block) -> Block:
-        """Any part of the array as real numbers: dequantized, and no narrower than float32."""
+        """Return any part of the array as real numbers: dequantized, and float32 or wider."""
         if self.metadata and self.metadata["quantization"]:
             scale, zero_point = self.metadata["quantization"]
             return np.asarray((values.astype(np.float32) - zero_point) * np.float32(scale))
         return np.asarray(values, np.promote_types(values.dtype, np.float32))
 
     def values(self) -> Block:
-        """The whole array, time first and restored."""
+        """Return the whole array, time first and restored."""
         return self.restore(self.time_first())
 
     def times(self) -> NDArray[np.float64] | None:
-        """Each row's centre in the source's seconds. None without a time axis or metadata."""
+        """Return each row's centre in the source's seconds; None with no time axis or metadata."""
         if not self.metadata or self.metadata["time_step"] is None:
             return None
         return row_times(self.metadata, self.time_first().shape[self.metadata["channel_axis"]])
 
     def spans(self) -> NDArray[np.float64] | None:
-        """Each window's start and end in the source's seconds, `[rows, 2]`. None for other rows."""
+        """Return each window's start and end in the source's seconds, `[rows, 2]`, or else None."""
         times = self.times()
         return None if times is None or not self.metadata else row_spans(self.metadata, len(times))
 
@@ -81,7 +81,7 @@ class FeatureSet(Mapping[str, Any]):
         self.path = self.store.path_of()
         self.metadata: Metadata = header
         self.stages: tuple[str, ...] = tuple(header["stages"])
-        self._stage = self._named(stage) if stage or len(self.stages) == 1 else None
+        self._stage = self._checked_stage(stage) if stage or len(self.stages) == 1 else None
         self._restore = restore
         self._entries = _ok_entries(self.store)
 
@@ -103,8 +103,8 @@ class FeatureSet(Mapping[str, Any]):
         return f"<FeatureSet of {len(self)} items in {self.path}>"
 
     def stored(self, item_id: str, stage: str | None = None) -> Stored:
-        """An item with its metadata."""
-        stage = self._named(stage or self._stage)
+        """Return an item with its metadata."""
+        stage = self._checked_stage(stage or self._stage)
         try:
             return self._open(item_id, stage)
         except InputError:
@@ -113,19 +113,19 @@ class FeatureSet(Mapping[str, Any]):
             return self._open(item_id, stage)
 
     def labels(self, item_id: str) -> dict[str, Any]:
-        """The other columns of the item's row in its list, by name."""
+        """Return the other columns of the item's row in its list, by name."""
         labels: dict[str, Any] = json.loads(self._entries[item_id]).get("labels", {})
         return labels
 
     def times(self, item_id: str, stage: str | None = None) -> NDArray[np.float64]:
-        """Each row's centre, in the source's seconds."""
+        """Return each row's centre, in the source's seconds."""
         times = self.stored(item_id, stage).times()
         if times is None:
             raise UsageError(f"The features in {self.path} are pooled, so they have no times.")
         return times
 
     def spans(self, item_id: str, stage: str | None = None) -> NDArray[np.float64]:
-        """Each window's start and end in the source's seconds, `[rows, 2]`."""
+        """Return each window's start and end in the source's seconds, `[rows, 2]`."""
         spans = self.stored(item_id, stage).spans()
         if spans is None:
             raise UsageError(
@@ -135,9 +135,9 @@ class FeatureSet(Mapping[str, Any]):
         return spans
 
     def metadata_of(self, item_id: str, stage: str | None = None) -> Metadata:
-        """An item's metadata, without reading its array."""
+        """Return an item's metadata, without reading its array."""
         entry = json.loads(self._entries[item_id])
-        return _describe(self.metadata, entry, self._named(stage or self._stage))
+        return _item_metadata(self.metadata, entry, self._checked_stage(stage or self._stage))
 
     def _open(self, item_id: str, stage: str) -> Stored:
         return open_item(self.store, self.metadata_of(item_id, stage))
@@ -155,7 +155,7 @@ class FeatureSet(Mapping[str, Any]):
         # A copy is writable, and holds no file descriptor.
         return np.array(stored.restore(stored.array) if self._restore else stored.array)
 
-    def _named(self, stage: str | None) -> str:
+    def _checked_stage(self, stage: str | None) -> str:
         if stage is None and len(self.stages) > 1:
             raise UsageError(
                 f"{self.path} holds several outputs: {', '.join(self.stages)}. "
@@ -206,7 +206,7 @@ def sidecar_of(path: Path) -> Path:
 
 
 def load_features(path: str | PathLike[str]) -> Stored:
-    """One feature file, described by its sidecar or its folder if audiofx wrote it."""
+    """Return one feature file, described by its sidecar or its folder if audiofx wrote it."""
     if isinstance(path, str) and is_url(path := admit(path)):
         return _load_object(path)
     path = Path(path)
@@ -233,7 +233,7 @@ def open_item(store: Store, about: Metadata) -> Stored:
 
 
 def _checked(path: Path | str, array: Block, about: Metadata | None) -> Stored:
-    """Check that an array is the one that its metadata describes."""
+    """Return the array as a `Stored`, if it is the one that its metadata describes."""
     if about and str(path).lower().endswith(".csv") and array.size == np.prod(about["shape"]):
         array = array.astype(about["dtype"]).reshape(about["shape"])
     if about and "subtype" in about and about["channel_axis"]:
@@ -246,7 +246,7 @@ def _checked(path: Path | str, array: Block, about: Metadata | None) -> Stored:
     return Stored(path, array, about)
 
 
-def _describe(header: Metadata, entry: Entry, stage: str) -> Metadata:
+def _item_metadata(header: Metadata, entry: Entry, stage: str) -> Metadata:
     """Return what a sidecar would say of an item of a folder."""
     shared = header["rates"][str(entry["sample_rate"])][stage]
     own = entry["outputs"][stage] if "outputs" in entry else {}
@@ -255,7 +255,7 @@ def _describe(header: Metadata, entry: Entry, stage: str) -> Metadata:
 
 
 def described_by_folder(path: Path) -> Metadata | None:
-    """The metadata of a file that holds one item of a feature folder."""
+    """Return the metadata of a file that holds one item of a feature folder."""
     path = path.resolve()
     folder = next((parent for parent in path.parents if (parent / HEADER).is_file()), None)
     if not folder or not (header := read_metadata(folder / HEADER)):
@@ -263,7 +263,7 @@ def described_by_folder(path: Path) -> Metadata | None:
     name = path.relative_to(folder).as_posix()
     quoted = json.dumps(name)
     matches = [
-        _describe(header, entry, stage)
+        _item_metadata(header, entry, stage)
         for record in read_records(store_at(folder)).values()
         if quoted in record
         for entry in entries_of(record)

@@ -1,4 +1,4 @@
-"""One item into a file, with its sidecar and index."""
+"""Writes one item into a file, with its sidecar and index."""
 
 import os
 from collections.abc import Mapping
@@ -52,8 +52,10 @@ def _spool_becomes(draft: BinaryIO, tensor: Tensor) -> bool:
 
 
 def companions_of(path: Path, format: str) -> list[Path]:
-    """The sidecar and, for an archive, Kaldi's index."""
-    return [sidecar_of(path), *([path.with_suffix(".scp")] if format == "ark" else [])]
+    """Return the paths of a file's sidecar and, for the ark format, of Kaldi's index."""
+    if format == "ark":
+        return [sidecar_of(path), path.with_suffix(".scp")]
+    return [sidecar_of(path)]
 
 
 def scp_line(item_id: str, ark: str, position: int) -> bytes:

@@ -51,7 +51,7 @@ class Dataset:
         return self._item(self._checked(index))
 
     def __getitems__(self, indexes: Sequence[SupportsIndex]) -> list[Item]:
-        """How a DataLoader asks for a batch. The items are read straight into their padded rows."""
+        """Return a batch for a DataLoader. The items are read straight into their padded rows."""
         numbers = list(map(self._checked, indexes))
         form, *other_outputs = self._forms
         if self.lengths is None or other_outputs or form.channel_axis or not numbers:
@@ -102,7 +102,7 @@ def _shared_forms(folders: list[FolderItems]) -> tuple[Form, ...]:
 
 
 def _time_axis_key(stages: tuple[str, ...], forms: tuple[Form, ...]) -> dict[str, Any]:
-    """What each item gains, if `collate` could not otherwise tell where time is."""
+    """Return what each item gains, if `collate` could not otherwise tell where time is."""
     if all(form.is_usual for form in forms):
         return {}
     axes = {stage: form.time_axis for stage, form in zip(stages, forms, strict=True)}

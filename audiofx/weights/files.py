@@ -46,6 +46,7 @@ def read_weights(path: Path, source: str) -> Weights:
 
 
 def _read(path: Path, source: str) -> Weights:
+    """Return a file's tensors, in whichever format its first bytes show."""
     with path.open("rb") as file:
         head = file.read(256)
     # A safetensors file starts with its header's length, which can look like any other format.

@@ -32,7 +32,7 @@ class Ark(Format):
 
     @staticmethod
     def key(item_id: str) -> str:
-        """Kaldi ends a key at white space, so that is percent-encoded."""
+        """Return an id as a key. Kaldi ends one at white space, so that is percent-encoded."""
         return re.sub(r"[\s%]", lambda match: quote(match[0]), item_id)
 
     def add(self, key: str, tensor: Tensor) -> int:
@@ -138,7 +138,8 @@ class Parquet(Format):
             table = _parquet_group(*version, group)
             shape, part = table["shape"][row].as_py(), table["values"][row].values.to_numpy()
             yield shape, part
-            parts, values = parts + 1, values + len(part)
+            parts += 1
+            values += len(part)
             if values >= prod(shape):
                 break
             row = 0  # A part that is not an item's last fills its group.
@@ -148,7 +149,7 @@ class Parquet(Format):
 
 @lru_cache(maxsize=4)
 def _parquet_group(path: str, size: int, modified: int, group: int) -> Any:
-    """One row group. It is kept, because short items that are read in turn share it."""
+    """Return one row group. It is kept, because short items that are read in turn share it."""
     from pyarrow.parquet import ParquetFile
 
     footer, _ = _parquet_index(path, size, modified)
@@ -160,7 +161,7 @@ def _parquet_group(path: str, size: int, modified: int, group: int) -> Any:
 
 @lru_cache(maxsize=8)
 def _parquet_index(path: str, size: int, modified: int) -> tuple[Any, list[int]]:
-    """A file's footer, and the first row of each group. It grows with the file, so it is kept."""
+    """Return a file's footer and each group's first row. It is kept, as it grows with the file."""
     from pyarrow.parquet import read_metadata
 
     with open_bytes(path, size) as file:

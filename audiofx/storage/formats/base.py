@@ -31,7 +31,7 @@ class Format(ABC):
 
     @staticmethod
     def header(dtype: np.dtype[Any], shape: tuple[int, ...]) -> bytes | None:
-        """What lies at an item's position, if its values follow that as they are in memory."""
+        """Return the bytes at an item's position, if its values follow as they are in memory."""
         return None
 
     def finish(self) -> None:  # noqa: B027
@@ -40,7 +40,7 @@ class Format(ABC):
     @staticmethod
     @abstractmethod
     def read(path: Path, position: int | None) -> Block:
-        """The item at `position`, or the file's only item."""
+        """Return the item at `position`, or the file's only item."""
 
     @classmethod
     def check(cls, shape: tuple[int, ...], dtype: np.dtype[Any]) -> None:
@@ -63,4 +63,5 @@ def write_tensor(file: IO[bytes], header: bytes, tensor: Tensor) -> None:
 
 
 def mapped(path: Path, dtype: Any, shape: tuple[int, ...], offset: int) -> Block:
+    """Return a read-only map of the array at `offset`. An empty one cannot be mapped."""
     return np.memmap(path, dtype, "r", offset, shape) if prod(shape) else np.empty(shape, dtype)

@@ -36,7 +36,7 @@ class SoundFormat(Format):
 
     @staticmethod
     def read(path: Path, position: int | None) -> Block:
-        """The samples as `[n]` or, if there are several channels, `[channels, n]`."""
+        """Return the samples as `[n]` or, if there are several channels, `[channels, n]`."""
         import soundfile
 
         try:
@@ -111,7 +111,7 @@ SOUND_FORMATS: dict[str, type[SoundFormat]] = {"wav": Wav, "flac": Flac}
 
 
 def _decoded(sound: Any) -> Block:
-    """All of an open `SoundFile`, as `[n, channels]`."""
+    """Return all of an open `SoundFile`, as `[n, channels]`."""
     if sound.frames * sound.channels <= MEMORY_VALUES:
         return np.asarray(sound.read(dtype="float32", always_2d=True))
     step = max(1, BLOCK_VALUES // sound.channels)

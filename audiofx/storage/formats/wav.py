@@ -10,6 +10,7 @@ from audiofx.errors import OutputError, UsageError, suggest, warn
 from audiofx.spec import Block
 
 SAMPLE_BYTES = {"PCM_16": 2, "PCM_24": 3, "PCM_32": 4, "FLOAT": 4}
+WAVE_FORMAT_PCM, WAVE_FORMAT_IEEE_FLOAT = 1, 3
 MAX_RIFF_SIZE = 0xFFFF_FFFF
 SEE_DS64 = 0xFFFF_FFFF
 """In an RF64 file, this stands for each size that the ds64 chunk gives in 64 bits."""
@@ -35,7 +36,8 @@ def write_wav(
             raise OutputError("The audio to write holds NaN or infinity. Check the features.")
         data, beyond = _encode(block.T, subtype)
         file.write(data)
-        size, clipped = size + len(data), clipped + beyond
+        size += len(data)
+        clipped += beyond
     file.write(bytes(size % 2))
     if clipped:
         message = f"Clipped {clipped} sample(s) beyond full scale. The subtype FLOAT keeps them."
@@ -43,14 +45,16 @@ def write_wav(
 
 
 def wav_header(sample_rate: int, shape: tuple[int, int], subtype: str) -> bytes:
-    """All that comes before the samples."""
+    """Return all that comes before the samples."""
     channels, length = shape
     width = SAMPLE_BYTES[subtype]
-    tag, frame = 3 if subtype == "FLOAT" else 1, channels * width
+    tag = WAVE_FORMAT_IEEE_FLOAT if subtype == "FLOAT" else WAVE_FORMAT_PCM
+    block_align = channels * width
+    byte_rate = sample_rate * block_align
     fmt = struct.pack(
-        "<4sIHHIIHH", b"fmt ", 16, tag, channels, sample_rate, sample_rate * frame, frame, 8 * width
+        "<4sIHHIIHH", b"fmt ", 16, tag, channels, sample_rate, byte_rate, block_align, 8 * width
     )
-    size = length * frame
+    size = length * block_align
     riff_size = 36 + size + size % 2
     if riff_size <= MAX_RIFF_SIZE:
         riff = struct.pack("<4sI4s", b"RIFF", riff_size, b"WAVE")
@@ -69,7 +73,7 @@ def pcm_steps(samples: Block, subtype: str) -> tuple[Block, int]:
 
 
 def _encode(samples: Block, subtype: str) -> tuple[bytes, int]:
-    """The bytes of `[n, channels]`, and how many samples were clipped."""
+    """Return the bytes of `[n, channels]`, and how many samples were clipped."""
     if subtype == "FLOAT":
         return samples.astype("<f4").tobytes(), 0
     steps, clipped = pcm_steps(samples, subtype)
