@@ -54,7 +54,9 @@ class Istft(Stage):
         first_centre = (sliding.size - 1) / 2 - sliding.before  # in samples
         first_time = self.source.time_offset - first_centre / rate
         samples = Spec.of_audio(rate, self.source.channel_axis)
-        return samples.but(time_offset=first_time, retimed_by=self.source.retimed_by)
+        return samples.but(
+            time_offset=first_time, retimed_by=self.source.retimed_by, sped_by=self.source.sped_by
+        )
 
     def count(self, rows: int) -> int:
         return self._spread.count(rows)

@@ -78,6 +78,13 @@ def test_times_point_into_the_source(augmented, before, factor):
     assert timing.offset + timing.step * levels.argmax() == pytest.approx(13, abs=0.002)
 
 
+def test_branches_of_one_speed_are_joined_also_after_an_inverse_stft():
+    direct = {"rms": {"input": "speed"}}
+    pipe = pipeline("speed", "stft", "istft", "rms", direct, {"concat": {"inputs": "rms, rms_2"}})
+    levels = pipe.run(speech(), augment=1)
+    assert_close(levels[:-3, 0], levels[:-3, 1], 1e-4)
+
+
 @pytest.mark.parametrize("pool", [[], ["pool"]], ids=["frames", "pooled"])
 @pytest.mark.parametrize("other", ["gain", "speed"])
 def test_branches_of_different_speeds_are_not_joined(pool, other):
