@@ -11,12 +11,12 @@ from audiofx.audio import probe
 from audiofx.config import parse_yaml
 from audiofx.errors import InputError
 from audiofx.storage import FeatureSet, Stored, load_features
+from audiofx.storage.blocks import blocks_of
 from audiofx.storage.folder.manifest import files_of, outputs_of
 from audiofx.storage.folder.records import read_entries, unfolded_runs
 from audiofx.storage.formats import format_of
 from audiofx.storage.locations import is_folder
 from audiofx.storage.metadata import stored_columns
-from audiofx.storage.runs import runs_of
 
 Facts = dict[str, Any]
 
@@ -66,8 +66,8 @@ def _value_summary(stored: Stored) -> Facts:
     Quantized values are restored first, and complex ones count by their magnitudes.
     """
     low, high, total, count = np.inf, -np.inf, 0.0, 0
-    for run in runs_of(stored.array.ravel("K")):
-        values = np.abs(run) if np.iscomplexobj(run) else stored.restore(run)
+    for block in blocks_of(stored.array.ravel("K")):
+        values = np.abs(block) if np.iscomplexobj(block) else stored.restore(block)
         if (finite := values[np.isfinite(values)]).size:
             low, high = min(low, float(finite.min())), max(high, float(finite.max()))
             total, count = total + float(finite.sum(dtype=np.float64)), count + finite.size
@@ -76,6 +76,7 @@ def _value_summary(stored: Stored) -> Facts:
 
 
 def _describe_folder(features: FeatureSet) -> Facts:
+    """Return a folder's counts and size, and what its items share. Axes that vary are None."""
     statuses: Counter[str] = Counter()
     shapes: dict[str, list[int | None]] = {}
     files: set[str] = set()
@@ -124,6 +125,7 @@ def _shared_columns(features: FeatureSet, stage: str, ids: Iterable[str]) -> lis
 
 
 def _describe_model(path: Path) -> Facts:
+    """Return an ONNX model's inputs, outputs and size and, if audiofx wrote it, its config."""
     import onnx
     from google.protobuf.message import DecodeError  # type: ignore[import-untyped, unused-ignore]
 

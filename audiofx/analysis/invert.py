@@ -28,12 +28,12 @@ from audiofx.stages.values.scaling import Clamp, Gain
 from audiofx.stages.waveform.level import Level
 from audiofx.storage import Stored
 from audiofx.storage.atomic import atomic_write
+from audiofx.storage.blocks import blocks_of
 from audiofx.storage.formats.wav import write_wav
-from audiofx.storage.runs import runs_of
 from audiofx.streams import Scan, Step, Stream, run_steps
 
-RUN_SAMPLES = 1 << 18
-"""Frames are undone in runs that hold about this many samples."""
+BLOCK_SAMPLES = 1 << 18
+"""Frames are undone in blocks that hold about this many samples."""
 _MAGNITUDE_KEYS = {"spectrum", "energy", "epsilon", "preemphasis", "remove_dc_offset"}
 """The keys of an `stft` stage that no longer matter once its magnitudes are recovered."""
 _MIN_COVERAGE = 1e-4
@@ -61,11 +61,11 @@ def invert(stored: Stored, path: Path, *, iterations: int, subtype: str) -> Inve
     for stage in stages:
         lengths.append(stage.count(lengths[-1]))
     n_fft = next(stage.keys.n_fft for stage in stages if isinstance(stage, Stft))
-    frames_per_run = max(32, RUN_SAMPLES // n_fft)
+    frames_per_block = max(32, BLOCK_SAMPLES // n_fft)
 
     def samples_of(rows: Block) -> Iterable[Block]:
-        runs = runs_of(rows, range(0, len(rows) + frames_per_run, frames_per_run))
-        blocks: Iterable[Block] = map(stored.restore, runs)
+        stored_blocks = blocks_of(rows, range(0, len(rows) + frames_per_block, frames_per_block))
+        blocks: Iterable[Block] = map(stored.restore, stored_blocks)
         for stage, length in reversed(list(zip(stages, lengths, strict=False))):
             blocks = run_steps(_undo(stage, length, iterations), blocks)
         return blocks

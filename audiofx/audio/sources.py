@@ -25,7 +25,10 @@ MAX_MEMORY_COPY_BYTES = 32 << 20
 
 
 def open_decoder(source: Source, options: AudioOptions) -> Decoder:
-    """The decoder owns what is opened here. A file that the caller opened stays open."""
+    """Return the decoder that suits a source.
+
+    It owns what is opened here. A file that the caller opened stays open.
+    """
     if isinstance(source, str):
         source = admit(source)
     name = _name(source)
@@ -84,7 +87,7 @@ def _name(source: Source) -> str:
 
 
 def _open(source: Source, resources: ExitStack) -> tuple[BinaryIO, int | None]:
-    """The open file, and its size if it is an ordinary file that decoders can seek in."""
+    """Return the open file, and its size if it is an ordinary file that decoders can seek in."""
     if source == "-":
         if sys.stdin is None or sys.stdin.isatty():
             raise UsageError("'-' reads audio from stdin, but nothing is piped in.")
@@ -99,7 +102,7 @@ def _open(source: Source, resources: ExitStack) -> tuple[BinaryIO, int | None]:
 
 
 def _borrow(file: BinaryIO, resources: ExitStack) -> tuple[BinaryIO, int | None]:
-    """As `_open`, for the caller's file, which the caller is then free to close."""
+    """Do as `_open` does for the caller's file, which the caller is then free to close."""
     if type(file) is io.BytesIO:
         data = file.read()  # Neither this nor the new BytesIO copies the bytes.
         return io.BytesIO(data), len(data)
@@ -112,7 +115,7 @@ def _borrow(file: BinaryIO, resources: ExitStack) -> tuple[BinaryIO, int | None]
 
 
 def _with_descriptor(file: BinaryIO, resources: ExitStack) -> BinaryIO:
-    """The file, or a copy that libsndfile can read. On Linux a short one stays in memory."""
+    """Return the file, or a copy that libsndfile can read. On Linux a short copy is in memory."""
     if not isinstance(file, io.BytesIO):
         return file
     data = file.getvalue()
@@ -125,7 +128,7 @@ def _with_descriptor(file: BinaryIO, resources: ExitStack) -> BinaryIO:
 
 
 def _spooled(pipe: BinaryIO, resources: ExitStack) -> BinaryIO:
-    """A copy that can be sought in: M4A keeps its index at the end."""
+    """Return a copy that can be sought in, since M4A keeps its index at the end."""
     with spool_writes(folder := spool_folder()):
         copy = resources.enter_context(tempfile.TemporaryFile(buffering=0, dir=folder))  # noqa: SIM115
     while data := pipe.read(COPY_BYTES):
@@ -136,7 +139,7 @@ def _spooled(pipe: BinaryIO, resources: ExitStack) -> BinaryIO:
 
 
 def _choose(file: BinaryIO, name: str, resources: ExitStack) -> Decoder:
-    """Plain WAV is read directly, other PCM and FLAC by libsndfile, and the rest by FFmpeg."""
+    """Return a decoder: ours for plain WAV, libsndfile for other PCM and FLAC, or else FFmpeg."""
     header = read_header(file)
     if not header.magic:
         raise InputError(f"{name} is empty.")

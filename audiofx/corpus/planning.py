@@ -43,6 +43,8 @@ class Work:
 
 @dataclass
 class Planner:
+    """Works out what a run has to do. It writes nothing."""
+
     pipeline: Pipeline
     options: RunOptions
     store: Store
@@ -53,6 +55,7 @@ class Planner:
     """The folder's, unless it is new."""
 
     def plan(self) -> Work:
+        """Find the inputs, give them ids, and return the work that they need."""
         finder, recordings, archives = self._find()
         self._assign_ids(recordings, archives)
         copies = Copies(self.options.augment or 0, self.options.seed, self.ledger.loose)
@@ -122,6 +125,7 @@ class Planner:
         return location or self.store.location
 
     def _review_loose(self, review: Review, recordings: list[Recording], copies: Copies) -> None:
+        """Review the recordings that are in no archive, and those that only the folder knows."""
         records, old_location = self.ledger.loose, self._old_location()
         is_on_disk = isinstance(self.store, LocalStore) and not is_url(old_location)
         if review.rules.folder_has_moved and is_on_disk:
@@ -138,6 +142,7 @@ class Planner:
                 review.add_other(key)
 
     def _review_archives(self, work: Work, archives: list[Archive]) -> None:
+        """Add the archives that need reading, and look after those that only the folder knows."""
         known = self.ledger.archives
         inputs = {archive.id for archive in archives}
         unread = [key for key in sorted(known.keys() - inputs) if self._is_in_share(key)]

@@ -19,7 +19,7 @@ from audiofx.corpus.resume.header import (
     stored_header,
     tell_of_rebuilding,
 )
-from audiofx.corpus.resume.review import keeping_earlier
+from audiofx.corpus.resume.redo import keeping_earlier
 from audiofx.corpus.summary import Summary
 from audiofx.corpus.survey import survey
 from audiofx.corpus.workers.batches import (
@@ -57,6 +57,8 @@ QUICK_MANIFEST_ENTRIES = 20_000
 
 
 class CorpusRun:
+    """One run into a feature folder: it plans the work, drives the workers, and records results."""
+
     def __init__(
         self,
         pipeline: Pipeline,
@@ -82,6 +84,7 @@ class CorpusRun:
         self._rates: dict[int, str] = {}
 
     def run(self, watch: Watcher) -> Summary:
+        """Do the run, or for a dry run only plan it. `watch` is told of the progress."""
         with remembering(), spools_in(self._store.spool_folder), closing(self._ledger):
             work = self._prepare()
             if self._options.dry_run:
@@ -118,6 +121,7 @@ class CorpusRun:
         return work
 
     def _plan(self, old: Metadata | None) -> Work:
+        """Return the work, and put the sample rates that a survey of it finds in the header."""
         planner = Planner(
             self._pipeline, self._options, self._store, self._ledger, self._header, old
         )
@@ -158,6 +162,7 @@ class CorpusRun:
         )
 
     def _begin(self) -> Destination:
+        """Join the folder, clear it if need be, write the header, and return where to write."""
         header = self._header
         with self._folder.locked():
             header["begun_by"] = header["audiofx"]
@@ -181,6 +186,7 @@ class CorpusRun:
         return describe_outputs(self._pipeline, self._output, sample_rate)
 
     def _do(self, work: Work, destination: Destination, watch: Watcher) -> None:
+        """Record what needs no audio, extract the rest, and then prune."""
         self._folder.record(work.backlog.changed, {})
         for key in work.changed_archives:
             self._folder.record(
@@ -202,6 +208,7 @@ class CorpusRun:
         return entries < QUICK_MANIFEST_ENTRIES and not self._store.is_at_fault(error)
 
     def _extract(self, work: Work, destination: Destination, watch: Watcher) -> None:
+        """Hand the work to the workers, and record their reports until all is done."""
         todo = work.backlog.todo
         progress = Progress(len(todo), total_bytes(todo))
         archives = OpenArchives(self._ledger)

@@ -121,6 +121,7 @@ def stem_of(source: str) -> str:
 def _row_sink(
     pipeline: Pipeline, audio: Audio, pipe: BinaryIO, bare: bool
 ) -> Callable[[str, int, Block], None]:
+    """Return a sink that writes each block to the pipe, as bare values or as CSV."""
     (spec,) = pipeline.plan(audio.sample_rate).outputs.values()
     dtype = stored_dtype(spec, pipeline.config.output)
 
@@ -137,6 +138,7 @@ def _row_sink(
 
 
 def _follow(audio: Audio, watch: Watcher) -> Callable[[int], None]:
+    """Return a function that takes a count of samples read, and reports the progress."""
     state = Progress(total_files=1, total=audio.expected_samples or 0)
 
     def advance(samples: int) -> None:
@@ -177,7 +179,7 @@ def _foreign_companion(target: Path | str, companion: Path | str) -> UsageError:
 
 
 def is_source(path: Path, source: str) -> bool:
-    """Whether `path` is the input under any name, or the file that stdin is redirected from."""
+    """Return whether `path` is the input under any name, or the file that stdin comes from."""
     try:
         status = os.fstat(sys.stdin.fileno()) if source == "-" else os.stat(source)
     except (OSError, ValueError, AttributeError):  # Opening the input reports what is wrong.

@@ -36,6 +36,8 @@ def is_one_file(text: str) -> bool:
 
 
 class Finder:
+    """Turns the inputs that a user names into recordings."""
+
     def __init__(
         self,
         output: str,
@@ -123,6 +125,7 @@ class Finder:
             yield Archive(item_id, source, root, allows_urls=self._allow_urls)
 
     def _glob(self, text: str) -> Iterator[Recording]:
+        """Yield the recordings of the files, folders, lists and archives that a pattern matches."""
         root, found = matches_of(text)
         if not found:
             raise InputError(f"Nothing matches {text}. Check the path.")
@@ -146,6 +149,7 @@ class Finder:
                 self.passed_over["not audio"] += 1
 
     def _list(self, text: str) -> Iterator[Recording]:
+        """Yield a recording for each row of a list."""
         rows = list(read_list(text, self._allow_commands, self._allow_urls))
         shared: Callable[[str], str] = cache(lambda folder: folder)  # one string for a million rows
         derived_name = _namer([row.source for row in rows if row.id is None])

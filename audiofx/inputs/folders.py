@@ -28,6 +28,7 @@ class Walker:
         return self._walk_store(top) if is_url(top) else self._walk_disk(top)
 
     def _walk_disk(self, top: str) -> Iterator[Found]:
+        """Yield each audio file below `top`: its path from there, and its whole path."""
         folders = deque([(top, "")])
         while folders:
             folder, prefix = folders.popleft()

@@ -114,7 +114,7 @@ class Recording:
         return self.fingerprint
 
     def has_content_of(self, entry: Entry) -> bool:
-        """Whether its source is the file that `entry` was made of, wherever that lay."""
+        """Return whether its source is the file that `entry` was made of, wherever that lay."""
         if not (self.stamp and entry["stamp"]) or self.stamp[0] != entry["stamp"][0]:
             return False
         # 0.1.0 kept no fingerprint. Unless its source is still there, the size has to do.
@@ -172,7 +172,7 @@ def part_of(entry: Entry) -> Part:
 
 
 def source_entry(recording: Recording, item_id: str, status: str) -> Entry:
-    """The part of a manifest's entry that tells where an item came from."""
+    """Return the part of a manifest's entry that tells where an item came from."""
     selection = recording.selection
     entry: Entry = {"id": item_id, "source": recording.source, "status": status}
     if recording.is_archive or recording.archive:

@@ -35,7 +35,7 @@ class writing:  # A class, because a generator costs more, several times for eac
 
 
 def open_draft(folder: str | Path) -> BinaryIO:
-    """A new hidden file, to be renamed when it is whole."""
+    """Open a new hidden file in `folder`, to be renamed when it is whole."""
     if _URL_AS_PATH.match(str(folder)):
         raise UsageError(
             "Only features can be written to a URL. Give -o a path on this machine, and upload it."
@@ -90,7 +90,7 @@ def check_writable(path: Path) -> None:
 def atomic_write(
     path: str | Path, drafts: Path | None = None, sync: bool = False
 ) -> Iterator[BinaryIO]:
-    """A binary file that takes the name `path` once the block ends without an error.
+    """Open a binary file that takes the name `path` once the block ends without an error.
 
     Until then it is hidden in the same folder, or in `drafts`.
     """

@@ -7,18 +7,18 @@ from itertools import pairwise
 from audiofx.spec import Block
 
 RESIDENT_BYTES = 8 << 20
-RUN_VALUES = 1 << 18
+BLOCK_VALUES = 1 << 18
 
 
-def runs_of(rows: Block, bounds: Iterable[int] | None = None) -> Iterator[Block]:
-    """Yield the rows from each bound to the next; by default, runs of a convenient size."""
+def blocks_of(rows: Block, bounds: Iterable[int] | None = None) -> Iterator[Block]:
+    """Yield the rows from each bound to the next; by default, blocks of a convenient size."""
     if bounds is None:
-        step = max(1, RUN_VALUES // max(1, rows[:1].size))
+        step = max(1, BLOCK_VALUES // max(1, rows[:1].size))
         bounds = range(0, len(rows) + step, step)
     touched = 0
     for start, stop in pairwise(bounds):
-        yield (run := rows[start:stop])
-        touched += run.nbytes
+        yield (block := rows[start:stop])
+        touched += block.nbytes
         if touched > RESIDENT_BYTES:
             _release(rows)
             touched = 0

@@ -46,15 +46,17 @@ class Tensor(NamedTuple):
         return prod(self.shape) * self.dtype.itemsize
 
     def parts(self, size: int) -> Iterator[Block]:
-        """Its values, `size` at a time. There is always a part, even if it is empty."""
-        part = np.empty(min(size, left := prod(self.shape)), self.dtype)
+        """Yield its values, `size` at a time. There is always a part, even if it is empty."""
+        remaining = prod(self.shape)
+        part = np.empty(min(size, remaining), self.dtype)
         filled = 0
         for chunk in self.chunks:
             values = chunk.ravel()
             while len(values):
                 if filled == size:
                     yield part
-                    part, filled = np.empty(min(size, left := left - size), self.dtype), 0
+                    remaining -= size
+                    part, filled = np.empty(min(size, remaining), self.dtype), 0
                 taken, values = values[: size - filled], values[size - filled :]
                 part[filled : filled + len(taken)] = taken
                 filled += len(taken)
@@ -74,7 +76,7 @@ def stored_shape(spec: Spec, options: OutputOptions, rows: int, channels: int) -
 
 
 def narrowed(block: Block, dtype: np.dtype[Any], source: str) -> Block:
-    """`block` in the stored type, unless that would make a value infinite."""
+    """Return `block` in the stored type. Refuse a value that would become infinite."""
     if block.dtype == dtype:
         return block
     with np.errstate(over="ignore"):

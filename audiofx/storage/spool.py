@@ -35,7 +35,7 @@ def spools_in(folder: Path | None) -> Iterator[None]:
 
 
 def spool_folder() -> str | Path | None:
-    """Where a new temporary file belongs. None is the system's folder."""
+    """Return where a new temporary file belongs. None is the system's folder."""
     return os.environ.get("AUDIOFX_TMPDIR") or _folder.get()
 
 
@@ -73,6 +73,7 @@ class Spool:
         return self._rows
 
     def append(self, block: Block) -> None:
+        """Add rows. Once they pass the cap, all of them move to the file."""
         start, stop = self._rows, self._rows + len(block)
         if not start:
             self._memory, self._row_bytes = block[:0], block[:1].nbytes or 1
@@ -124,7 +125,7 @@ class Spool:
             yield self.read(first, min(first + step, stop))
 
     def __reversed__(self) -> Iterator[Block]:
-        """Blocks from the last to the first, with their rows reversed too."""
+        """Return the blocks from the last to the first, with their rows reversed too."""
         step = self._block_rows()
         return (self.read(max(0, stop - step), stop)[::-1] for stop in range(self._rows, 0, -step))
 

@@ -9,7 +9,7 @@ from typing import BinaryIO
 from audiofx.storage.atomic import DRAFT_SUFFIX, atomic_write
 from audiofx.storage.collect import Tensor
 from audiofx.storage.formats import ALL_FORMATS, npy_header
-from audiofx.storage.formats.archives import Ark
+from audiofx.storage.formats.sharded import Ark
 from audiofx.storage.metadata import Metadata, encode
 from audiofx.storage.stored import sidecar_of
 

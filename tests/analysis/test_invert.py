@@ -86,7 +86,9 @@ def test_samples_under_no_window_are_reported(round_trip, speech):
 
 @pytest.mark.parametrize("spectrum", ["magnitude", "power", "db"])
 def test_griffin_lim_is_as_close_as_librosas(round_trip, speech, spectrum, monkeypatch):
-    monkeypatch.setattr("audiofx.analysis.invert.RUN_SAMPLES", 100 * 512)  # so that there are seams
+    monkeypatch.setattr(
+        "audiofx.analysis.invert.BLOCK_SAMPLES", 100 * 512
+    )  # so that there are seams
     voice = soundfile.read(speech, dtype="float32")[0]
     ours = soundfile.read(round_trip(speech, STFT, {"stft.spectrum": spectrum}))[0]
     wanted = np.abs(librosa.stft(voice, n_fft=512))

@@ -91,7 +91,7 @@ def test_frames_of_every_format_and_layout(monkeypatch, format, layout, is_long)
         monkeypatch.setattr(scan, "PIECE_BYTES", 101)
         monkeypatch.setattr(scan.Parquet, "PART_VALUES", 64)
         monkeypatch.setattr(scan.Parquet, "GROUP_VALUES", 64)
-        monkeypatch.setattr(table, "RUN_VALUES", 50)
+        monkeypatch.setattr(table, "BLOCK_VALUES", 50)
     extract(MEL, f"--format {format} --layout {layout}")
     assert_holds(tabled(), "out", NAMES)
 
@@ -112,7 +112,7 @@ def test_narrow_types_segments_and_pooled_windows(stages, options):
 
 @pytest.mark.parametrize("folder", ["gated", "segments", "parquet", "outputs/mel"])
 def test_folders_of_the_first_release_take_their_stages_name(monkeypatch, folder):
-    monkeypatch.setattr(table, "RUN_VALUES", 24)
+    monkeypatch.setattr(table, "BLOCK_VALUES", 24)
     path = RELEASED / "folders" / folder
     corpus = FeatureSet(path)
     stage = corpus.stored(next(iter(corpus))).metadata["stage"]

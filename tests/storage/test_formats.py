@@ -12,7 +12,7 @@ from audiofx.errors import InputError, UsageError
 from audiofx.storage import load_features
 from audiofx.storage.collect import Tensor
 from audiofx.storage.formats import FORMATS, read_array
-from audiofx.storage.formats.archives import Parquet
+from audiofx.storage.formats.sharded import Parquet
 
 
 def in_chunks(array, size):

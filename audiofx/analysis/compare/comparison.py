@@ -13,7 +13,7 @@ from audiofx.config import differences
 from audiofx.errors import InputError, UsageError
 from audiofx.spec import Block
 from audiofx.storage import Stored
-from audiofx.storage.runs import runs_of
+from audiofx.storage.blocks import blocks_of
 
 _EXCERPT_VALUES = 1 << 18
 _MAX_BINS = 8193
@@ -109,14 +109,14 @@ def _views(stored: Stored, like: Stored | None = None) -> list[_View]:
 
 
 def _non_finite_causes(rows: Block, name: str) -> Iterator[Cause]:
-    if count := sum(run.size - int(np.isfinite(run).sum()) for run in runs_of(rows)):
+    if count := sum(block.size - int(np.isfinite(block).sum()) for block in blocks_of(rows)):
         text = f"{name} holds {count:,} NaN or infinite values: perhaps a log with no floor."
         yield Cause("not-finite", text)
 
 
 def _absolute_errors(a: Block, b: Block) -> Iterator[Block]:
-    """Yield `|a - b|` as `[frames, values]`, a run of frames at a time."""
-    for x, y in zip(runs_of(a), runs_of(b), strict=True):
+    """Yield `|a - b|` as `[frames, values]`, a block of frames at a time."""
+    for x, y in zip(blocks_of(a), blocks_of(b), strict=True):
         yield np.abs(x - y.reshape(x.shape)).reshape(len(x), -1)
 
 
@@ -181,7 +181,7 @@ def _excerpts(a: Block, b: Block) -> tuple[Block, Block]:
         spread = np.arange(count) * len(a) // count
         chosen = np.unique(np.concatenate([ends, worst[-4 * EDGE_FRAMES :], spread]))
         bounds = [*chosen.tolist(), len(a)]
-        a, b = (np.array([run[0].copy() for run in runs_of(z, bounds)]) for z in (a, b))
+        a, b = (np.array([block[0].copy() for block in blocks_of(z, bounds)]) for z in (a, b))
     return a.reshape(len(a), -1), b.reshape(len(b), -1)
 
 

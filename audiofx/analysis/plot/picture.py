@@ -12,8 +12,8 @@ from audiofx.errors import InputError
 from audiofx.spec import Block
 from audiofx.spec.notes import Notes
 from audiofx.storage import Stored
+from audiofx.storage.blocks import blocks_of
 from audiofx.storage.metadata import Metadata
-from audiofx.storage.runs import runs_of
 
 DB_RANGE = 80
 _DB_PER_DECADE = {"complex": 20, "magnitude": 20, "power": 10}
@@ -91,9 +91,9 @@ def picture_of(stored: Stored, width: int, height: int) -> Picture:
     kept_bins = 2 if kind == "wave" else min(bins, height)
     reduce = _extremes if kind == "wave" else _reducer(metadata, unit, bins, kept_bins)
     values = np.full((len(bounds) - 1, channels, kept_bins), np.nan)
-    for time_step, run in zip(values, runs_of(rows, bounds), strict=True):
-        if len(run):
-            time_step[:] = reduce(stored.restore(run).reshape(len(run), channels, bins))
+    for time_step, block in zip(values, blocks_of(rows, bounds), strict=True):
+        if len(block):
+            time_step[:] = reduce(stored.restore(block).reshape(len(block), channels, bins))
     if unit in _DB_PER_DECADE and kind != "wave":
         values, unit = _DB_PER_DECADE[unit] * np.log10(np.maximum(values, 1e-20)), "db"
     frequencies = np.array(metadata.get("frequencies") or [])
@@ -176,9 +176,9 @@ def _time_bounds(stored: Stored, rows: int, width: int) -> tuple[list[int], tupl
     return bounds.tolist(), (first - step / 2, first + (steps - 0.5) * step)
 
 
-def _mean(run: Block, group_starts: Block) -> Block:
-    sums = np.add.reduceat(run.mean(axis=0), group_starts, axis=-1)
-    return np.divide(sums, np.diff(group_starts, append=run.shape[-1]))
+def _mean(block: Block, group_starts: Block) -> Block:
+    sums = np.add.reduceat(block.mean(axis=0), group_starts, axis=-1)
+    return np.divide(sums, np.diff(group_starts, append=block.shape[-1]))
 
 
 def _pitch_columns(metadata: Metadata, bins: int) -> Block:
@@ -189,21 +189,21 @@ def _pitch_columns(metadata: Metadata, bins: int) -> Block:
     return np.array([name.rpartition("_")[2] == "f0" for name in names])
 
 
-def _mean_of_voiced(run: Block, is_pitch: Block) -> Block:
+def _mean_of_voiced(block: Block, is_pitch: Block) -> Block:
     """Return the mean without the zeros of a pitch. It is NaN where no frame is voiced."""
-    counted = (run != 0) | ~is_pitch
+    counted = (block != 0) | ~is_pitch
     with np.errstate(invalid="ignore"):
-        return np.asarray(run.sum(axis=0) / counted.sum(axis=0))
+        return np.asarray(block.sum(axis=0) / counted.sum(axis=0))
 
 
-def _peak(run: Block, group_starts: Block) -> Block:
-    real = np.abs(run) if np.iscomplexobj(run) else run
+def _peak(block: Block, group_starts: Block) -> Block:
+    real = np.abs(block) if np.iscomplexobj(block) else block
     return np.maximum.reduceat(real.max(axis=0), group_starts, axis=-1)
 
 
-def _extremes(run: Block) -> Block:
+def _extremes(block: Block) -> Block:
     """Return the lowest and the highest sample of each channel, `[channels, 2]`."""
-    return np.hstack([run.min(axis=0), run.max(axis=0)])
+    return np.hstack([block.min(axis=0), block.max(axis=0)])
 
 
 def _unit_label(unit: str, stored: Stored) -> str:

@@ -76,13 +76,13 @@ def _is_in_a_manifest(path: Path) -> bool:
     return False
 
 
-def csv_text(table: Table, runs: Iterable[Rows]) -> Iterator[str]:
+def csv_text(table: Table, blocks: Iterable[Rows]) -> Iterator[str]:
     """Yield the header and the rows as CSV, in pieces that each end a line."""
     # Without a byte order mark Excel misreads all but ASCII, and with one some other readers
     # misname the first column. So there is one only where Excel needs it.
     mark = "" if all(_encodable(text).isascii() for text in table.texts()) else "\ufeff"
     yield mark + ",".join(map(_cell, table.header)) + "\n"
-    for rows in runs:
+    for rows in blocks:
         item_id, *labels = rows.cells
         texts = ",".join([_cell(str(item_id)), *map(_label_cell, labels)])
         positions = [map(str, column.round(TIME_DECIMALS).tolist()) for column in rows.positions]
@@ -112,7 +112,8 @@ def _encodable(text: str) -> str:
     return text.encode(errors="backslashreplace").decode()
 
 
-def _write_parquet(table: Table, runs: Iterable[Rows], file: BinaryIO) -> None:
+def _write_parquet(table: Table, blocks: Iterable[Rows], file: BinaryIO) -> None:
+    """Write the table as parquet, a row group at a time."""
     import pyarrow as pa
     from pyarrow.parquet import ParquetWriter
 
@@ -128,15 +129,15 @@ def _write_parquet(table: Table, runs: Iterable[Rows], file: BinaryIO) -> None:
     with ParquetWriter(
         file, schema, use_dictionary=header[: len(item_types)], write_statistics=keys
     ) as writer:
-        for group in _row_groups(runs):
+        for group in _row_groups(blocks):
             writer.write_table(pa.table(_arrow_columns(group, item_types), schema=schema))
 
 
-def _row_groups(runs: Iterable[Rows]) -> Iterator[list[Rows]]:
-    """Yield the runs in lists that each make one parquet row group."""
+def _row_groups(blocks: Iterable[Rows]) -> Iterator[list[Rows]]:
+    """Yield the blocks in lists that each make one parquet row group."""
     group: list[Rows] = []
     count = 0
-    for rows in runs:
+    for rows in blocks:
         group.append(rows)
         count += len(rows.values)
         if count >= GROUP_ROWS or count * rows.values.shape[1] >= GROUP_VALUES:

@@ -1,4 +1,4 @@
-"""Stored features as one table: its header, and its rows a run at a time."""
+"""Stored features as one table: its header, and its rows a block at a time."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -11,16 +11,16 @@ from audiofx.corpus.progress import Progress, Watcher
 from audiofx.corpus.single import stem_of
 from audiofx.errors import InputError, UsageError, warn
 from audiofx.spec import Block
+from audiofx.storage.blocks import blocks_of
 from audiofx.storage.folder.manifest import MANIFEST
 from audiofx.storage.folder.records import read_entries, unfolded_runs
 from audiofx.storage.formats import format_of
 from audiofx.storage.locations import is_folder
 from audiofx.storage.metadata import Metadata, read_metadata, row_shape, row_times, stored_columns
-from audiofx.storage.runs import runs_of
 from audiofx.storage.scan import open_for_scan
 from audiofx.storage.stored import FeatureSet, Stored, described_by_folder, sidecar_of
 
-RUN_VALUES = 1 << 16
+BLOCK_VALUES = 1 << 16
 
 
 class Item(NamedTuple):
@@ -199,17 +199,17 @@ def _distinct_names(names: list[str]) -> list[str]:
 
 
 def _rows_of(stored: Stored, about: Metadata, cells: tuple[Cell, ...]) -> Iterator[Rows]:
-    """Yield one item's rows, channel by channel, about `RUN_VALUES` values at a time."""
+    """Yield one item's rows, channel by channel, about `BLOCK_VALUES` values at a time."""
     array = stored.time_first()
     for channel, values in enumerate(array if about["channel_axis"] else [array]):
         rows = values if about["timed"] else values[np.newaxis]
-        step = max(1, RUN_VALUES // rows.shape[1])
+        step = max(1, BLOCK_VALUES // rows.shape[1])
         bounds = range(0, len(rows) + step, step)
-        for run, first in zip(runs_of(rows, bounds), bounds, strict=False):
+        for block, first in zip(blocks_of(rows, bounds), bounds, strict=False):
             positions: list[Block] = []
             if about["channel_axis"]:
-                positions.append(np.full(len(run), channel, np.int32))
+                positions.append(np.full(len(block), channel, np.int32))
             if about["timed"]:
-                positions.append(row_times(about, len(run), first))
+                positions.append(row_times(about, len(block), first))
             # A copy, because a view would keep its file open for as long as a writer holds it.
-            yield Rows(cells, positions, np.array(stored.restore(run), np.float32))
+            yield Rows(cells, positions, np.array(stored.restore(block), np.float32))

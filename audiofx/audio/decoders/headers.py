@@ -71,7 +71,7 @@ def size_of(file: BinaryIO) -> int:
 
 
 def find(file: BinaryIO, marker: bytes, start: int) -> int | None:
-    """The offset of the first `marker` at or after `start`."""
+    """Return the offset of the first `marker` at or after `start`."""
     step = 1 << 16
     for offset in range(start, size_of(file), step):
         if (index := read_at(file, offset, step + len(marker)).find(marker)) >= 0:
@@ -84,20 +84,20 @@ def is_tag(data: bytes) -> bool:
 
 
 def mp3_lacks_bytes(file: BinaryIO, first_packet: int) -> bool:
-    """Only a Xing or Info frame before the audio says how long an MP3 should be."""
+    """Return whether an MP3 is shorter than its Xing or Info frame says. No other frame tells."""
     frame = read_at(file, max(0, first_packet - 1500), min(first_packet, 1500))
     xing = re.search(rb"(?s)(?:Xing|Info)\0\0\0[\x03\x07\x0b\x0f].{4}(.{4})", frame)
     return xing is not None and int.from_bytes(xing[1]) > size_of(file) - first_packet + len(frame)
 
 
 def _is_placeholder(size: int) -> bool:
-    """Programs that write to a pipe cannot know the size, and state about the most that fits."""
+    """Return whether a stated size is about the most that fits, as a pipe's writer states it."""
     near_2_gb = 0x7F00_0000 <= size <= 0x8000_1000
     return near_2_gb or abs(size - (1 << 32)) <= 0x1_0000 or size > 1 << 48
 
 
 def _stated_size(head: bytes) -> int:
-    """The least size in bytes that the header implies, or 0. Decoders hide a shortfall."""
+    """Return the least size in bytes that the header implies, or 0. Decoders hide a shortfall."""
     match head[:4]:
         case b"FORM":
             return 8 + int.from_bytes(head[4:8])
@@ -123,6 +123,7 @@ def _stated_size(head: bytes) -> int:
 
 
 def _wav_header(file: BinaryIO, head: bytes, file_size: int) -> Header:
+    """Walk a WAV file's chunks up to its samples, and return what they say."""
     magic = head[:4]
     order = ">" if magic == b"RIFX" else "<"
     offset, suits_sndfile, size64 = 12, True, None
@@ -158,7 +159,7 @@ def _wav_header(file: BinaryIO, head: bytes, file_size: int) -> Header:
 
 
 def _wav_flaw(file: BinaryIO, file_size: int, end: int, order: str) -> str | None:
-    """What is wrong, judging by the bytes after the stated `end` of the samples."""
+    """Return what is wrong, if anything, by the bytes after the stated `end` of the samples."""
     spare = file_size - end
     if spare <= 8:
         return CUT_SHORT if spare < 0 else None

@@ -24,7 +24,7 @@ class _Sound(soundfile.SoundFile):  # type: ignore[misc]
         self.can_seek: bool = super().seekable()
 
     def seekable(self) -> bool:
-        """Stops soundfile from seeking after every read, which decodes FLAC frames twice."""
+        """Say no, or else soundfile seeks after every read, which decodes FLAC frames twice."""
         return False
 
 
@@ -43,7 +43,7 @@ class SndfileDecoder(Decoder):
 
     @classmethod
     def attempt(cls, file: BinaryIO, name: str, header: Header) -> Decoder | None:
-        """A decoder, unless libsndfile refuses the file or cannot tell its length."""
+        """Return a decoder, unless libsndfile refuses the file or cannot tell its length."""
         with suppress(soundfile.LibsndfileError):
             sound = _Sound(file)
             if 0 < sound.frames < UNKNOWN_LENGTH:
@@ -64,6 +64,7 @@ class SndfileDecoder(Decoder):
         return position, self._read(position, stop)
 
     def _read(self, position: int, stop: int) -> Iterator[Samples]:
+        """Yield the samples from `position` to `stop`, in blocks of `[channels, n]`."""
         # NumPy scales 16-bit samples several times faster than libsndfile, and need not check them.
         dtype = "int16" if self._subtype == "pcm_16" else "float32"
         step = block_length(self.info.channels)

@@ -83,7 +83,7 @@ class OpenArchives:
         self._open: dict[str, Archive] = {}
 
     def open(self, recording: Recording) -> None:
-        """If it is an archive, give it its members' records for the way to a worker."""
+        """Give an archive its members' records, on its way to a worker. Ignore other recordings."""
         if isinstance(recording, Archive) and recording.id not in self._open:
             recording.records = self._ledger.records_of(recording.id)
             self._open[recording.id] = recording

@@ -191,6 +191,7 @@ class Review:
         return tuple(sorted({*others, *recording.lists}))
 
     def _is_current(self, recording: Recording, entries: list[Entry]) -> bool:
+        """Return whether the entries' features are whole, and of the source as it is now."""
         stamp = recording.stamp and list(recording.stamp)
         first = entries[0]
         # Without a fingerprint, only a time to the nanosecond vouches for a file in a new place.
@@ -230,47 +231,14 @@ class Review:
             self.backlog.changed[key] = to_record(updated)
 
 
-def keeping_earlier(new: list[Entry], earlier: list[Entry]) -> list[Entry]:
-    """Return the entries of a redo, in which each item that failed keeps the features that it had.
-
-    Such an entry describes those features and their source, with the new error. It is `ok` again
-    once that source is back.
-    """
-    errors = {entry["id"]: entry["error"] for entry in new if "error" in entry}
-    if not errors:
-        return new
-    written = {entry["id"] for entry in new if "error" not in entry}
-    whole_error = next(
-        (entry["error"] for entry in new if "error" in entry and not _is_segment(entry)), None
-    )
-    kept = {}
-    for entry in earlier:
-        error = errors.get(entry["id"], whole_error)
-        if error and entry["id"] not in written:
-            kept[entry["id"]] = _with_lists_of(new[0], entry) | {"status": "failed", "error": error}
-    if not any(map(outputs_of, kept.values())):
-        return new
-    if not written and whole_error:
-        return list(kept.values())
-    kept = {key: entry for key, entry in kept.items() if outputs_of(entry)}
-    return [entry for entry in new if entry["id"] not in kept] + list(kept.values())
-
-
-def _with_lists_of(new: Entry, entry: Entry) -> Entry:
-    entry = {key: value for key, value in entry.items() if key != "lists"}
-    return entry | {"lists": new["lists"]} if "lists" in new else entry
-
-
 def _labels_in(entry: Entry) -> Labels:
     return json.dumps(entry["labels"]) if "labels" in entry else NO_LABELS
 
 
-def _is_segment(entry: Entry) -> bool:
-    return "recording" in entry
-
-
 def _status_of(entry: Entry) -> str:
-    return "failed" if "error" in entry else "unfinished" if "unfinished" in entry else "ok"
+    if "error" in entry:
+        return "failed"
+    return "unfinished" if "unfinished" in entry else "ok"
 
 
 def _has_same_audio(recording: Recording, entries: list[Entry]) -> bool:

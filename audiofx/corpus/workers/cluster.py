@@ -38,6 +38,7 @@ class _Delivery(distributed.WorkerPlugin):  # type: ignore[misc]
 
 
 def run_on_cluster(job: Job, queue: deque[Batch], address: str, processes: int) -> Events:
+    """Run the batches on the workers of the scheduler at `address`, and yield what happens."""
     name = _key()
     running: dict[Any, Batch] = {}
     with ExitStack() as resources:
@@ -94,6 +95,7 @@ def _key() -> str:
 
 
 def _connect(address: str, processes: int, resources: ExitStack) -> Any:
+    """Return a client of the scheduler. For `local`, start one first with `processes` workers."""
     if address == "local":
         cluster = distributed.LocalCluster(
             n_workers=processes,
@@ -123,6 +125,7 @@ def _withdraw(client: Any, name: str) -> None:
 
 
 def _outcome(job: Job, future: Any, batch: Batch) -> Iterator[Report | Death]:
+    """Yield the reports of a finished task, or the death of the workers that tried it."""
     try:
         reports: list[Report] = future.result()
     except distributed.KilledWorker:
@@ -137,7 +140,7 @@ def _outcome(job: Job, future: Any, batch: Batch) -> Iterator[Report | Death]:
 
 
 def _try_here(job: Job, batch: Batch) -> Events:
-    """A recording is to blame for dead workers only if it also ends a process of the driver's."""
+    """Run a recording that killed workers in a local process. Blame it only if that dies too."""
     survived = True
     # The client's threads make a fork unsafe.
     for event in run_locally(job, deque([batch]), processes=1, start_method="spawn"):
@@ -151,7 +154,7 @@ def _try_here(job: Job, batch: Batch) -> Events:
 
 
 def _check_sources_were_seen(report: Report) -> None:
-    """A worker that could not read a byte of a file that the driver reads lacks its disk."""
+    """Stop the run if a worker could not read a byte of a file that the driver can read."""
     for entry in map(first_entry, report.records.values()):
         was_unread = "error" in entry and entry["stamp"] and "fingerprint" not in entry
         if was_unread and fingerprint_of(entry["source"], entry["stamp"][0]):

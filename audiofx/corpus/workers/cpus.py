@@ -12,14 +12,14 @@ CGROUPS = Path("/sys/fs/cgroup")
 
 
 def available_cpus() -> int:
-    """What the affinity mask and the quotas of a container or a batch system leave."""
+    """Return how many CPUs the affinity mask and a container's or batch system's quotas allow."""
     if sys.platform != "linux":
         return os.cpu_count() or 1
     return min([len(os.sched_getaffinity(0)), *map(math.ceil, _quotas())])
 
 
 def _quotas() -> Iterator[float]:
-    """The quota, in CPUs, of this process's control group and of each group above it."""
+    """Yield the quota, in CPUs, of this process's control group and of each group above it."""
     for folder, names in _cpu_groups():
         # No quota is "max" in version 2, and -1 in version 1.
         with suppress(OSError, ValueError):
@@ -29,7 +29,7 @@ def _quotas() -> Iterator[float]:
 
 
 def _cpu_groups() -> Iterator[tuple[Path, tuple[str, ...]]]:
-    """Each group's folder, and the files that hold its quota and its period."""
+    """Yield each group's folder, and the names of the files that hold its quota and period."""
     try:
         lines = MEMBERSHIPS.read_text().splitlines()
     except OSError:

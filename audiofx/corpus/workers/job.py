@@ -48,6 +48,7 @@ class Job:
     credentials: urls.Credentials
 
     def run(self, batch: Batch, send: Callable[[Report], None]) -> None:
+        """Extract a batch, and `send` reports on the way."""
         try:
             refuse_missing_stages(self.pipeline.config.stages)
         except UsageError as error:
@@ -78,6 +79,8 @@ def open_spans(
 
 
 class _BatchRun:
+    """The extraction of one batch. A record is reported only once its features are in the store."""
+
     def __init__(self, job: Job, send: Callable[[Report], None], warnings: list[str]) -> None:
         self._job, self._send, self._warnings = job, send, warnings
         is_sharded = ALL_FORMATS[job.destination.format].sharded
@@ -109,6 +112,7 @@ class _BatchRun:
         self._flush()
 
     def _read_archive(self, archive: Archive) -> None:
+        """Extract the members that need it. An archive that breaks off gets a failed entry."""
         job = self._job
         extensions = audio_extensions(raw=bool(job.pipeline.config.audio.raw))
         reading = ArchivePass(archive, job.destination.store, job.rules, extensions)
@@ -128,6 +132,7 @@ class _BatchRun:
         self._report.source_bytes += archive.source_bytes - counted_bytes
 
     def _announce(self, archive: Archive, in_hand: Group) -> None:
+        """Tell the driver which member is in hand, if a worker has died on this archive before."""
         if archive.announces_members:
             self._report.reading = archive.id, in_hand
             self._flush()
@@ -151,6 +156,7 @@ class _BatchRun:
                 self._finish(recording, [self._failure(recording, recording.id, error)])
 
     def _entries(self, recording: Recording, audio: Audio) -> list[Entry]:
+        """Extract a recording, and return its entry, or one for each of its segments."""
         pipeline, rate = self._job.pipeline, self._job.sample_rate
         if rate and audio.sample_rate != rate:
             raise MixedRates.among(
@@ -170,6 +176,8 @@ class _BatchRun:
         return entries
 
     def _item(self, recording: Recording, item_id: str, audio: Audio) -> Entry:
+        """Extract and write one item, and return its entry, which says if it failed."""
+
         def advance(samples: int) -> None:
             source_bytes = min(self._unreported_bytes, samples * self._bytes_a_sample)
             self._unreported_bytes -= source_bytes

@@ -23,7 +23,7 @@ START_METHOD = "fork" if sys.platform == "linux" else "spawn"
 """A fork starts at once, with the imports done and the weights shared."""
 
 
-class Work(Protocol):
+class BatchJob(Protocol):
     """What a worker does with each batch."""
 
     def run(self, batch: Batch, send: Callable[[Report], None]) -> None:
@@ -38,8 +38,9 @@ Events = Generator[Report | Death, None, None]
 
 
 def run_locally(
-    job: Work, queue: deque[Batch], processes: int, start_method: str = START_METHOD
+    job: BatchJob, queue: deque[Batch], processes: int, start_method: str = START_METHOD
 ) -> Events:
+    """Run the batches on up to `processes` worker processes, and yield what happens."""
     workers: dict[Any, _Worker] = {}
     try:
         while queue or any(worker.batch for worker in workers.values()):
@@ -64,11 +65,11 @@ def run_locally(
             worker.process.terminate()
         deadline = time.monotonic() + GRACE_SECONDS
         for worker in workers.values():
-            worker.bury(deadline - time.monotonic())
+            worker.reap(deadline - time.monotonic())
 
 
 class _Worker:
-    def __init__(self, job: Work, start_method: str) -> None:
+    def __init__(self, job: BatchJob, start_method: str) -> None:
         context: Any = multiprocessing.get_context(start_method)
         self.pipe, theirs = context.Pipe()
         self.process = context.Process(target=_serve, args=(job, theirs), daemon=True)
@@ -86,14 +87,15 @@ class _Worker:
         try:
             report: Report = self.pipe.recv()
         except (EOFError, OSError):
-            status = self.bury(GRACE_SECONDS)
+            status = self.reap(GRACE_SECONDS)
             cause = signal.strsignal(-status) if status < 0 else f"exit status {status}"
             return Death(list(self.batch.values()), str(cause))
         for key in (*report.records, *report.archives):
             self.batch.pop(key, None)  # An archive's members are not in the batch themselves.
         return report
 
-    def bury(self, patience: float) -> int:
+    def reap(self, patience: float) -> int:
+        """Wait up to `patience` seconds for the process to end, kill it, and return its status."""
         self.process.join(max(0, patience))
         self.process.kill()
         self.process.join()
@@ -101,7 +103,7 @@ class _Worker:
         return int(self.process.exitcode)
 
 
-def _serve(job: Work, pipe: Connection) -> None:
+def _serve(job: BatchJob, pipe: Connection) -> None:
     # Ctrl-C is the driver's to handle. Unlike SIG_IGN, a handler is not passed on to commands.
     signal.signal(signal.SIGINT, lambda *_: None)
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))

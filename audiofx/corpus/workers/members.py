@@ -14,6 +14,8 @@ from audiofx.storage.stores import Store
 
 
 class ArchivePass:
+    """One pass over an archive. `work` yields what to extract, and `end` what else it found."""
+
     def __init__(
         self, archive: Archive, store: Store, rules: Rules, extensions: frozenset[str]
     ) -> None:

@@ -64,6 +64,7 @@ def to_labels(values: dict[str, Any]) -> Labels:
 
 
 def _values(file: LabelFile) -> dict[str, Any]:
+    """Return the labels that one file holds, by name."""
     if file.problem:
         raise _unreadable(file, file.problem)
     is_utf16 = file.data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))

@@ -41,13 +41,14 @@ MAX_EARLY_BYTES = 64 << 20
 
 
 def is_zip(file: BinaryIO, head: bytes) -> bool:
-    """A cut-off zip file has only its start, and a self-extracting one only its end."""
+    """Return whether a file starts or ends as a zip. One cut off or self-extracting does one."""
     return head.startswith(LOCAL_MAGIC) or zipfile.is_zipfile(file)
 
 
 def members(
     file: BinaryIO, name: str, extensions: frozenset[str], passed_over: Counter[str]
 ) -> Iterator[Member]:
+    """Yield each audio member. A zip file that has lost its index gives those that are whole."""
     listed = listed_entries(file)
     entries, cut_name = salvaged_entries(file) if listed is None else (listed, None)
     recordings = _with_labels(entries, extensions, passed_over)

@@ -132,6 +132,7 @@ def _packed(file: BinaryIO, entry: Entry) -> Iterator[bytes]:
 
 
 def _inflated(packed: Iterator[bytes], method: int) -> Iterator[bytes]:
+    """Yield an entry's data in chunks of bounded size, given its packed data and zip's method."""
     if method == zipfile.ZIP_STORED:
         yield from packed
         return

@@ -41,6 +41,7 @@ def parse_object(text: str, place: str, decoder: json.JSONDecoder) -> dict[str, 
 
 
 def _array_elements(location: str, lines: Iterable[Line]) -> Iterator[Line]:
+    """Yield the text of each element of a JSON array, with the line on which it begins."""
     text = _whole_text(location, lines)
     decoder = json.JSONDecoder()
     number, counted_to = 1, 0

@@ -10,7 +10,7 @@ from audiofx.storage.folder.ledger import Ledger
 from audiofx.storage.folder.manifest import MANIFEST, Records, entries_of, outputs_of
 from audiofx.storage.folder.shards import has_unused_items, repack
 from audiofx.storage.formats import ALL_FORMATS
-from audiofx.storage.formats.archives import Ark
+from audiofx.storage.formats.sharded import Ark
 from audiofx.storage.metadata import Metadata
 from audiofx.storage.stores import Store
 from audiofx.storage.writers import scp_line

@@ -126,6 +126,7 @@ class FileWriter:
             self._store.append(self._claims_name, lines)
 
     def _check_is_ours(self, draft: str, new: Written, recorded: Written | None) -> None:
+        """Raise ForeignFile unless audiofx wrote the file that has the new one's name."""
         if recorded and recorded.is_in(self._store):
             return
         to = self._to

@@ -26,7 +26,7 @@ class Journal(ABC):
 
     @abstractmethod
     def begin(self) -> None:
-        """From now on, other runs know that this one is alive."""
+        """Let other runs know that this one is alive."""
 
     @abstractmethod
     def append(self, records: Iterable[str], claims: Sequence[str]) -> None:
@@ -52,7 +52,7 @@ class Journal(ABC):
 
     @abstractmethod
     def close(self) -> None:
-        """From now on, other runs take this one for dead."""
+        """Stop showing that this run is alive."""
 
     def is_alone(self, runs: list[RunFiles], dead: list[RunFiles]) -> bool:
         return len(dead) == sum(run.name != self.name for run in runs)

@@ -48,7 +48,7 @@ def is_copy(path: str, draft: str) -> bool:
 
 
 def is_cut_short(path: str, draft: str, whole_size: int) -> bool:
-    """Whether `path` is what a power cut leaves of such a file: its start, or zeros."""
+    """Return whether `path` is what a power cut leaves of such a file: its start, or zeros."""
     if not os.path.isfile(path) or (size := os.path.getsize(path)) > whole_size:
         return False
     with open(path, "rb") as file, open(draft, "rb") as new:
@@ -57,7 +57,7 @@ def is_cut_short(path: str, draft: str, whole_size: int) -> bool:
 
 
 def has_same_values(path: str, draft: str, format: str) -> bool:
-    """Whether both files begin with the same features, to rounding."""
+    """Return whether both files begin with the same features, to rounding."""
     try:
         old, new = (read_array(Path(each), format=format) for each in (path, draft))
     except InputError:

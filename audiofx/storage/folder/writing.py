@@ -32,6 +32,8 @@ class LostHeader(InputError):
 
 
 class Folder:
+    """A feature folder, from a run's first look at it until the run leaves."""
+
     def __init__(self, store: Store) -> None:
         self.store = store
         self._journal = _journal_in(store)
@@ -122,7 +124,7 @@ class Folder:
                 pass
 
     def close(self) -> None:
-        """From now on, other runs take this one for dead."""
+        """Give up the folder, so that other runs take this one for dead."""
         self._journal.close()
 
     def _fold_and_leave(self) -> bool:
@@ -169,7 +171,10 @@ class Folder:
         return self._has_work_folder() and (b"shard-" in first_line or not any(first_line))
 
     def _has_work_folder(self) -> bool:
-        """An object store has none once its runs have ended, so there the manifest must tell."""
+        """Return whether the folder shows that audiofx has worked in it.
+
+        An object store has no work folder once its runs have ended, so there the manifest tells.
+        """
         if isinstance(self.store, LocalStore):
             return os.path.isdir(self.store.locate(WORK))
         return self._has_our_manifest() or bool(self._others(unfolded_runs(self.store)))

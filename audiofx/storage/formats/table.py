@@ -3,9 +3,9 @@
 from collections.abc import Collection
 from pathlib import Path
 
-from audiofx.storage.formats.archives import Ark, Parquet
 from audiofx.storage.formats.arrays import Csv, Npy, Npz, Safetensors
 from audiofx.storage.formats.base import Format
+from audiofx.storage.formats.sharded import Ark, Parquet
 from audiofx.storage.formats.sound import SOUND_FORMATS
 
 FORMATS: dict[str, type[Format]] = {

@@ -15,7 +15,7 @@ from audiofx.spec import Block
 from audiofx.storage.atomic import discard, writing
 from audiofx.storage.fingerprint import fingerprint
 from audiofx.storage.formats import ALL_FORMATS, read_array, reading_features
-from audiofx.storage.formats.archives import Parquet
+from audiofx.storage.formats.sharded import Parquet
 from audiofx.storage.remote import client
 from audiofx.storage.remote.files import open_remote
 from audiofx.storage.stores import Store

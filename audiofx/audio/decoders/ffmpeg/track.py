@@ -115,6 +115,7 @@ class Track:
         return False
 
     def _decode(self, packet: Any) -> Iterator[Frame]:
+        """Yield a packet's frames. If it is damaged, mark the next frame as following a loss."""
         self.first_offset = self.first_offset or packet.pos or 0
         if self._vorbis_page and self._vorbis_page.is_last and packet.size:
             packet = av.Packet(bytes(packet))  # The copy lacks FFmpeg's wrong count of padding.
