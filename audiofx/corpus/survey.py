@@ -79,7 +79,8 @@ def _first_audio(recording: Recording, pipeline: Pipeline) -> Iterator[tuple[Aud
     with ExitStack() as resources:
         sources: Iterator[tuple[Opener, int]]
         if isinstance(recording, Archive):
-            members = members_of(recording, audio_extensions(bool(options.raw)), Counter())
+            extensions = audio_extensions(bool(options.raw))
+            members = members_of(recording, recording.source, extensions, Counter())
             resources.enter_context(closing(members))
             sources = ((opener, member.size) for member, opener, _ in members)
         else:

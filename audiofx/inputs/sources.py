@@ -11,9 +11,10 @@ from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from functools import partial
+from os import PathLike
 from typing import BinaryIO, cast
 
-from audiofx.audio.sources import Source, download, reading
+from audiofx.audio.sources import MAX_MEMORY_COPY_BYTES, Source, download, reading
 from audiofx.errors import InputError
 from audiofx.inputs.archives import Member, read_members
 from audiofx.inputs.recording import Archive, Recording
@@ -39,19 +40,25 @@ def open_source(recording: Recording) -> AbstractContextManager[Source]:
         return _output_of(recording.source)
     if recording.offset is not None:
         return _kaldi_entry(recording, recording.offset)
-    if is_url(recording.source):
+    # A small archive is fetched whole too, since each request costs as much as a dozen clips.
+    is_streamed = recording.is_archive and recording.source_bytes > MAX_MEMORY_COPY_BYTES
+    if is_url(recording.source) and not is_streamed:
         return _downloaded(recording)
     recording.read_fingerprint()
     return nullcontext(recording.source)
 
 
 def members_of(
-    archive: Archive, extensions: frozenset[str], passed_over: Counter[str]
+    archive: Archive, source: Source, extensions: frozenset[str], passed_over: Counter[str]
 ) -> Generator[tuple[Member, Opener, int], None, None]:
-    """Yield each audio member with its opener, and how many bytes of the archive have been read."""
-    with reading(archive.source):
-        file = open_bytes(archive.source, archive.stamp[0] if archive.stamp else None)
-    with file:
+    """Yield each audio member with its opener, and how many bytes of the archive have been read.
+
+    `source` is the archive's location, or an open copy of it.
+    """
+    if isinstance(source, str | PathLike):
+        with reading(archive.source):
+            source = open_bytes(archive.source, archive.stamp[0] if archive.stamp else None)
+    with source as file:
         for member in read_members(file, archive.source, extensions, passed_over):
             opener: Opener = member.open
             if member.path is not None:
@@ -71,7 +78,7 @@ def opened_ahead(groups: Iterable[Group]) -> Iterator[tuple[Group, Opener]]:
     ahead: deque[tuple[Group, Opener]] = deque()
     for group in groups:
         first = group[0]
-        if first.command or first.is_archive or not is_url(first.source):
+        if first.command or not is_url(first.source):
             ahead.append((group, partial(open_source, first)))
             has_room = False
         else:

@@ -127,6 +127,18 @@ def test_archives_lists_and_patterns(remote):
     assert [item["labels"] for item in data][1:3] == [{"room": "007"}, {"text": "a.wav"}]
 
 
+@pytest.mark.parametrize("fetched_whole_up_to", [0, 1 << 20], ids=["streamed", "whole"])
+def test_an_uploaded_archive_is_known_by_its_content(remote, fetched_whole_up_to, monkeypatch):
+    monkeypatch.setattr("audiofx.inputs.sources.MAX_MEMORY_COPY_BYTES", fetched_whole_up_to)
+    remote.corpus.add("a.wav", "b.wav", seconds=10)
+    tar = remote.corpus.pack("s.tar", "a.wav", "b.wav")
+    remote.s3.put_file(str(tar), f"{remote.url}/s.tar")
+    remote.run("ark", f"{remote.url}/s.tar")
+    remote.assert_finished(["s/a", "s/b"])
+    remote.corpus.run(None, tar)
+    assert remote.manifest()[1]["fingerprint"] == remote.corpus.manifest()["s/b"]["fingerprint"]
+
+
 def test_an_ark_item_costs_only_its_bytes(remote):
     remote.corpus.add(*(f"{name}.wav" for name in NAMES), seconds=4)
     remote.run("ark", remote.corpus.audio)

@@ -9,6 +9,7 @@ import pytest
 
 import audiofx
 from audiofx import StoreError, UsageError, urls
+from audiofx.storage.fingerprint import PIECES, fingerprint_of
 from audiofx.storage.remote import client
 
 
@@ -47,6 +48,17 @@ def test_urls_in_a_list_need_the_flag(corpus, web):
     assert "c.wav does not exist" in failure["error"]
     corpus.assert_members(["a", "b"])
     assert corpus.run(None, listing, allow_urls=True).up_to_date == 2
+
+
+@pytest.mark.parametrize("fetched_whole_up_to", [0, 1 << 20], ids=["streamed", "whole"])
+def test_an_archive_on_a_server_without_ranges(corpus, web, fetched_whole_up_to, monkeypatch):
+    monkeypatch.setattr("audiofx.inputs.sources.MAX_MEMORY_COPY_BYTES", fetched_whole_up_to)
+    corpus.add("a.wav", "b.wav", seconds=10)
+    tar = corpus.pack("audio/s.tar", "a.wav", "b.wav")
+    assert corpus.run(None, f"{web.url}/s.tar").written == 2
+    corpus.assert_members(["s/a", "s/b"])
+    assert corpus.manifest()["s/a"]["fingerprint"] == fingerprint_of(str(tar), tar.stat().st_size)
+    assert len(web.requests) < PIECES
 
 
 def test_a_signature_is_sent_and_never_stored(corpus, web):

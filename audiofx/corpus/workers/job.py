@@ -101,7 +101,7 @@ class _BatchRun:
             try:
                 for group, opener in opened_ahead(by_source(batch)):
                     if isinstance(group[0], Archive):
-                        self._read_archive(group[0])
+                        self._read_archive(group[0], opener)
                     else:
                         self._read(group, opener, group[0].source_bytes)
                 claims = self._writer.finish()
@@ -111,18 +111,19 @@ class _BatchRun:
                 self._report.stop = error
         self._flush()
 
-    def _read_archive(self, archive: Archive) -> None:
+    def _read_archive(self, archive: Archive, open_archive: Opener) -> None:
         """Extract the members that need it. An archive that breaks off gets a failed entry."""
         job = self._job
         extensions = audio_extensions(raw=bool(job.pipeline.config.audio.raw))
         reading = ArchivePass(archive, job.destination.store, job.rules, extensions)
         counted_bytes = 0
         try:
-            for group, opener in reading.work():
-                self._announce(archive, group)
-                self._read(group, opener, reading.bytes_read - counted_bytes)
-                self._announce(archive, [])
-                counted_bytes = reading.bytes_read
+            with open_archive() as source:
+                for group, opener in reading.work(source):
+                    self._announce(archive, group)
+                    self._read(group, opener, reading.bytes_read - counted_bytes)
+                    self._announce(archive, [])
+                    counted_bytes = reading.bytes_read
         except UsageError:
             raise
         except Exception as error:

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 
+from audiofx.audio.sources import Source
 from audiofx.corpus.copies import Copies
 from audiofx.corpus.resume.archives import ArchiveEnd
 from audiofx.corpus.resume.review import Review, Rules
@@ -27,14 +28,14 @@ class ArchivePass:
         self._end = ArchiveEnd(self._review.backlog)
         self.bytes_read = 0
 
-    def work(self) -> Iterator[tuple[Group, Opener]]:
+    def work(self, source: Source) -> Iterator[tuple[Group, Opener]]:
         """Yield each member that needs extracting, with its copies. Read it before the next.
 
         An archive that cannot be read to its end raises InputError, after what came before.
         """
         archive = self._archive
-        archive.read_fingerprint()
-        for member, opener, position in members_of(archive, self._extensions, self._passed_over):
+        members = members_of(archive, source, self._extensions, self._passed_over)
+        for member, opener, position in members:
             self.bytes_read = max(self.bytes_read, position)
             if group := self._sort(member):
                 yield group, opener

@@ -27,6 +27,18 @@ def open_remote(url: str, size: int | None = None) -> BinaryIO:
     return cast(BinaryIO, io.BufferedReader(_RemoteFile(url, size), FIRST_BYTES))
 
 
+def read_pieces(url: str, starts: list[int], length: int) -> list[bytes]:
+    """Return `length` bytes from each start, with the requests under way together."""
+
+    def read(start: int) -> bytes:
+        return client.read(url, start, start + length)
+
+    first = read(starts[0])
+    if len(first) > length:  # The server knows no ranges, and has sent the whole object.
+        return [first[start : start + length] for start in starts]
+    return [first, *client.each_at_once(read, starts[1:])]
+
+
 class _RemoteFile(io.RawIOBase):
     """Holds one range of the object. While that is read through, it fetches the next."""
 
@@ -64,11 +76,13 @@ class _RemoteFile(io.RawIOBase):
         return len(piece)
 
     def readall(self) -> bytes:
-        buffer = memoryview(bytearray(max(0, self._size - self._position)))
-        filled = 0
-        while count := self.readinto(buffer[filled:]):
-            filled += count
-        return bytes(buffer)
+        pieces = []
+        while self._position < self._size:
+            if not self._start <= self._position < self._end:
+                self._load(self._size - self._position)
+            pieces.append(self._data[self._position - self._start :])
+            self._position = self._end
+        return b"".join(pieces)
 
     @property
     def _end(self) -> int:
