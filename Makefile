@@ -41,7 +41,7 @@ conformance: .venv-references/ready .venv/kernels
 	$(FULL)/pytest -q tests/conformance
 
 bench: .venv-references/ready .venv/kernels
-	$(FULL)/python -m benchmarks $(PARTS)
+	.ci/with-s3 $(FULL)/python -m benchmarks $(PARTS)
 
 .venv/ready: pyproject.toml
 	$(PYTHON) -m venv .venv

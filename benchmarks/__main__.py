@@ -14,6 +14,7 @@ PARTS = [
     "speech_detection",
     "training",
     "processes",
+    "corpora",
     "pitch_accuracy",
     "speaker_accuracy",
     "match_rate",

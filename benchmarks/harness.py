@@ -1,5 +1,6 @@
 """Timing. Contenders take turns within one run, and each one's best round counts."""
 
+import compileall
 import os
 import subprocess
 import sys
@@ -8,12 +9,13 @@ import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import psutil
 import soundfile
 
+import audiofx.cli
 from audiofx import Pipeline
 
 RATE = 16000
@@ -80,8 +82,8 @@ class Usage(NamedTuple):
     """The peak of all its processes together, with shared pages counted once."""
 
 
-def process(*command: object, watch: bool = False) -> Usage:
-    """Run a whole process. Watching its memory takes time, so time it in another run."""
+def process(*command: object, watch: Literal["driver", "all"] | None = None) -> Usage:
+    """Run a whole process. Watching the memory of `all` slows it, so time it in another run."""
     with tempfile.TemporaryFile() as log:
         start, driver, total = time.perf_counter(), 0, 0
         child = subprocess.Popen(list(map(str, command)), stdout=log, stderr=subprocess.STDOUT)
@@ -89,8 +91,9 @@ def process(*command: object, watch: bool = False) -> Usage:
             try:
                 status = Path(f"/proc/{child.pid}/status").read_text()
                 driver = max(driver, int(status.split("VmHWM:")[1].split()[0]) * 1024)
-                family = [first := psutil.Process(child.pid), *first.children(recursive=True)]
-                total = max(total, sum(member.memory_full_info().pss for member in family))
+                if watch == "all":
+                    family = [first := psutil.Process(child.pid), *first.children(recursive=True)]
+                    total = max(total, sum(member.memory_full_info().pss for member in family))
             except (psutil.Error, OSError, IndexError):  # it ended meanwhile
                 pass
             time.sleep(0.05)
@@ -98,6 +101,12 @@ def process(*command: object, watch: bool = False) -> Usage:
             log.seek(0)
             sys.exit(f"{command} failed:\n{log.read().decode()}")
     return Usage(time.perf_counter() - start, driver / 1e6, total / 1e6)
+
+
+def compile_bytecode() -> None:
+    """Compile audiofx, as pip has compiled the peers. It leaves an editable install as source."""
+    for package in (audiofx, audiofx.cli):
+        compileall.compile_dir(package.__path__[0], quiet=1)
 
 
 def peer(script: str, *arguments: object) -> list[object]:

@@ -1,6 +1,5 @@
 """Whole processes, from start to exit, beside the scripts that people write."""
 
-import compileall
 import shutil
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -11,7 +10,6 @@ import numpy as np
 import soundfile
 
 import audiofx
-import audiofx.cli
 from benchmarks.harness import (
     AUDIOFX,
     RATE,
@@ -19,6 +17,7 @@ from benchmarks.harness import (
     agree,
     alike,
     cells,
+    compile_bytecode,
     peer,
     process,
     speech,
@@ -65,7 +64,7 @@ def _versus(
     def fresh(name: str, watch: bool = False) -> Usage:
         shutil.rmtree(work / name, ignore_errors=True)
         (work / name).mkdir()
-        return process(*commands[name], watch=watch)
+        return process(*commands[name], watch="all" if watch else None)
 
     turns = [{name: fresh(name).seconds for name in commands} for _ in range(3)]
     memory = [fresh(name, watch=True) for name in ("audiofx", "peer")]
@@ -113,35 +112,17 @@ def _long_rows(work: Path) -> Iterator[list[str]]:
     for minutes in (10, 60, 600):
         source = recording(work / "long.wav", minutes)
         usages = [
-            process(AUDIOFX, *command, source, "-o", work / f"{command[-1]}.npy", watch=True)
+            process(AUDIOFX, *command, source, "-o", work / f"{command[-1]}.npy", watch="driver")
             for command in LONG_COMMANDS
         ]
         yield [f"{minutes} minutes", *(f"{u.seconds:.1f} s, {u.driver_mb:.0f} MB" for u in usages)]
 
 
-def _corpus_rows(work: Path) -> Iterator[list[str]]:
-    for count in (10_000, 100_000):
-        command = (
-            AUDIOFX,
-            "run",
-            "whisper",
-            clips(work / "many", count),
-            "-o",
-            work / f"out-{count}",
-        )
-        first, again = process(*command, watch=True), process(*command, watch=True)
-        yield [f"{count:,}", *(f"{u.seconds:.1f} s, {u.driver_mb:.0f} MB" for u in (first, again))]
-
-
 def main() -> None:
-    # pip compiled the peers, but leaves an editable install as source.
-    for package in (audiofx, audiofx.cli):
-        compileall.compile_dir(package.__path__[0], quiet=1)
+    compile_bytecode()
     with tempfile.TemporaryDirectory() as folder:
-        work, header = (
-            Path(folder),
-            ["Case; peer", "audiofx", "on NumPy", "Peer", "Peak memory (MB)"],
-        )
+        work = Path(folder)
+        header = ["Case; peer", "audiofx", "on NumPy", "Peer", "Peak memory (MB)"]
         process(AUDIOFX, "fetch", "speaker")
         table("Whole processes, on all cores (s)", header, _peer_rows(work))
         table(
@@ -149,5 +130,3 @@ def main() -> None:
             ["Length", *(f"`{' '.join(command)}`" for command in LONG_COMMANDS)],
             _long_rows(work),
         )
-        header = ["Half-second clips", "`run whisper`, driver's memory", "Rerun, nothing to do"]
-        table("Many files", header, _corpus_rows(work))
