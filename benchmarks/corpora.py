@@ -113,11 +113,16 @@ def _scale_rows(work: Path) -> Iterator[list[str]]:
         source = folder if write is write_loose else folder / "*.tar"
         command = [AUDIOFX, "run", "whisper", source, "-o", work / "out", "--format", "ark"]
         os.sync()
-        first, again = (process(*command, watch="driver") for _ in range(2))
+        usages = [process(*command, watch="driver") for _ in range(2)]
+        manifest_bytes = (work / "out" / "manifest.jsonl").stat().st_size
+        write(work / "more", CLIPS_A_SHARD, 0.1)
+        (added,) = (work / "more").iterdir()
+        added.rename(folder / f"added{added.suffix}")
+        usages.append(process(*command, watch="driver"))
         yield [
             f"{count:,} {'loose' if write is write_loose else 'in shards'}",
-            *(f"{usage.seconds:.1f} s, {usage.driver_mb:.0f} MB" for usage in (first, again)),
-            f"{(work / 'out' / 'manifest.jsonl').stat().st_size / 1e6:.0f} MB",
+            *(f"{usage.seconds:.1f} s, {usage.driver_mb:.0f} MB" for usage in usages),
+            f"{manifest_bytes / 1e6:.0f} MB",
         ]
 
 
@@ -131,6 +136,6 @@ def main() -> None:
         )
         table(
             "`run whisper --format ark` on clips of 0.1 s, with the driver's memory",
-            ["Clips", "First run", "Rerun, nothing to do", "Manifest"],
+            ["Clips", "First run", "Rerun, nothing to do", "Rerun, 1,000 more", "Manifest"],
             _scale_rows(Path(folder, "scale")),
         )
