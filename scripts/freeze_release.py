@@ -4,10 +4,12 @@ Run `python -m scripts.freeze_release`. Stored paths are absolute, so the work i
 whose name says nothing about the machine.
 """
 
+import io
 import json
 import shutil
 import subprocess
 import sys
+import tarfile
 from pathlib import Path
 
 import soundfile
@@ -15,6 +17,7 @@ import soundfile
 import audiofx
 from audiofx.config import presets
 from audiofx.storage.formats import FORMATS
+from audiofx.storage.formats.sound import SOUND_FORMATS
 from scripts.public_names import public_names
 
 ROOT = Path(__file__).parents[1]
@@ -27,6 +30,8 @@ CONFIGS = {
     "logmel": [STFT % "power", "mel: {n_mels: 8}", "log"],
     "stacked-db": [STFT % "magnitude", "mel: {n_mels: 8}", "stack", "db"],
     "gated": [STFT % "power", "mel: {n_mels: 8}", "gate: {margin: 0, hold: 0, range_db: 6}"],
+    "augmented": ["speed", STFT % "power", "mel: {n_mels: 8}", "log", "spec_augment"],
+    "samples": ["gain: {factor: 0.5}"],
 }
 COMMANDS = [
     *(f"run logmel.yaml audio -o folders/{name} --format {name}" for name in FORMATS),
@@ -36,6 +41,9 @@ COMMANDS = [
     "run logmel.yaml nemo.json -o folders/nemo",
     "run stacked-db.yaml audio -o folders/stacked-db",
     "run gated.yaml audio -o folders/gated",
+    "run logmel.yaml clips.tar -o folders/archive --format ark",
+    "run augmented.yaml voices.csv -o folders/augmented --augment 1 --root audio",
+    *(f"run samples.yaml audio -o folders/{name} --format {name}" for name in SOUND_FORMATS),
     "run logmel.yaml audio/low.wav -o low.npy",
     *(f"stats folders/npy -o stats.{name}" for name in ("json", "npz", "safetensors")),
     "export-onnx logmel.yaml -o model.onnx",
@@ -55,11 +63,24 @@ def write_inputs() -> None:
     (WORK / "spans.csv").write_text(
         "path,id,start,end\naudio/low.wav,,0.1,0.2\naudio/low.wav,all,,\n"
     )
+    (WORK / "voices.csv").write_text("path,voice\naudio/low.wav,low\naudio/others/high.wav,high\n")
+    write_archive()
     durations = {"low": SECONDS, "others/high": 0.15}
     lines = [
         {"audio_filepath": f"audio/{name}.wav", "duration": durations[name]} for name in durations
     ]
     (WORK / "nemo.json").write_text("".join(json.dumps(line) + "\n" for line in lines))
+
+
+def write_archive() -> None:
+    """Pack the clips as WebDataset does, each with its name as a transcript."""
+    with tarfile.open(WORK / "clips.tar", "w") as tar:
+        for name in CLIPS:
+            audio = (WORK / "audio" / f"{name}.wav").read_bytes()
+            for extension, content in (("txt", name.encode()), ("wav", audio)):
+                member = tarfile.TarInfo(f"{name}.{extension}")
+                member.size = len(content)
+                tar.addfile(member, io.BytesIO(content))
 
 
 def main() -> None:

@@ -11,9 +11,16 @@ import audiofx.storage
 from audiofx.cli.main import COMMANDS, cli
 from audiofx.config import presets
 from audiofx.config.json_schema import json_schema
+from audiofx.corpus.summary import Summary
 
 PLAN_MEMBERS = ("min_samples", "outputs", "rows")
 """The members of a plan that are public, because the docs name them."""
+SUMMARY_MEMBERS = (
+    *("written", "audio_seconds", "up_to_date", "missing", "pruned", "failures", "warnings"),
+    *("todo", "archives", "estimated_bytes"),
+)
+"""The same, of what `audiofx.extract` returns."""
+PUBLIC_CONSTRUCTORS = ("FeatureSet", "Dataset", "LengthBatches")
 
 
 def public_names() -> list[str]:
@@ -29,6 +36,7 @@ def _python_names() -> Iterator[str]:
     yield from _describe("stream", type(pipeline.stream()))
     plan = pipeline.plan(16000)
     yield from (f"python plan.{name}" for name in PLAN_MEMBERS if hasattr(plan, name))
+    yield from (f"python summary.{name}" for name in SUMMARY_MEMBERS if hasattr(Summary(), name))
 
 
 def _extension_names() -> Iterator[str]:
@@ -48,7 +56,7 @@ def _describe(name: str, thing: Any) -> Iterator[str]:
     yield f"python {name}"
     if inspect.isclass(thing):
         for member in vars(thing):
-            is_public_constructor = member == "__init__" and name.endswith("FeatureSet")
+            is_public_constructor = member == "__init__" and name.endswith(PUBLIC_CONSTRUCTORS)
             if is_public_constructor or not member.startswith("_"):
                 yield from _describe(f"{name}.{member}", getattr(thing, member))
     elif inspect.isfunction(thing) or inspect.ismethod(thing):

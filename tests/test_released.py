@@ -21,6 +21,7 @@ from tests.support import assert_close
 
 RELEASES = sorted(Path(__file__).with_name("released").iterdir())
 UNCHANGED_FOLDERS = [*FORMATS, "segments", "outputs", "spans"]
+since_0_2 = pytest.mark.parametrize("release", RELEASES[1:], ids=lambda p: p.name, indirect=True)
 
 
 @pytest.fixture(params=RELEASES, ids=lambda path: path.name)
@@ -30,9 +31,9 @@ def release(request, tmp_path, monkeypatch):
     for path in copy.rglob("*"):
         if path.suffix in (".json", ".jsonl", ".yaml", ".scp"):
             path.write_text(path.read_text().replace(str(WORK), str(copy)))
-    for line in (copy / "folders/npy/manifest.jsonl").read_text().splitlines():
-        row = json.loads(line)
-        os.utime(row["source"], ns=(0, row["stamp"][1]))  # Git does not keep the times.
+    for manifest in copy.glob("folders/*/manifest.jsonl"):
+        for entry in map(json.loads, manifest.read_text().splitlines()):
+            os.utime(entry["source"], ns=(0, entry["stamp"][1]))  # Git does not keep the times.
     monkeypatch.chdir(copy)
     return copy
 
@@ -99,6 +100,7 @@ def test_a_rerun_redoes_nothing(release, folder):
     assert (summary["todo"], summary["up_to_date"], summary["pruned"]) == (0, 2, 0)
     assert contents() == before
     for old, new in zip(rows_before, rows(), strict=True):
+        old.pop("inode", None)  # The copy's files are other files.
         assert old.items() <= new.items() and "fingerprint" in new
 
 
@@ -170,3 +172,35 @@ def test_a_folder_gains_its_labels_without_extraction(release):
     summary = rerun("spans")
     assert (summary["todo"], summary["relabelled"]) == (0, 2)
     assert FeatureSet("folders/spans").labels("low/100-200") == {"room": "007"}
+
+
+@since_0_2
+def test_an_archive_keeps_its_members_and_their_labels(release):
+    summary = rerun("archive", "--prune")
+    assert (summary["written"], summary["up_to_date"], summary["pruned"]) == (0, 2, 0)
+    features = FeatureSet("folders/archive")
+    for name in ("low", "others/high"):
+        assert_close(
+            features[f"clips/{name}"], Pipeline.load("logmel.yaml").run(f"audio/{name}.wav")
+        )
+        assert features.labels(f"clips/{name}") == {"txt": name}
+
+
+@since_0_2
+def test_a_seed_gives_the_copies_that_it_gave(release):
+    options = "--augment", "1", "--root", "audio"
+    assert rerun("augmented", *options)["written"] == 0
+    assert rerun("augmented", *options, "-o", "again")["written"] == 4
+    then, now = FeatureSet("folders/augmented"), FeatureSet("again")
+    assert list(then) == list(now)
+    for key in then:
+        assert_close(now[key], then[key], 1e-4)
+    assert then.labels("low/aug-1") == {"voice": "low"}
+
+
+@since_0_2
+@pytest.mark.parametrize("folder", ["wav", "flac"])
+def test_stored_audio_opens(release, folder):
+    assert rerun(folder)["up_to_date"] == 2
+    samples, _ = read_audio("audio/low.wav")
+    np.testing.assert_allclose(FeatureSet(f"folders/{folder}")["low"], samples / 2, atol=2**-16)
