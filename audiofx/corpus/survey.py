@@ -1,7 +1,6 @@
 """A look at the headers of a few recordings, before any work is done."""
 
 import os
-from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from copy import copy
@@ -13,6 +12,7 @@ from audiofx.audio import Audio
 from audiofx.corpus.workers.batches import Batch, by_source, total_bytes
 from audiofx.corpus.workers.job import open_spans
 from audiofx.errors import InputError, StoreError, collected_warnings
+from audiofx.inputs.archives import Findings
 from audiofx.inputs.finder import audio_extensions
 from audiofx.inputs.recording import Archive, Recording
 from audiofx.inputs.sources import Opener, members_of, open_source
@@ -80,7 +80,7 @@ def _first_audio(recording: Recording, pipeline: Pipeline) -> Iterator[tuple[Aud
         sources: Iterator[tuple[Opener, int]]
         if isinstance(recording, Archive):
             extensions = audio_extensions(bool(options.raw))
-            members = members_of(recording, recording.source, extensions, Counter())
+            members = members_of(recording, recording.source, extensions, Findings())
             resources.enter_context(closing(members))
             sources = ((opener, member.size) for member, opener, _ in members)
         else:

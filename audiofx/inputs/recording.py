@@ -141,10 +141,14 @@ class Archive(Recording):
 
     is_archive: ClassVar[bool] = True
 
+    def id_of(self, key: str) -> str:
+        """Return the id of the member with this key."""
+        return f"{self.id}/{key}"
+
     def recording_of(self, key: str, name: str, labels: Labels) -> Recording:
         """Return the recording of a member. It has the archive's stamp and fingerprint."""
         return Recording(
-            f"{self.id}/{key}",
+            self.id_of(key),
             self.source,
             self.root,
             labels=labels,

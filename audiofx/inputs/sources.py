@@ -6,7 +6,7 @@ output. Only this module knows which.
 
 import subprocess
 import tempfile
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
@@ -16,7 +16,7 @@ from typing import BinaryIO, cast
 
 from audiofx.audio.sources import MAX_MEMORY_COPY_BYTES, Source, download, reading
 from audiofx.errors import InputError
-from audiofx.inputs.archives import Member, read_members
+from audiofx.inputs.archives import Findings, Member, read_members
 from audiofx.inputs.recording import Archive, Recording
 from audiofx.storage.atomic import writing
 from audiofx.storage.fingerprint import fingerprint
@@ -49,7 +49,7 @@ def open_source(recording: Recording) -> AbstractContextManager[Source]:
 
 
 def members_of(
-    archive: Archive, source: Source, extensions: frozenset[str], passed_over: Counter[str]
+    archive: Archive, source: Source, extensions: frozenset[str], findings: Findings
 ) -> Generator[tuple[Member, Opener, int], None, None]:
     """Yield each audio member with its opener, and how many bytes of the archive have been read.
 
@@ -59,7 +59,7 @@ def members_of(
         with reading(archive.source):
             source = open_bytes(archive.source, archive.stamp[0] if archive.stamp else None)
     with source as file:
-        for member in read_members(file, archive.source, extensions, passed_over):
+        for member in read_members(file, archive.source, extensions, findings):
             opener: Opener = member.open
             if member.path is not None:
                 opener = partial(_named_in_table, archive, member.path)

@@ -5,6 +5,7 @@ import os
 import shutil
 import signal
 import sys
+import tarfile
 import zipfile
 
 import kaldi_native_io
@@ -70,6 +71,25 @@ def test_a_lost_item_is_redone_alone(corpus, shards, lost, loss):
     assert (summary.archives, summary.written, summary.up_to_date) == (1, 1, 3)
     corpus.assert_members(IDS)
     assert corpus.run(None, shards).archives == 0
+
+
+@pytest.mark.parametrize("jobs", [1, 2])
+def test_labels_after_all_the_audio_reach_items_and_copies_and_outlast_a_rerun(corpus, jobs):
+    corpus.add("a.wav", "b.wav", "c.wav")
+    (corpus.audio / "bad.wav").write_text("no audio, so that a rerun reads the archive again")
+    for name in "abc":
+        (corpus.audio / f"{name}.txt").write_text(f"said in {name}")
+    with tarfile.open(path := corpus.audio.with_name("s.tar"), "w") as tar:
+        for member in sorted(corpus.audio.iterdir(), key=lambda each: each.suffix != ".wav"):
+            tar.add(member, member.name)
+    config = {"stages": ["speed", "stft"]}
+    expected = {f"s/{n}{copy}": {"txt": f"said in {n}"} for n in "abc" for copy in ("", "/aug-1")}
+    for written in (6, 0):
+        pipeline = audiofx.Pipeline.from_dict(config)
+        summary = audiofx.extract(pipeline, path, corpus.out, jobs=jobs, augment=1)
+        assert (summary.written, summary.relabelled, summary.passed_over) == (written, 0, {})
+        features = FeatureSet(corpus.out)
+        assert {key: features.labels(key) for key in features} == expected
 
 
 def test_a_killed_run_goes_on_inside_an_archive(corpus, shards):

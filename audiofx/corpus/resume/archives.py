@@ -1,9 +1,11 @@
 """The driver's side of resuming archives. It holds records only of those being read."""
 
+import json
 from dataclasses import dataclass, field
 
 from audiofx.corpus.resume.review import Backlog, Review, Rules
-from audiofx.inputs.recording import Archive, Recording
+from audiofx.inputs.lists.labels import NO_LABELS, Labels
+from audiofx.inputs.recording import Archive, Recording, original_of
 from audiofx.storage.folder.ledger import Ledger
 from audiofx.storage.folder.manifest import (
     Records,
@@ -27,6 +29,8 @@ class ArchiveEnd:
     backlog: Backlog = field(default_factory=Backlog)
     prune: set[str] = field(default_factory=set)
     passed_over: dict[str, int] = field(default_factory=dict)
+    late_labels: dict[str, Labels] = field(default_factory=dict)
+    """The labels of members that were extracted before their label files came, by id."""
     members: int | None = None
     """How many audio members it has. None unless it was read to its end."""
     first_member: str | None = None
@@ -96,12 +100,26 @@ class OpenArchives:
         archive = self._open.pop(archive_id)
         records, changed = archive.records, end.backlog.changed
         archive.records, archive.done = {}, set()
+        if end.late_labels:
+            changed |= _with_late_labels(records | changed, end.late_labels)
         if end.members and (first := end.first_member):
             first_entries = entries_of(changed.get(first) or records[first])
             if first_entries[0].get(MEMBER_COUNT) != end.members:
                 first_entries[0][MEMBER_COUNT] = end.members
+                changed.pop(first, None)  # It marks the archive as done, so it is recorded last.
                 changed[first] = to_record(first_entries)
         # Under the archive's own id stands the error of an earlier pass that did not reach the end.
         outdated_error = {archive_id} & records.keys() if end.members else set()
         changed |= {key: pruning_of(key, records[key]) for key in end.prune | outdated_error}
         return changed, records
+
+
+def _with_late_labels(records: Records, late_labels: dict[str, Labels]) -> Records:
+    """Return the records of those members and of their augmented copies, with these labels."""
+    labelled: Records = {}
+    for key, record in records.items():
+        entries = entries_of(record)
+        member = original_of(key) if "augment" in entries[0] else key
+        if labels := json.loads(late_labels.get(member, NO_LABELS)):
+            labelled[key] = to_record([entry | {"labels": labels} for entry in entries])
+    return labelled

@@ -1,6 +1,5 @@
 """A worker's pass over an archive: each member is held against the folder's records as it comes."""
 
-from collections import Counter
 from collections.abc import Iterator
 
 from audiofx.audio.sources import Source
@@ -8,7 +7,7 @@ from audiofx.corpus.copies import Copies
 from audiofx.corpus.resume.archives import ArchiveEnd
 from audiofx.corpus.resume.review import Review, Rules
 from audiofx.errors import InputError, UsageError
-from audiofx.inputs.archives import Member
+from audiofx.inputs.archives import Findings, Member
 from audiofx.inputs.recording import Archive, Recording
 from audiofx.inputs.sources import Group, Opener, members_of
 from audiofx.storage.stores import Store
@@ -24,7 +23,7 @@ class ArchivePass:
         self._review = Review(store, archive.records, rules)
         self._copies = Copies(rules.augment or 0, rules.seed, archive.records)
         self._members: set[str] = set()
-        self._passed_over: Counter[str] = Counter()
+        self._findings = Findings()
         self._end = ArchiveEnd(self._review.backlog)
         self.bytes_read = 0
 
@@ -34,7 +33,7 @@ class ArchivePass:
         An archive that cannot be read to its end raises InputError, after what came before.
         """
         archive = self._archive
-        members = members_of(archive, source, self._extensions, self._passed_over)
+        members = members_of(archive, source, self._extensions, self._findings)
         for member, opener, position in members:
             self.bytes_read = max(self.bytes_read, position)
             if group := self._sort(member):
@@ -57,7 +56,11 @@ class ArchivePass:
         if self._rules.prune and was_read_whole:
             spare = backlog.spare if self._rules.augment is not None else set()
             self._end.prune = backlog.missing.keys() | spare
-        self._end.passed_over = dict(self._passed_over)
+        self._end.passed_over = dict(self._findings.passed_over)
+        for key, labels in self._findings.late_labels.items():
+            self._end.late_labels[self._archive.id_of(key)] = labels
+        if self._end.late_labels:
+            backlog.relabelled = 0  # The members only lacked the labels that were still to come.
         return self._end
 
     def _sort(self, member: Member) -> Group:

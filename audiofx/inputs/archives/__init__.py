@@ -1,14 +1,13 @@
 """Reads the recordings in a tar, zip or parquet file, in place and with their labels."""
 
-from collections import Counter
 from collections.abc import Iterator
 from typing import BinaryIO
 
 from audiofx.audio.sources import reading
 from audiofx.errors import InputError
-from audiofx.inputs.archives.member import Member
+from audiofx.inputs.archives.member import Findings, Member
 
-__all__ = ["Member", "archive_suffix", "read_members"]
+__all__ = ["Findings", "Member", "archive_suffix", "read_members"]
 
 SUFFIXES = (".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz", ".zip", ".parquet")
 
@@ -20,12 +19,12 @@ def archive_suffix(name: str) -> str | None:
 
 
 def read_members(
-    file: BinaryIO, name: str, extensions: frozenset[str], passed_over: Counter[str]
+    file: BinaryIO, name: str, extensions: frozenset[str], findings: Findings
 ) -> Iterator[Member]:
     """Yield the audio members in the archive's order. Its content tells which kind it is.
 
     A damaged member raises InputError when it is opened. A cut-off archive raises it here, after
-    the members before the cut. `passed_over` counts the other members, by reason.
+    the members before the cut. What else the pass finds is put in `findings`.
     """
     from audiofx.inputs.archives import parquet, tar, tar_stream, zip
 
@@ -36,11 +35,11 @@ def read_members(
         if not head:
             raise InputError(f"{name} is empty.")
         if tar_stream.is_tar(head):
-            yield from tar.members(tar_stream.TarStream(file, name, head), extensions, passed_over)
+            yield from tar.members(tar_stream.TarStream(file, name, head), extensions, findings)
         elif head.startswith(parquet.MAGIC):
             yield from parquet.members(file, name)
         elif zip.is_zip(file, head):
-            yield from zip.members(file, name, extensions, passed_over)
+            yield from zip.members(file, name, extensions, findings.passed_over)
         else:
             raise InputError(
                 f"{name} is not a zip file, a parquet table, or a tar file that is plain or "

@@ -4,8 +4,9 @@ import io
 import os
 import tempfile
 import weakref
+from collections import Counter
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import BinaryIO, NoReturn
 
 from audiofx.audio.sources import reading
@@ -53,6 +54,16 @@ class Member:
             raise InputError(f"{_printable(name)} {_printable(str(error))}") from None
         file.name = name  # type: ignore[misc]
         return file
+
+
+@dataclass
+class Findings:
+    """What a pass over an archive finds beside the members. It is complete once the pass ends."""
+
+    passed_over: Counter[str] = field(default_factory=Counter)
+    """How many other members there are, by reason."""
+    late_labels: dict[str, Labels] = field(default_factory=dict)
+    """The labels of members that were yielded before all their label files had come, by key."""
 
 
 def failing(problem: str) -> Content:

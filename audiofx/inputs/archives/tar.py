@@ -1,12 +1,12 @@
 """The recordings in a tar file or a WebDataset shard, with the labels beside them."""
 
 import re
-from collections import Counter, OrderedDict, deque
+from collections import OrderedDict, deque
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
-from audiofx.errors import InputError, warn
+from audiofx.errors import InputError
 from audiofx.inputs.archives.labels import (
     MAX_LABEL_BYTES,
     MAYBE_LOST,
@@ -16,9 +16,11 @@ from audiofx.inputs.archives.labels import (
     label_stems,
     labels_in,
 )
+from audiofx.inputs.archives.late_labels import LateLabels
 from audiofx.inputs.archives.member import (
     MEMORY_BYTES,
     Content,
+    Findings,
     Member,
     MemberError,
     failing,
@@ -51,7 +53,6 @@ MAX_HELD_BYTES = 4 << 30
 MAX_WAITING_BYTES = 32 << 20
 """For the label files that wait for their audio. Past it, the oldest are passed over."""
 LABEL_OVERHEAD_BYTES = 400
-TOO_LATE = "labels apart from their audio"
 
 _PROBLEMS = {
     LINK: "is a link, not a file. Pack the archive with tar --dereference --hard-dereference.",
@@ -70,16 +71,14 @@ class _Audio(NamedTuple):
     content: Content
 
 
-def members(
-    stream: TarStream, extensions: frozenset[str], passed_over: Counter[str]
-) -> Iterator[Member]:
+def members(stream: TarStream, extensions: frozenset[str], findings: Findings) -> Iterator[Member]:
     """Yield each audio member once its sample is over, as labels may follow the audio."""
-    samples = _Samples(stream, passed_over)
+    samples = _Samples(stream, findings)
     last_name = None
     try:
         for header in stream.headers():
             if header.kind == END:
-                yield from samples.finish()
+                yield from samples.end_archive()
             elif header.kind == DAMAGE:
                 yield samples.note_damage(header)
             elif header.kind != FOLDER:
@@ -87,7 +86,7 @@ def members(
                 stem, extension = split_extension(name)
                 reason = reason_to_pass_over(name, extension, extensions)
                 if reason or header.kind == SPECIAL:
-                    passed_over[reason or "not audio"] += 1
+                    findings.passed_over[reason or "not audio"] += 1
                     continue
                 yield from samples.enter(sample_of(name))
                 if extension in extensions:
@@ -101,6 +100,8 @@ def members(
         yield from samples.close(is_cut=False)
     finally:
         samples.count_unused_labels()
+    if problem := samples.late_labels.first_problem:
+        raise InputError(f"In {stream.name}, {problem}")
 
 
 def _message(stream: TarStream, problem: str, last_name: str | None) -> str:
@@ -117,13 +118,14 @@ def _without_labels(member: Member, problem: str) -> Member:
 class _Samples:
     """Pairs audio with labels. A sample is a run of members that `sample_of` gives one name."""
 
-    def __init__(self, stream: TarStream, passed_over: Counter[str]) -> None:
+    def __init__(self, stream: TarStream, findings: Findings) -> None:
         self._current: str | None = None
         self._is_doubtful = False
         """Whether the current sample borders on damage, which may have taken its labels."""
         self._follows_damage = False
         self._stream = stream
-        self._passed_over = passed_over
+        self._passed_over = findings.passed_over
+        self.late_labels = LateLabels(findings.late_labels)
         self._keys = Keys()
         self._offset = 0
         self._held: deque[_Audio] = deque()
@@ -141,7 +143,6 @@ class _Samples:
         self._undecided: tuple[Member, list[LabelFile]] | None = None
         """A doubtful first recording, until another shows which label files to expect."""
         self._released_early = False
-        self._late = 0
 
     def enter(self, sample: str) -> Iterator[Member]:
         """Make `sample` the current one, and yield the rest of the one before."""
@@ -170,11 +171,11 @@ class _Samples:
         self._extensions.add(extension)
         problem = TOO_LARGE if header.size > MAX_LABEL_BYTES else _PROBLEMS.get(header.kind)
         data = b"" if problem else self._stream.data()
-        self._waiting.setdefault(stem, []).append(LabelFile(name, extension, data, problem))
+        file = LabelFile(name, extension, data, problem)
+        self.late_labels.add(stem, file)
+        self._waiting.setdefault(stem, []).append(file)
         self._waiting_bytes += len(data) + LABEL_OVERHEAD_BYTES
         self._sample_stems.append(stem)
-        if self._released_early and stem == self._current:
-            self._late += 1
         while self._waiting_bytes > MAX_WAITING_BYTES:
             self._discard(next(iter(self._waiting)))
 
@@ -195,6 +196,13 @@ class _Samples:
         self._sample_stems.clear()
         self._current, self._released_early = None, False
 
+    def end_archive(self) -> Iterator[Member]:
+        """Yield the rest of an archive. One that is joined to it shares none of its used labels."""
+        yield from self.finish()
+        for stem in list(filter(self.late_labels.describes_member, self._waiting)):
+            self._discard(stem)
+        self.late_labels.forget()
+
     def close(self, is_cut: bool) -> Iterator[Member]:
         """Yield all that is left."""
         self._is_doubtful |= is_cut
@@ -205,12 +213,6 @@ class _Samples:
     def count_unused_labels(self) -> None:
         for stem in list(self._waiting):
             self._discard(stem)
-        if self._late:
-            self._passed_over[TOO_LATE] += self._late
-            warn(
-                f"{self._stream.name} has {self._late:,} label file(s) too far from their audio "
-                "to be used. Pack it with tar --sort=name, or as a zip file."
-            )
 
     def _fields(self, sample: str) -> list[LabelFile]:
         """Return the sample's files such as `k.words.json` that are named after no audio in it."""
@@ -233,6 +235,7 @@ class _Samples:
         self._held_bytes -= size
         files = self._take_labels(stem) + fields
         key = self._keys.new(stem, name[len(stem) :])
+        self.late_labels.remember(key, stem, files)
         member = Member(self._stream.name, name, key, NO_LABELS, packed_size, content)
         try:
             member.labels = labels_in(files) if files else NO_LABELS
@@ -252,8 +255,11 @@ class _Samples:
     def _take_labels(self, stem: str) -> list[LabelFile]:
         files = []
         for label_stem in label_stems(stem):
-            if label_stem in self._waiting:
-                files += self._waiting[label_stem]
+            waiting = self._waiting.get(label_stem, [])
+            names = {file.name for file in waiting}
+            files += [file for file in self.late_labels.kept(label_stem) if file.name not in names]
+            files += waiting
+            if waiting:
                 self._waiting.move_to_end(label_stem)  # More audio of the sample may share them.
                 self._used.add(label_stem)
         return files
@@ -266,9 +272,7 @@ class _Samples:
     def _discard(self, stem: str) -> None:
         files = self._waiting.pop(stem, [])
         self._waiting_bytes -= sum(len(file.data) + LABEL_OVERHEAD_BYTES for file in files)
-        if stem in self._used or not files:
-            return
-        if self._keys.has(stem):
-            self._late += len(files)
-        else:
+        if self.late_labels.describes_member(stem):
+            self.late_labels.keep(stem, files)
+        elif files and stem not in self._used:
             self._passed_over[WITHOUT_AUDIO] += len(files)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from audiofx.audio import AUDIO_EXTENSIONS
 from audiofx.errors import InputError, StoreError
-from audiofx.inputs.archives import read_members
+from audiofx.inputs.archives import Findings, read_members
 
 
 class Found(NamedTuple):
@@ -28,9 +28,9 @@ class Found(NamedTuple):
 def read(archive):
     """Read bytes or an open file to the end."""
     file = io.BytesIO(archive) if isinstance(archive, bytes) else archive
-    audio, failures, error, passed_over = {}, {}, None, Counter()
+    audio, failures, error, findings = {}, {}, None, Findings()
     try:
-        for member in read_members(file, "corpus", AUDIO_EXTENSIONS, passed_over):
+        for member in read_members(file, "corpus", AUDIO_EXTENSIONS, findings):
             assert member.key not in audio
             assert member.key not in failures
             try:
@@ -41,7 +41,9 @@ def read(archive):
                 failures[member.key] = str(failure)
     except InputError as failure:
         error = str(failure)
-    return Found(audio, failures, error, passed_over)
+    for key in findings.late_labels.keys() & audio.keys():
+        audio[key] = audio[key][0], json.loads(findings.late_labels[key])
+    return Found(audio, failures, error, findings.passed_over)
 
 
 def tar_of(files, compression="", **options):

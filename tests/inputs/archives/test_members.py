@@ -7,7 +7,6 @@ import re
 import shutil
 import subprocess
 import zipfile
-from collections import Counter
 from functools import partial
 from pathlib import Path
 
@@ -16,7 +15,7 @@ import pytest
 
 from audiofx.audio import AudioOptions, open_audio
 from audiofx.errors import StoreError
-from audiofx.inputs.archives import archive_suffix, member, read_members, tar, zip
+from audiofx.inputs.archives import Findings, archive_suffix, member, read_members, tar, zip
 from audiofx.inputs.archives.labels import MAX_LABEL_BYTES
 from audiofx.storage.folder.manifest import stays_inside
 from tests.inputs.archives.reading import Remote, flipped, read, tar_of, zip_of
@@ -72,7 +71,7 @@ def test_members_from_the_real_tools_decode_as_the_loose_files(command):
         pytest.skip("the program is not installed")
     packed = subprocess.run(command.split(), cwd=SAMPLES, capture_output=True, check=True).stdout
     names = []
-    for each in read_members(io.BytesIO(packed), "x", frozenset({".wav", ".flac"}), Counter()):
+    for each in read_members(io.BytesIO(packed), "x", frozenset({".wav", ".flac"}), Findings()):
         names.append(each.name)
         found, loose = (
             open_audio(source, AudioOptions()) for source in (each.open(), SAMPLES / each.name)
@@ -179,7 +178,7 @@ def test_large_members_go_through_a_file(pack, monkeypatch):
     monkeypatch.setattr(zip, "MEMORY_BYTES", 1000)
     silence = bytes(2 * member.CHUNK_BYTES + 5)
     packed = io.BytesIO(pack({"long.wav": silence, "long.txt": b"quiet", "short.wav": b"s"}))
-    opened = [each.open() for each in read_members(packed, "x", frozenset({".wav"}), {})]
+    opened = [each.open() for each in read_members(packed, "x", frozenset({".wav"}), Findings())]
     assert [type(file) for file in opened] == [io.FileIO, io.BytesIO]
     with opened[0]:
         assert opened[0].read() == silence

@@ -2,7 +2,6 @@ import io
 import json
 import random
 import sys
-from collections import Counter
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 
@@ -13,7 +12,7 @@ import pytest
 import soundfile
 
 from audiofx.errors import InputError, StoreError, UsageError
-from audiofx.inputs.archives import member, parquet, read_members
+from audiofx.inputs.archives import Findings, member, parquet, read_members
 from tests.inputs.archives.reading import Remote, flipped, read
 
 AUDIO = pa.struct({"bytes": pa.binary(), "path": pa.string()})
@@ -99,7 +98,7 @@ def test_samples_and_their_rate_become_a_wav():
 
 def test_a_row_without_bytes_gives_its_path_or_fails_alone():
     packed = parquet_of({"audio": cells(None, (None, "d/a.wav"), (None, None), (b"x", "b.wav"))})
-    members = read_members(io.BytesIO(packed), "x", frozenset(), Counter())
+    members = read_members(io.BytesIO(packed), "x", frozenset(), Findings())
     assert [each.path for each in members] == [None, "d/a.wav", None, None]
     found = read(packed)
     assert list(found.audio) == ["b"]

@@ -5,14 +5,13 @@ import random
 import subprocess
 import sys
 import tarfile
-from collections import Counter
+from itertools import permutations
 
 import pytest
 
-from audiofx.errors import AudioFxWarning
-from audiofx.inputs.archives import read_members, tar
+from audiofx.inputs.archives import Findings, read_members, tar
 from audiofx.inputs.archives.tar_stream import END, FILE, MAX_GAP_BYTES, TarStream
-from tests.inputs.archives.reading import flipped, read, tar_of
+from tests.inputs.archives.reading import flipped, read, tar_of, zip_of
 
 LABELLED = {f"{key}.{kind}": key.encode() for key in "abcd" for kind in ("flac", "txt")}
 gnu_tar = pytest.mark.skipif(sys.platform != "linux", reason="needs GNU tar")
@@ -99,12 +98,35 @@ def test_webdataset_fields_keep_their_names():
     assert not found.passed_over
 
 
-def test_labels_far_before_their_audio_are_used_and_those_far_after_it_are_reported():
-    files = {"a.txt": b"early", "b.wav": b"b", "a.wav": b"a", "c.wav": b"c", "b.txt": b"late"}
-    with pytest.warns(AudioFxWarning, match="corpus has 1 label file.*--sort=name"):
-        found = read(tar_of(files))
-    assert found.labels == {"b": {}, "a": {"txt": "early"}, "c": {}}
-    assert found.passed_over == {"labels apart from their audio": 1}
+def test_labels_are_used_in_any_order():
+    files = {
+        "a.wav": b"a",
+        "a.txt": b"one",
+        "a.json": b'{"txt": "other", "n": 1}',
+        "b.mix.wav": b"m",
+        "b.dry.wav": b"d",
+        "b.cls": b"3",
+    }
+    expected = read(zip_of(files)).labels
+    assert expected["b.mix"] == expected["b.dry"] == {"cls": 3} and len(expected["a"]) == 3
+    for order in permutations(files):
+        found = read(tar_of({name: files[name] for name in order}))
+        assert (found.labels, found.passed_over, found.error) == (expected, {}, None), order
+
+
+def test_a_pair_that_is_appended_again_keeps_its_own_labels():
+    pairs = [("a.wav", b"1"), ("a.txt", b"old"), ("b.wav", b""), ("a.wav", b"2"), ("a.txt", b"new")]
+    assert read(tar_of(pairs)).labels == {"a": {"txt": "old"}, "b": {}, "a.wav": {"txt": "new"}}
+
+
+def test_late_labels_that_cannot_be_read_fail_the_archive():
+    found = read(
+        tar_of({"a.wav": b"a", "b.wav": b"b", "c.wav": b"", "a.json": b"{", "b.txt": b"x"})
+    )
+    assert found.error.startswith(
+        "In corpus, 'a' has its labels in a.json, which is not valid JSON"
+    )
+    assert found.labels == {"a": {}, "b": {"txt": "x"}, "c": {}}
 
 
 def test_labels_that_wait_are_bounded(monkeypatch):
@@ -119,7 +141,7 @@ def test_numbered_takes_do_not_pile_up():
     files = {f"take.{n:04}.{kind}": b"%d" % n for n in range(300) for kind in ("wav", "cls")}
     packed = tar_of(files)
     file = io.BytesIO(packed)
-    next(read_members(file, "x", frozenset({".wav"}), Counter()))
+    next(read_members(file, "x", frozenset({".wav"}), Findings()))
     assert file.tell() < len(packed) / 4
     assert read(packed).labels == {f"take.{n:04}": {"cls": n} for n in range(300)}
 

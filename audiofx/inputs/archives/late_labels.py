@@ -1,0 +1,57 @@
+"""Label files that a tar file holds some way after their audio, as `tar -c folder` leaves them."""
+
+from collections import defaultdict
+
+from audiofx.inputs.archives.labels import LabelFile, label_stems, labels_in
+from audiofx.inputs.archives.member import MemberError
+from audiofx.inputs.lists.labels import Labels
+
+
+class LateLabels:
+    """Remembers the members that have been yielded, so that a later label file still finds them."""
+
+    def __init__(self, labels: dict[str, Labels]) -> None:
+        self._labels = labels
+        """Gets all the labels of each member that a label file came late for, by its key."""
+        self._members: dict[str, list[tuple[str, list[LabelFile]]]] = defaultdict(list)
+        """The key and the label files so far of each member that a stem describes."""
+        self._used: dict[str, dict[str, LabelFile]] = defaultdict(dict)
+        """The label files that some member has, by stem and name."""
+        self.first_problem: str | None = None
+        """Says which member's late labels could not be read, and why."""
+
+    def remember(self, key: str, stem: str, files: list[LabelFile]) -> None:
+        """Note a member, and the label files that came in time for it."""
+        member = key, list(files)
+        for label_stem in label_stems(stem):
+            self._members[label_stem].append(member)
+
+    def keep(self, stem: str, files: list[LabelFile]) -> None:
+        """Keep label files that have been used, because more audio may share them."""
+        self._used[stem].update((file.name, file) for file in files)
+
+    def kept(self, stem: str) -> list[LabelFile]:
+        """Return the label files that were kept under this stem."""
+        return list(self._used.get(stem, {}).values())
+
+    def forget(self) -> None:
+        """Forget the members and label files so far. The labels that were given stay."""
+        self._members.clear()
+        self._used.clear()
+
+    def describes_member(self, stem: str) -> bool:
+        return stem in self._members
+
+    def add(self, stem: str, file: LabelFile) -> None:
+        """Give a label file to the earlier members that it describes.
+
+        A member that has a file of this name keeps that one: the archive holds the pair twice.
+        """
+        for key, files in self._members.get(stem, ()):
+            if any(each.name == file.name for each in files):
+                continue
+            files.append(file)
+            try:
+                self._labels[key] = labels_in(files)
+            except MemberError as error:
+                self.first_problem = self.first_problem or f"{key!r} {error}"
