@@ -39,6 +39,7 @@ from audiofx.errors import (
     StoreError,
     UsageError,
     import_extra,
+    warn,
 )
 from audiofx.inputs.id_root import IdRoot
 from audiofx.pipeline import Pipeline
@@ -135,6 +136,8 @@ class CorpusRun:
             work = planner.plan()
         found = survey(self._pipeline, work.backlog.todo)
         work.summary.estimated_bytes = found.estimated_bytes
+        if self._options.dry_run and found.first_problem and not found.rates:
+            warn(f"No input could be read, so the config is unchecked. {found.first_problem}")
         if self._pipeline.config.audio.sample_rate is None and len(found.rates) > 1:
             raise MixedRates.among(found.rates)
         self._rates = found.rates

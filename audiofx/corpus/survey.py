@@ -34,6 +34,8 @@ class Survey:
     rates: dict[int, str] = field(default_factory=dict)
     """A source that has each rate."""
     estimated_bytes: int | None = None
+    first_problem: str | None = None
+    """Why the first source that did not open failed to."""
 
 
 def survey(pipeline: Pipeline, todo: Batch) -> Survey:
@@ -48,7 +50,7 @@ def survey(pipeline: Pipeline, todo: Batch) -> Survey:
             is_pipe = not (is_costly or os.path.isfile(first.source))  # It can be read only once.
             if is_pipe or (is_costly and found.rates):
                 continue
-            with _passing_over_bad_files(), _first_audio(first, pipeline) as (audio, size):
+            with _passing_over_bad_files(found), _first_audio(first, pipeline) as (audio, size):
                 found.rates.setdefault(audio.sample_rate, first.source)
                 if estimate := estimate_bytes(pipeline, audio, pipeline.config.output):
                     feature_bytes += len(group) * estimate
@@ -61,15 +63,15 @@ def survey(pipeline: Pipeline, todo: Batch) -> Survey:
 
 
 @contextmanager
-def _passing_over_bad_files() -> Iterator[None]:
+def _passing_over_bad_files(found: Survey) -> Iterator[None]:
     """Keep quiet about what is wrong with a file, which the workers report."""
     try:
         with collected_warnings():
             yield
     except StoreError:
         raise
-    except Exception:
-        return
+    except Exception as error:
+        found.first_problem = found.first_problem or str(error)
 
 
 @contextmanager
@@ -86,15 +88,17 @@ def _first_audio(recording: Recording, pipeline: Pipeline) -> Iterator[tuple[Aud
         else:
             # A copy, because only a worker's own look at the source may give its fingerprint.
             sources = iter([(partial(open_source, copy(recording)), recording.source_bytes)])
+        problem = InputError(f"{recording.source} holds no audio.")
         for opener, size in sources:
             pieces = resources.enter_context(closing(open_spans([recording], opener, options)))
             try:
                 _, audio = next(pieces)
-            except InputError:
+            except InputError as error:
+                problem = error
                 continue
             yield audio, size
             return
-        raise InputError(f"{recording.source} cannot be read.")
+        raise problem
 
 
 def estimate_bytes(pipeline: Pipeline, audio: Audio, output: OutputOptions) -> int | None:

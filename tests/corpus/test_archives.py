@@ -92,6 +92,13 @@ def test_labels_after_all_the_audio_reach_items_and_copies_and_outlast_a_rerun(c
         assert {key: features.labels(key) for key in features} == expected
 
 
+@pytest.mark.parametrize("name", ["cut.parquet", "bad.wav"])
+def test_a_dry_run_says_when_it_could_read_nothing(corpus, name):
+    (path := corpus.audio.with_name(name)).write_bytes(b"PAR1 and no more")
+    with pytest.warns(AudioFxWarning, match=f"No input could be read.*{name}"):
+        corpus.run(None, path, dry_run=True)
+
+
 def test_a_killed_run_goes_on_inside_an_archive(corpus, shards):
     corpus.crash(3, None, shards)
     assert not corpus.run(None, shards).failures
