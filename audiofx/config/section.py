@@ -39,9 +39,15 @@ class Section:
         """Merge `keys` into the section. A relative path among them starts in `folder`."""
         if keys is None:
             return
-        if not isinstance(keys, Mapping):
-            raise UsageError(f"{self.place}: expected keys and values, not {keys!r:.60}.")
         stage = self.stage_keys
+        if not isinstance(keys, Mapping):
+            own_keys = (
+                [key for key in stage.model_fields if key not in StageKeys.model_fields]
+                if stage
+                else []
+            )
+            hint = f" Its keys are {', '.join(own_keys)}." if own_keys else ""
+            raise UsageError(f"{self.place}: expected keys and values, not {keys!r:.60}.{hint}")
         path_key = stage.path_key() if stage else "path"
         respelled = [canonical(key) for key in keys]
         for key, value in zip(respelled, keys.values(), strict=True):

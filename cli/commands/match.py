@@ -66,6 +66,7 @@ def command(
         click.echo(text + "".join(f"# {cause}\n" for cause in causes), nl=False)
     if not found.is_match:
         say("No match, so no config was written." if output else "No match.")
+        say("If your code goes on to deltas, stacked frames or PCEN, save the array before that.")
         raise click.exceptions.Exit(1)
     if output and not quiet:
         say(f"Wrote {output}.")

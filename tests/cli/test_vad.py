@@ -153,6 +153,11 @@ def test_stdin():
     assert piped.stdout == vad("talk.wav --format txt").stdout != ""
 
 
+def test_a_length_that_looks_like_milliseconds_is_warned_of():
+    assert "For 500 ms, pass 0.5." in vad("talk.wav --min-silence 500").stderr
+    assert "For " not in vad("talk.wav --min-silence 2 --max-speech 60").stderr
+
+
 def test_no_speech_is_counted_and_is_no_failure():
     record("hush.wav", samples=PAUSE)
     record("blip.wav", samples=PAUSE[:10])

@@ -93,6 +93,8 @@ def test_as_people_type_it(load, text):
         ("extends: job.yaml", r"leads back to itself"),
         ("extends: wisper", r"no config file or preset 'wisper'. Did you mean 'whisper'\?"),
         ("", r"has no stages"),
+        ("stages: [stft, pool: [mean, std]]", r"\(pool\): expected keys .* Its keys are mode"),
+        ("stages: [stft, MFCC]", r"MFCCs are the stages stft, mel, db and dct"),
         ("- stft", r"expected keys and values"),
         (b"RIFF\xa4\x00\x00\x00WAVE", r"not UTF-8 text"),
         ("stages: !!python/object/apply:os.getcwd []", r"could not determine a constructor"),

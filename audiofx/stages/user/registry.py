@@ -57,6 +57,8 @@ def find_user_stage(typed: str) -> type[UserStage]:
         claims[f"register_stage ({_path_of(_registered[kind])})"] = _registered[kind]
     if not claims and kind in STAGES:
         raise UsageError(f"'{kind}' is a built-in stage. Name a registered or installed one.")
+    if not claims and kind == "mfcc":
+        raise UsageError("unknown stage 'mfcc'. MFCCs are the stages stft, mel, db and dct.")
     if not claims:
         raise UsageError(
             f"unknown stage '{typed}'. {suggest(kind, [*STAGES, *_user_kinds()])} "

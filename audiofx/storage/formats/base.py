@@ -47,8 +47,8 @@ class Format(ABC):
         """Refuse an array that this format cannot hold."""
         name = cls.__name__.lower()
         if not re.fullmatch(cls.dtypes, dtype.name):
-            remedy = " or a real spectrum such as magnitude" if dtype.kind == "c" else ""
-            raise UsageError(f"The {name} format cannot hold {dtype} values. Use npy{remedy}.")
+            other = "a real spectrum such as magnitude" if dtype.kind == "c" else "parquet"
+            raise UsageError(f"The {name} format cannot hold {dtype} values. Use npy or {other}.")
         if cls.max_axes and len(shape) > cls.max_axes:
             raise UsageError(
                 f"The {name} format holds at most {cls.max_axes} axes, and these features have "

@@ -34,6 +34,9 @@ from audiofx.vad.names import FileNames
 from audiofx.vad.search import Search, Speech, Summary, find_recordings
 from audiofx.vad.spans import RATE, Rules
 
+LIKELY_MILLISECONDS = 30
+"""Silero takes three of the lengths in milliseconds, and this is the least of its defaults."""
+
 
 def find_speech(detector: Pipeline, inputs: Sequence[str], options: dict[str, Any]) -> None:
     """Run the command. Everything that can be refused is checked before the search starts."""
@@ -72,6 +75,12 @@ def find_speech(detector: Pipeline, inputs: Sequence[str], options: dict[str, An
 
 def _rules_of(options: dict[str, Any]) -> Rules:
     rules = Rules(**given(options, "threshold min_speech min_silence max_speech pad"))
+    for name in ("min_speech", "min_silence", "pad"):
+        if (seconds := getattr(rules, name)) >= LIKELY_MILLISECONDS:
+            warn(
+                f"--{name.replace('_', '-')} {seconds:g} is in seconds. "
+                f"For {seconds:g} ms, pass {seconds / 1000:g}."
+            )
     if rules.max_speech < (least := rules.overhead / RATE):
         raise UsageError(
             f"--max-speech {rules.max_speech:g} leaves no room for speech. With --pad "
