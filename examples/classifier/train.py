@@ -38,6 +38,13 @@ class Classifier(torch.nn.Module):
         return (logits * is_real[..., None]).sum(1) / lengths[:, None]
 
 
+def read_rows(path):
+    rows = list(csv.DictReader(path.read_text("utf-8-sig").splitlines()))
+    if not rows or not {"path", "label"} <= rows[0].keys():
+        sys.exit(f"{path} needs rows below a header with the columns path and label.")
+    return rows
+
+
 def extract(train_list, folder):
     """Store each recording's features and some augmented copies, all with its label."""
     command = ["run", FRONT_END, train_list, "-o", folder, "--augment", str(AUGMENTED_COPIES)]
@@ -73,7 +80,7 @@ def test(network, model_path, test_list, classes):
     """Give samples to the file, and to the network behind the front end as a torch module."""
     session = onnxruntime.InferenceSession(model_path)
     front_end = audiofx.Pipeline.load(FRONT_END).to_torch()
-    rows = list(csv.DictReader(test_list.read_text("utf-8").splitlines()))
+    rows = read_rows(test_list)
     right = 0
     for row in rows:
         samples, _ = audiofx.read_audio(test_list.parent / row["path"], sample_rate=16000)
@@ -87,6 +94,8 @@ def test(network, model_path, test_list, classes):
 
 def main(train_list, test_list, out):
     torch.manual_seed(0)
+    for path in (train_list, test_list):
+        read_rows(path)  # so that a wrong header shows before the training does
     data = extract(train_list, out / "features")
     classes = sorted({item["labels"]["label"] for item in data})
     bins = data[0]["features"].shape[1]
