@@ -4,6 +4,7 @@ from collections import defaultdict
 
 from audiofx.inputs.archives.labels import LabelFile, label_stems, labels_in
 from audiofx.inputs.archives.member import MemberError
+from audiofx.inputs.archives.names import split_extension
 from audiofx.inputs.lists.labels import Labels
 
 
@@ -12,11 +13,9 @@ class LateLabels:
 
     def __init__(self, labels: dict[str, Labels]) -> None:
         self._labels = labels
-        """Gets all the labels of each member that a label file came late for, by its key."""
+        """The result: by key, all the labels of each member whose label file came late."""
         self._members: dict[str, list[tuple[str, list[LabelFile]]]] = defaultdict(list)
         """The key and the label files so far of each member that a stem describes."""
-        self._used: dict[str, dict[str, LabelFile]] = defaultdict(dict)
-        """The label files that some member has, by stem and name."""
         self.first_problem: str | None = None
         """Says which member's late labels could not be read, and why."""
 
@@ -26,20 +25,20 @@ class LateLabels:
         for label_stem in label_stems(stem):
             self._members[label_stem].append(member)
 
-    def keep(self, stem: str, files: list[LabelFile]) -> None:
-        """Keep label files that have been used, because more audio may share them."""
-        self._used[stem].update((file.name, file) for file in files)
-
-    def kept(self, stem: str) -> list[LabelFile]:
-        """Return the label files that were kept under this stem."""
-        return list(self._used.get(stem, {}).values())
+    def earlier_files(self, stem: str) -> list[LabelFile]:
+        """Return the label files with this stem that earlier members have, for more to share."""
+        if not self.describes_member(stem):
+            return []
+        _, files = self._members[stem][-1]
+        newest_by_name = {file.name: file for file in files}
+        return [file for name, file in newest_by_name.items() if split_extension(name)[0] == stem]
 
     def forget(self) -> None:
         """Forget the members and label files so far. The labels that were given stay."""
         self._members.clear()
-        self._used.clear()
 
     def describes_member(self, stem: str) -> bool:
+        """Return whether a label file with this stem belongs to a member that was yielded."""
         return stem in self._members
 
     def add(self, stem: str, file: LabelFile) -> None:
@@ -47,9 +46,9 @@ class LateLabels:
 
         A member that has a file of this name keeps that one: the archive holds the pair twice.
         """
-        for key, files in self._members.get(stem, ()):
+        for key, files in reversed(self._members.get(stem, [])):
             if any(each.name == file.name for each in files):
-                continue
+                break  # The members before it have one too.
             files.append(file)
             try:
                 self._labels[key] = labels_in(files)

@@ -257,7 +257,8 @@ class _Samples:
         for label_stem in label_stems(stem):
             waiting = self._waiting.get(label_stem, [])
             names = {file.name for file in waiting}
-            files += [file for file in self.late_labels.kept(label_stem) if file.name not in names]
+            earlier = self.late_labels.earlier_files(label_stem)
+            files += [file for file in earlier if file.name not in names]
             files += waiting
             if waiting:
                 self._waiting.move_to_end(label_stem)  # More audio of the sample may share them.
@@ -272,7 +273,6 @@ class _Samples:
     def _discard(self, stem: str) -> None:
         files = self._waiting.pop(stem, [])
         self._waiting_bytes -= sum(len(file.data) + LABEL_OVERHEAD_BYTES for file in files)
-        if self.late_labels.describes_member(stem):
-            self.late_labels.keep(stem, files)
-        elif files and stem not in self._used:
+        is_used = stem in self._used or self.late_labels.describes_member(stem)
+        if files and not is_used:
             self._passed_over[WITHOUT_AUDIO] += len(files)
