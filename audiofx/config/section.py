@@ -39,15 +39,10 @@ class Section:
         """Merge `keys` into the section. A relative path among them starts in `folder`."""
         if keys is None:
             return
-        stage = self.stage_keys
         if not isinstance(keys, Mapping):
-            own_keys = (
-                [key for key in stage.model_fields if key not in StageKeys.model_fields]
-                if stage
-                else []
-            )
-            hint = f" Its keys are {', '.join(own_keys)}." if own_keys else ""
-            raise UsageError(f"{self.place}: expected keys and values, not {keys!r:.60}.{hint}")
+            problem = f"expected keys and values, not {keys!r:.60}."
+            raise UsageError(f"{self.place}: {problem}{self._keys_hint()}")
+        stage = self.stage_keys
         path_key = stage.path_key() if stage else "path"
         respelled = [canonical(key) for key in keys]
         for key, value in zip(respelled, keys.values(), strict=True):
@@ -59,6 +54,12 @@ class Section:
                 value = os.fspath(value)
                 value = absolute_path(value, folder) if not stage or is_local(value) else value
             self.keys[key] = value
+
+    def _keys_hint(self) -> str:
+        """Return a sentence that names a stage's own keys, or nothing if there are none."""
+        fields = self.stage_keys.model_fields if self.stage_keys else {}
+        own_keys = [key for key in fields if key not in StageKeys.model_fields]
+        return f" Its keys are {', '.join(own_keys)}." if own_keys else ""
 
     def checked_stage(self) -> StageConfig:
         """Check the keys, and return the stage with its defaults filled in."""

@@ -35,7 +35,7 @@ class Survey:
     """A source that has each rate."""
     estimated_bytes: int | None = None
     first_problem: str | None = None
-    """Why the first source that did not open failed to."""
+    """The error of the first source that could not be opened."""
 
 
 def survey(pipeline: Pipeline, todo: Batch) -> Survey:
@@ -64,7 +64,7 @@ def survey(pipeline: Pipeline, todo: Batch) -> Survey:
 
 @contextmanager
 def _passing_over_bad_files(found: Survey) -> Iterator[None]:
-    """Keep quiet about what is wrong with a file, which the workers report."""
+    """Go on after a bad file, which the workers report. Only the first error is noted."""
     try:
         with collected_warnings():
             yield

@@ -38,11 +38,12 @@ class Classifier(torch.nn.Module):
         return (logits * is_real[..., None]).sum(1) / lengths[:, None]
 
 
-def read_rows(path):
+def read_list(path):
+    """Return each recording's path and label."""
     rows = list(csv.DictReader(path.read_text("utf-8-sig").splitlines()))
     if not rows or not {"path", "label"} <= rows[0].keys():
         sys.exit(f"{path} needs rows below a header with the columns path and label.")
-    return rows
+    return [(path.parent / row["path"], row["label"]) for row in rows]
 
 
 def extract(train_list, folder):
@@ -76,33 +77,32 @@ def export(network, bins, out):
     return audiofx.Pipeline.from_dict(config).export_onnx(out / "classifier.onnx").path
 
 
-def test(network, model_path, test_list, classes):
+def test(network, model_path, recordings, classes):
     """Give samples to the file, and to the network behind the front end as a torch module."""
     session = onnxruntime.InferenceSession(model_path)
     front_end = audiofx.Pipeline.load(FRONT_END).to_torch()
-    rows = read_rows(test_list)
     right = 0
-    for row in rows:
-        samples, _ = audiofx.read_audio(test_list.parent / row["path"], sample_rate=16000)
+    for path, label in recordings:
+        samples, _ = audiofx.read_audio(path, sample_rate=16000)
         (deployed,) = session.run(None, {"audio": samples[None]})
         with torch.no_grad():
             trained = network(*front_end(torch.from_numpy(samples[None]))).softmax(1)
         np.testing.assert_allclose(deployed, trained, rtol=0, atol=1e-4)
-        right += classes[deployed.argmax()] == row["label"]
-    print(f"{model_path} gives torch's answers, and {right} of {len(rows)} are right.")
+        right += classes[deployed.argmax()] == label
+    print(f"{model_path} gives torch's answers, and {right} of {len(recordings)} are right.")
 
 
 def main(train_list, test_list, out):
     torch.manual_seed(0)
-    for path in (train_list, test_list):
-        read_rows(path)  # so that a wrong header shows before the training does
+    read_list(train_list)  # to refuse a wrong header before any work is done
+    test_recordings = read_list(test_list)
     data = extract(train_list, out / "features")
     classes = sorted({item["labels"]["label"] for item in data})
     bins = data[0]["features"].shape[1]
     network = Classifier(bins, len(classes))
     train(network, data, classes)
     print("The outputs are the probabilities of:", ", ".join(classes))
-    test(network, export(network, bins, out), test_list, classes)
+    test(network, export(network, bins, out), test_recordings, classes)
 
 
 if __name__ == "__main__":
